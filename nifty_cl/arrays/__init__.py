@@ -1,0 +1,1 @@
+"""AnyArray, the transfer gate, per-device constants and array primitives."""

@@ -1,0 +1,103 @@
+"""The one place where data cross devices, and are logged, counted and guarded."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..backends.host import HOST
+from ..backends.protocol import Backend, Raw
+from ..base import config
+from ..base.log import is_heard, logger
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_USER = (_PACKAGE, os.path.dirname(np.__file__) + os.sep, os.path.dirname(os.__file__) + os.sep + "co", os.path.dirname(os.__file__) + os.sep + "threading")
+
+
+class Transfer(NamedTuple):
+    """One copy between devices. A scalar one reads a few numbers and waits for the device."""
+
+    source: int
+    target: int
+    shape: tuple[int, ...]
+    nbytes: int
+    scalar: bool
+    operator: str
+    line: str
+
+    @property
+    def direction(self) -> str:
+        """One of "h2d", "d2h" and "d2d"."""
+        return "2".join("h" if device < 0 else "d" for device in (self.source, self.target))
+
+    def __str__(self) -> str:
+        source, target = ("host" if d < 0 else f"device {d}" for d in (self.source, self.target))
+        return (
+            f"{'scalar read' if self.scalar else 'copy'} {source} -> {target}: shape {self.shape},"
+            f" {self.nbytes} bytes, in {self.operator}, at {self.line}"
+        )
+
+
+_listeners: ContextVar[tuple[list[Transfer], ...]] = ContextVar("nifty_cl.transfers", default=())
+
+
+@contextmanager
+def listening(records: list[Transfer]) -> Iterator[None]:
+    """Append the transfers of a block of code, and of its workers, to `records`."""
+    token = _listeners.set((*_listeners.get(), records))
+    try:
+        yield
+    finally:
+        _listeners.reset(token)
+
+
+def _culprits() -> tuple[str, str]:
+    """The innermost operator on the stack, and the innermost line outside the library."""
+    operator = line = None
+    frame: Any = sys._getframe(1)
+    while frame is not None and not (operator and line):
+        code = frame.f_code
+        if operator is None and code.co_varnames[:1] == ("self",):
+            kind = type(frame.f_locals.get("self"))
+            operator = kind.__name__ if hasattr(kind, "recordable") else None
+        if line is None and not code.co_filename.startswith(_NOT_THE_USER):
+            line = f"{code.co_filename}:{frame.f_lineno}"
+        frame = frame.f_back
+    return operator or "no operator", line or "a worker thread"
+
+
+def announce(shape: tuple[int, ...], nbytes: int, source: Backend, target: Backend, scalar: bool, guarded: bool = True) -> None:
+    """Guard, log and count a transfer that is about to happen."""
+    guarded = guarded and not scalar
+    fail = guarded and config.get("fail_on_device_copy")
+    listeners, heard = _listeners.get(), is_heard(logging.DEBUG)
+    if fail or listeners or heard:
+        record = Transfer(source.device_id, target.device_id, shape, nbytes, scalar, *_culprits())
+        if heard:
+            logger.debug(str(record))
+    if guarded and config.get("break_on_device_copy"):
+        breakpoint()  # Go up the stack to find what asked for the copy.
+    if fail:
+        raise RuntimeError(f"config 'fail_on_device_copy' forbids this {record}")
+    for records in listeners:
+        records.append(record)
+
+
+def transfer(raw: Raw, source: Backend, target: Backend, *, scalar: bool = False, guarded: bool = True) -> Raw:
+    """Return a copy on `target`. Reading a single element always counts as a scalar read."""
+    if source is target:
+        return raw
+    if raw.size == 0:
+        return target.empty(raw.shape, raw.dtype)
+    if source is HOST and raw.size == 1:  # It travels as a kernel's argument.
+        return target.full(raw.shape, raw.reshape(())[()], raw.dtype)
+    if source is not HOST and target is not HOST and type(source) is not type(target):
+        return transfer(transfer(raw, source, HOST, guarded=guarded), HOST, target, guarded=guarded)
+    scalar = target is HOST and (scalar or raw.size == 1)
+    announce(raw.shape, raw.nbytes, source, target, scalar, guarded)
+    return target.copy_from(raw, source)

@@ -1,0 +1,155 @@
+"""The table of pointwise functions and their derivatives.
+
+An entry of `ptw_dict` is a pair: the function, and one that returns its value and derivative.
+Users can add their own.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..base.dtypes import inexact, weak
+
+Entry = tuple[Callable[..., Any], Callable[..., tuple[Any, Any]]]
+
+
+def _floating(x: Any) -> Any:
+    return x.astype(inexact(x.dtype), copy=False)
+
+
+def _real_only(name: str, x: Any) -> Any:
+    if x.dtype.kind == "c":
+        raise TypeError(f"{name} needs real input, got dtype {x.dtype}")
+    return x
+
+
+def _smooth(function: Callable[..., Any], slope: Callable[..., Any]) -> Entry:
+    """`slope` takes the argument and the function's value."""
+
+    def with_derivative(x: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        x = _floating(x)
+        value = function(x, *args, **kwargs)
+        return value, slope(x, value, *args, **kwargs)
+
+    return lambda x, *args, **kwargs: function(_floating(x), *args, **kwargs), with_derivative
+
+
+def _piecewise(name: str, function: Callable[..., Any], slope: Callable[..., Any]) -> Entry:
+    """For functions that keep integers, and have no complex derivative."""
+
+    def with_derivative(x: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        x = _real_only(f"the derivative of {name}", x)
+        return function(x, *args, **kwargs), slope(x, *args, **kwargs).astype(inexact(x.dtype), copy=False)
+
+    return function, with_derivative
+
+
+def _sinc(x: Any) -> Any:
+    angle = math.pi * np.where(x == 0, 1, x)
+    return np.where(x == 0, 1, np.sin(angle) / angle)
+
+
+def _sinc_slope(x: Any, value: Any) -> Any:
+    # The closed form cancels near 0, where the Taylor series takes over.
+    small, square = abs(x) < 0.03, (math.pi * x) * (math.pi * x)
+    series = 1 / 3 - square * (1 / 30 - square * (1 / 840 - square * (1 / 45360 - square / 3991680)))
+    closed = (np.cos(math.pi * x) - value) / np.where(small, 1, x)
+    return np.where(small, -(math.pi**2) * x * series, closed)
+
+
+def _logistic(x: Any) -> Any:
+    """1 / (1 + exp(-x)), accurate in both tails."""
+    if x.dtype.kind == "c":
+        return 0.5 + 0.5 * np.tanh(0.5 * x)
+    decay = np.exp(-abs(x))
+    return np.where(x < 0, decay, 1) / (1 + decay)
+
+
+def _sech_squared(x: Any) -> Any:
+    decay = np.exp(-2 * np.where(x.real < 0, -x, x))
+    return 4 * decay / ((1 + decay) * (1 + decay))
+
+
+def _softplus(x: Any) -> Any:
+    positive = x.real > 0
+    return np.where(positive, x, 0) + np.log1p(np.exp(np.where(positive, -x, x)))
+
+
+def _power(x: Any, expo: Any) -> Any:
+    expo = weak(expo)
+    if not isinstance(expo, int | float):
+        return np.power(x, expo)
+    if expo == 1:
+        return +x
+    return x * x if expo == 2 and x.dtype.kind in "fc" else np.power(_floating(x) if expo < 0 else x, expo)
+
+
+def _power_with_derivative(x: Any, expo: Any) -> tuple[Any, Any]:
+    x, expo = _floating(x), weak(expo)
+    # A zero exponent has slope 0, also at x = 0.
+    return _power(x, expo), expo * _power(x, expo - (expo != 0))
+
+
+def _exponentiate(x: Any, base: Any) -> Any:
+    return np.power(weak(base), x)
+
+
+def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    x = _real_only("clip", x)
+    x = +x if a_min is None else np.maximum(x, weak(a_min))
+    return x if a_max is None else np.minimum(x, weak(a_max))
+
+
+def _clip_slope(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    above = x > (-math.inf if a_min is None else weak(a_min))
+    return above & (x < (math.inf if a_max is None else weak(a_max)))
+
+
+def _unitstep(x: Any) -> Any:
+    return (_real_only("unitstep", x) >= 0).astype(x.dtype)
+
+
+_absolute = _piecewise("abs", np.absolute, np.sign)
+
+ptw_dict: dict[str, Entry] = {
+    "sqrt": _smooth(np.sqrt, lambda x, y: 0.5 / y),
+    "sin": _smooth(np.sin, lambda x, y: np.cos(x)),
+    "cos": _smooth(np.cos, lambda x, y: -np.sin(x)),
+    "tan": _smooth(np.tan, lambda x, y: 1 + y * y),
+    "sinc": _smooth(_sinc, _sinc_slope),
+    "exp": _smooth(np.exp, lambda x, y: y),
+    "expm1": _smooth(np.expm1, lambda x, y: np.exp(x)),
+    "log": _smooth(np.log, lambda x, y: 1 / x),
+    "log10": _smooth(np.log10, lambda x, y: (1 / math.log(10)) / x),
+    "log1p": _smooth(np.log1p, lambda x, y: 1 / (1 + x)),
+    "sinh": _smooth(np.sinh, lambda x, y: np.cosh(x)),
+    "cosh": _smooth(np.cosh, lambda x, y: np.sinh(x)),
+    "tanh": _smooth(np.tanh, lambda x, y: _sech_squared(x)),
+    "sigmoid": _smooth(lambda x: _logistic(2 * x), lambda x, y: 0.5 * _sech_squared(x)),
+    "reciprocal": _smooth(lambda x: 1 / x, lambda x, y: -(y * y)),
+    "abs": _absolute,
+    "absolute": _absolute,
+    "sign": _piecewise("sign", np.sign, np.zeros_like),
+    "power": (_power, _power_with_derivative),
+    "clip": _piecewise("clip", _clip, _clip_slope),
+    "softplus": _smooth(_softplus, lambda x, y: _logistic(x)),
+    "exponentiate": _smooth(_exponentiate, lambda x, y, base: weak(np.log(base)) * y),
+    "arctan": _smooth(np.arctan, lambda x, y: 1 / (1 + x * x)),
+    "unitstep": _piecewise("unitstep", _unitstep, np.zeros_like),
+}
+_BUILT_IN = dict(ptw_dict)
+
+
+def lookup(name: str) -> Entry:
+    """Return the entry of `ptw_dict` for `name`."""
+    try:
+        return ptw_dict[name]
+    except KeyError:
+        raise ValueError(f"unknown pointwise function {name!r}; there are {sorted(ptw_dict)}") from None
+
+
+def is_built_in(name: str) -> bool:
+    """Whether `name` stands for one of the library's own functions, which hold no state."""
+    return name in _BUILT_IN and ptw_dict.get(name) is _BUILT_IN[name]

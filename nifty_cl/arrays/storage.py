@@ -1,0 +1,102 @@
+"""The state of an AnyArray: its raw array, its device and its lock."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..backends.host import HOST
+from ..backends.protocol import Backend, Raw
+from ..base import config
+from ..base.checks import check_entries, describe
+
+_HOST_GUARD = "fail_on_nontrivial_anyarray_creation_on_host"
+
+
+def check_host_creation(raw: np.ndarray) -> None:
+    if raw.size > 1 and config.get(_HOST_GUARD):
+        raise RuntimeError(f"config {_HOST_GUARD!r} forbids this host array of shape {raw.shape}")
+
+
+def numeric_ndarray(value: Any, name: str = "the array") -> np.ndarray:
+    """Return `value` as a plain ndarray of numbers in native byte order; a view if possible."""
+    mask = getattr(value, "mask", None)
+    if isinstance(mask, np.ndarray | np.bool_) and mask.dtype == bool:
+        remedy = "Fill them with .filled(0), and drop them from the data with a MaskOperator"
+        check_entries(name, value, ~np.broadcast_to(mask, np.shape(value)), "free of masked values", remedy)
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must have a numeric dtype, got {describe(value)} ({array.dtype})")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+class Storage:
+    """A raw array and the backend that owns it.
+
+    `_aliased` tells that another wrapper may write to the same memory.
+    """
+
+    __slots__ = ("__weakref__", "_aliased", "_backend", "_locked", "_raw")
+    _raw: Raw
+    _backend: Backend
+    _locked: bool
+    _aliased: bool
+
+    @property
+    def device_id(self) -> int:
+        """-1 on the host, else the index of the GPU."""
+        return self._backend.device_id
+
+    @property
+    def backend(self) -> Backend:
+        """The device, in the form that works wherever a `device_id` is taken."""
+        return self._backend
+
+    @property
+    def val(self) -> Raw:
+        """The NumPy or CuPy array inside."""
+        return self._raw
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._raw.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._raw.dtype
+
+    @property
+    def ndim(self) -> int:
+        return self._raw.ndim
+
+    @property
+    def size(self) -> int:
+        return self._raw.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self._raw.strides
+
+    @property
+    def flags(self) -> Any:
+        return self._raw.flags
+
+    @property
+    def readonly(self) -> bool:
+        """Whether writing is refused."""
+        return self._locked or (self._backend is HOST and not self._raw.flags.writeable)
+
+    def lock(self) -> Self:
+        """Refuse all later writes, also through views taken from now on. Return the array."""
+        if not self._locked:
+            self._locked = True
+            if self._backend is HOST:
+                self._raw.setflags(False)
+        return self

@@ -1,0 +1,1 @@
+"""Raw arrays on one kind of device, behind one protocol."""

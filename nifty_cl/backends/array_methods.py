@@ -1,0 +1,26 @@
+"""Array methods that NumPy offers no function for, in a form that `Backend.call` takes."""
+
+from typing import Any
+
+
+def getitem(array: Any, index: Any) -> Any:
+    return array[index]
+
+
+def setitem(array: Any, index: Any, value: Any) -> None:
+    array[index] = value
+
+
+def astype(array: Any, dtype: Any) -> Any:
+    return array.astype(dtype, order="C")
+
+
+def view(array: Any, dtype: Any) -> Any:
+    return array.view(dtype)
+
+
+def sort(array: Any, axis: int = -1) -> None:
+    array.sort(axis=axis)
+
+
+ALL = frozenset({getitem, setitem, astype, view, sort})

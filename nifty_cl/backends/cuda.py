@@ -1,0 +1,120 @@
+"""NVIDIA GPUs, through CuPy."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import array_methods, cuda_sparse
+from .cuda_fft import CudaFourier
+from .naming import qualified_name, unavailable
+from .protocol import Backend, Raw, Shape, Transform
+
+
+@functools.cache
+def probe() -> tuple[int, str]:
+    """Return the number of usable GPUs and, if it is 0, the reason and the remedy."""
+    install = "install the extra that matches your driver: nifty_cl[cuda12] or nifty_cl[cuda13]"
+    try:
+        import cupy
+    except Exception as error:  # A broken install can fail in any way.
+        if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
+            return 0, f"CuPy is not installed; {install}"
+        return 0, f"CuPy fails to import ({error!r}); uninstall it and {install}"
+    try:
+        count = int(cupy.cuda.runtime.getDeviceCount())
+    except Exception as error:
+        return 0, f"CuPy finds no working NVIDIA driver or GPU ({error}); install the driver"
+    return count, "" if count else "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES"
+
+
+@functools.lru_cache(maxsize=2048)
+def _counterpart(function: Callable[..., Any]) -> Callable[..., Any] | None:
+    if function in array_methods.ALL:
+        return function
+    name = qualified_name(function)
+    special = name.startswith("scipy.special.")
+    found: Any = importlib.import_module("cupyx.scipy.special" if special else "cupy")
+    for part in name.removeprefix("scipy.special.").split("."):
+        found = getattr(found, part, None)
+    return found
+
+
+class CudaBackend(Backend):
+    """One GPU. CuPy works on the current device, so every call enters this one first."""
+
+    def __init__(self, device_id: int) -> None:
+        import cupy
+
+        self.cupy = cupy
+        self.device_id, self.name = device_id, f"cuda:{device_id}"
+        self.transforms = CudaFourier(cupy)
+
+    def entered(self) -> Any:
+        """A context manager that makes this GPU the current one."""
+        return self.cupy.cuda.Device(self.device_id)
+
+    def is_array(self, value: Any) -> bool:
+        return isinstance(value, self.cupy.ndarray)
+
+    def empty(self, shape: Shape, dtype: np.dtype) -> Raw:
+        with self.entered():
+            return self.cupy.empty(shape, dtype)
+
+    def full(self, shape: Shape, value: Any, dtype: np.dtype) -> Raw:
+        with self.entered():
+            return self.cupy.full(shape, value, dtype)
+
+    def copy_from(self, raw: Raw, source: Backend) -> Raw:
+        result = self.empty(raw.shape, raw.dtype)
+        if isinstance(source, CudaBackend):
+            with source.entered():
+                dense = raw if raw.flags.c_contiguous else raw.copy()
+            source.synchronize()
+            with self.entered():
+                result.data.copy_from_device(dense.data, dense.nbytes)
+            self.synchronize()  # `dense` may be freed and reused as soon as this returns.
+        else:
+            with self.entered():
+                result.set(np.require(raw, requirements="C"))
+        return result
+
+    def download(self, raw: Raw) -> np.ndarray:
+        with self.entered():
+            return raw.get()
+
+    def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        counterpart = _counterpart(function)
+        if counterpart is None:
+            raise unavailable(qualified_name(function), self.name)
+        with self.entered():
+            return counterpart(*args, **kwargs)
+
+    def may_share_memory(self, first: Raw, second: Raw) -> bool:
+        return first.data.mem is second.data.mem
+
+    def fourier(self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False) -> Raw:
+        with self.entered():
+            if out is None:
+                out = self.cupy.empty(*transform.result(raw.shape, raw.dtype))
+            if out.size:
+                self.transforms.run(transform, raw, out, destroy)
+            return out
+
+    def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
+        with self.entered():
+            return cuda_sparse.product(self.cupy, starts, columns, weights, raw)
+
+    def address(self, raw: Raw) -> int:
+        return int(raw.data.ptr)
+
+    def free_memory(self) -> int:
+        with self.entered():
+            pooled = self.cupy.get_default_memory_pool().free_bytes()
+            return int(self.cupy.cuda.runtime.memGetInfo()[0] + pooled)
+
+    def synchronize(self) -> None:
+        with self.entered():
+            self.cupy.cuda.get_current_stream().synchronize()

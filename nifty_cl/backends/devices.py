@@ -1,0 +1,97 @@
+"""From a user's `device_id` to the backend that serves it."""
+
+import functools
+import re
+import sys
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ..base import config
+from ..base.checks import describe
+from ..base.log import logger
+from . import cuda
+from .host import HOST
+from .protocol import Backend
+from .simulated import SimulatedArray, SimulatedBackend
+
+DeviceId = int | str
+_rank_on_node = 0
+
+
+@functools.cache
+def _simulated(index: int) -> Backend:
+    logger.warning(f"Device {index} is simulated: it computes on the CPU, with NumPy.")
+    return SimulatedBackend(index)
+
+
+@functools.cache
+def _cuda(index: int) -> Backend:
+    return cuda.CudaBackend(index)
+
+
+def device_count() -> int:
+    """The number of devices besides the host. Simulated ones hide the real ones."""
+    return int(config.get("simulated_devices") or cuda.probe()[0])
+
+
+def device_available() -> bool:
+    """Whether ``device_id=0`` can be used, on a GPU or on a simulated device."""
+    return device_count() > 0
+
+
+def set_rank_on_node(rank: int) -> None:
+    """Let "auto" pick a different GPU for each MPI rank of a node."""
+    global _rank_on_node
+    _rank_on_node = rank
+
+
+def _index(device_id: Any) -> int:
+    forms = '-1, a GPU index, "cpu", "cuda", "cuda:N" or "auto"'
+    if isinstance(device_id, Integral) and not isinstance(device_id, bool):
+        if int(device_id) < -1:
+            raise ValueError(f"device_id must be {forms}, got {device_id}")
+        return int(device_id)
+    if not isinstance(device_id, str):
+        raise TypeError(f"device_id must be {forms}, got {describe(device_id)}")
+    text = device_id.strip().lower()
+    if text == "auto":
+        return _rank_on_node % count if (count := device_count()) else -1
+    if text == "cpu":
+        return -1
+    if match := re.fullmatch(r"cuda|(?:cuda:)?(\d+)|(-1)", text):
+        return int(match[1] or match[2] or 0)
+    raise ValueError(f"device_id must be {forms}, got {device_id!r}")
+
+
+def backend_for(device_id: DeviceId | Backend) -> Backend:
+    """Return the backend of a device, or say why there is none."""
+    if isinstance(device_id, Backend):
+        return device_id
+    index = _index(device_id)
+    if index == -1:
+        return HOST
+    if simulated := config.get("simulated_devices"):
+        if index < simulated:
+            return _simulated(index)
+        reason = f"config 'simulated_devices' provides only {simulated}, numbered from 0"
+    else:
+        count, reason = cuda.probe()
+        if index < count:
+            return _cuda(index)
+        if count:
+            reason = f"there {'is only 1 GPU' if count == 1 else f'are only {count} GPUs'}, numbered from 0"
+        else:
+            reason += ". To try device code without a GPU, set NIFTY_CL_SIMULATED_DEVICES=2"
+    raise RuntimeError(f"device_id={device_id!r} is not available: {reason}")
+
+
+def owner_of(raw: Any) -> Backend | None:
+    """Return the backend that holds a raw array, or None for any other object."""
+    if isinstance(raw, np.ndarray):
+        return HOST
+    if isinstance(raw, SimulatedArray):
+        return raw.owner
+    cupy = sys.modules.get("cupy")
+    return _cuda(raw.device.id) if isinstance(raw, getattr(cupy, "ndarray", ())) else None

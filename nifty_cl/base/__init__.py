@@ -1,0 +1,1 @@
+"""Settings, logging, dtypes, random streams and threads."""

@@ -1,0 +1,136 @@
+"""Library-wide settings, which can also be changed for one block of code.
+
+================================================  ==============================================
+Key                                               Meaning
+================================================  ==============================================
+``hartley_convention``                            "non_canonical_hartley" (Re + Im, the default)
+                                                  or "canonical_hartley" (Re - Im)
+``fail_on_device_copy``                           Raise when an array crosses devices
+``break_on_device_copy``                          Call ``breakpoint()`` instead
+``fail_on_nontrivial_anyarray_creation_on_host``  Raise for host arrays of over one element
+``matmul_precision``                              "highest", or "high" to allow TF32 on a GPU
+``simulated_devices``                             Number of pretend GPUs; 0 uses the real ones
+``compile``                                       Whether solvers compile their models
+``compile_min_size``                              Unknowns from which they do so on the host
+``linearization_budget``                          Bytes for cached linearisations; None takes
+                                                  half of the device's free memory
+================================================  ==============================================
+"""
+
+import difflib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from numbers import Integral
+from typing import Any, NamedTuple
+
+__all__ = ["get", "override", "update"]
+
+
+class _Setting(NamedTuple):
+    default: Any
+    requirement: str
+    has_type: Callable[[Any], bool]
+    in_range: Callable[[Any], bool] = lambda value: True
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _flag(default: bool) -> _Setting:
+    return _Setting(default, "a bool", lambda value: isinstance(value, bool))
+
+
+def _choice(*options: str) -> _Setting:
+    return _Setting(
+        options[0], f"one of {options}", lambda value: isinstance(value, str), options.__contains__
+    )
+
+
+def _count(default: int) -> _Setting:
+    return _Setting(default, "a non-negative integer", _is_integer, lambda value: value >= 0)
+
+
+def _simulated_devices_from_environment() -> int:
+    text = os.environ.get("NIFTY_CL_SIMULATED_DEVICES", "").strip() or "0"
+    if not text.isdecimal():
+        raise ValueError(f"NIFTY_CL_SIMULATED_DEVICES must be a non-negative integer, got {text!r}")
+    return int(text)
+
+
+_SETTINGS = {
+    "hartley_convention": _choice("non_canonical_hartley", "canonical_hartley"),
+    "fail_on_device_copy": _flag(False),
+    "break_on_device_copy": _flag(False),
+    "fail_on_nontrivial_anyarray_creation_on_host": _flag(False),
+    "matmul_precision": _choice("highest", "high"),
+    "simulated_devices": _count(_simulated_devices_from_environment()),
+    "compile": _flag(True),
+    "compile_min_size": _count(512),
+    "linearization_budget": _Setting(
+        None,
+        "None or a non-negative integer number of bytes",
+        lambda value: value is None or _is_integer(value),
+        lambda value: value is None or value >= 0,
+    ),
+}
+_values = {key: setting.default for key, setting in _SETTINGS.items()}
+_overrides: ContextVar[dict[str, Any] | None] = ContextVar("nifty_cl.config", default=None)
+
+
+def _unknown(key: Any) -> ValueError:
+    close = difflib.get_close_matches(str(key), _SETTINGS, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the keys are {sorted(_SETTINGS)}"
+    return ValueError(f"unknown config key {key!r}; {hint}")
+
+
+def _validate(key: str, value: Any) -> None:
+    if not isinstance(key, str) or key not in _SETTINGS:
+        raise _unknown(key)
+    setting = _SETTINGS[key]
+    message = f"config {key!r} must be {setting.requirement}, got {value!r}"
+    if not setting.has_type(value):
+        raise TypeError(message)
+    if not setting.in_range(value):
+        raise ValueError(message)
+
+
+def get(key: str) -> Any:
+    """Return the value of a setting that holds for the calling code."""
+    scoped = _overrides.get()
+    if scoped is not None and key in scoped:
+        return scoped[key]
+    try:
+        return _values[key]
+    except KeyError:
+        raise _unknown(key) from None
+
+
+def update(key: str, value: Any) -> None:
+    """Change a setting for the process, or until the end of the `override` block that names it."""
+    _validate(key, value)
+    scoped = _overrides.get()
+    (scoped if scoped is not None and key in scoped else _values)[key] = value
+
+
+@contextmanager
+def override(*key_and_value: Any, **settings: Any) -> Iterator[None]:
+    """Change settings inside a ``with`` block, for this thread and the workers that it starts.
+
+    Write ``override(compile=False)``, ``override("compile", False)`` or pass a dict.
+    """
+    if len(key_and_value) == 2:
+        settings = {key_and_value[0]: key_and_value[1], **settings}
+    elif len(key_and_value) == 1 and isinstance(key_and_value[0], dict):
+        settings = {**key_and_value[0], **settings}
+    elif key_and_value:
+        raise TypeError(f"override takes keywords, a dict, or a key and a value: {key_and_value!r}")
+    for key, value in settings.items():
+        _validate(key, value)
+    token = _overrides.set({**(_overrides.get() or {}), **settings})
+    try:
+        yield
+    finally:
+        _overrides.reset(token)

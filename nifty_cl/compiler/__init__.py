@@ -1,0 +1,1 @@
+"""Record array work, simplify it, fuse it into kernels and replay it."""

@@ -1,0 +1,1 @@
+"""Immutable values on domains."""

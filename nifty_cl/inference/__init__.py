@@ -1,0 +1,1 @@
+"""Posterior samples, variational inference and checkpoints."""

@@ -1,0 +1,1 @@
+"""Concrete operators, grouped by subject."""

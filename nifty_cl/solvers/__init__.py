@@ -1,0 +1,1 @@
+"""Controllers, line search, conjugate gradient and descent methods."""

@@ -1,0 +1,1 @@
+"""Concrete domains: grids, the sphere and power bins."""
