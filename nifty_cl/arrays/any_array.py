@@ -147,7 +147,11 @@ class AnyArray(Storage):
     def item(self, *index: Any) -> Any:
         """Return one element as a Python number."""
         if index:
-            element = self.reshape(-1)[index[0]] if np.ndim(index) == len(index) == 1 else self[index[0] if len(index) == 1 else index]
+            element = (
+                self.reshape(-1)[index[0]]
+                if np.ndim(index) == len(index) == 1
+                else self[index[0] if len(index) == 1 else index]
+            )
             return element.item()
         if self.size != 1:
             raise ValueError(f"only an array of one element is a scalar, got shape {self.shape}")
@@ -155,7 +159,9 @@ class AnyArray(Storage):
 
     def __bool__(self) -> bool:
         if self.size != 1:
-            raise ValueError(f"an array of shape {self.shape} has no truth value; use .any() or .all()")
+            raise ValueError(
+                f"an array of shape {self.shape} has no truth value; use .any() or .all()"
+            )
         return bool(self.item())
 
     def __float__(self) -> float:
@@ -246,7 +252,9 @@ class AnyArray(Storage):
 
     def transpose(self, *axes: Any) -> "AnyArray":
         """Return a view with the axes in another order."""
-        return np.transpose(self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None)
+        return np.transpose(
+            self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None
+        )
 
     def flatten(self, order: str = "C") -> "AnyArray":
         """Return a one-dimensional copy."""
@@ -326,7 +334,10 @@ def _placeholder(value: Any) -> Any:
 
 def _restore(values: np.ndarray, device_id: int, locked: bool) -> AnyArray:
     backend = backend_for(device_id)
-    array = wrap(gate.transfer(values if locked else np.require(values, requirements="W"), HOST, backend), backend)
+    array = wrap(
+        gate.transfer(values if locked else np.require(values, requirements="W"), HOST, backend),
+        backend,
+    )
     return array.lock() if locked else array
 
 

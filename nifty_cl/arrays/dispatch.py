@@ -14,7 +14,16 @@ from .storage import Storage, numeric_ndarray
 Wrap = Callable[[Raw, Backend], Any]
 
 _WRITE_TO_FIRST = frozenset(
-    {array_methods.setitem, array_methods.sort, np.copyto, np.put, np.putmask, np.place, np.fill_diagonal, np.put_along_axis}
+    {
+        array_methods.setitem,
+        array_methods.sort,
+        np.copyto,
+        np.put,
+        np.putmask,
+        np.place,
+        np.fill_diagonal,
+        np.put_along_axis,
+    }
 )
 
 

@@ -32,7 +32,9 @@ def rfftn(x: AnyArray, axes: Iterable[int] | None = None) -> AnyArray:
     """The forward transform of real values, without the negative half of the highest axis."""
     if x.dtype.kind == "c":
         raise TypeError(f"x must be real, got dtype {x.dtype}")
-    return transform(x.astype(inexact(x.dtype), copy=False), Transform("r2c", _sorted_axes(x, axes)))
+    return transform(
+        x.astype(inexact(x.dtype), copy=False), Transform("r2c", _sorted_axes(x, axes))
+    )
 
 
 def irfftn(x: AnyArray, axes: Iterable[int] | None, length: int) -> AnyArray:

@@ -16,7 +16,12 @@ from ..base import config
 from ..base.log import is_heard, logger
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_THE_USER = (_PACKAGE, os.path.dirname(np.__file__) + os.sep, os.path.dirname(os.__file__) + os.sep + "co", os.path.dirname(os.__file__) + os.sep + "threading")
+_NOT_THE_USER = (
+    _PACKAGE,
+    os.path.dirname(np.__file__) + os.sep,
+    os.path.dirname(os.__file__) + os.sep + "co",
+    os.path.dirname(os.__file__) + os.sep + "threading",
+)
 
 
 class Transfer(NamedTuple):
@@ -71,7 +76,14 @@ def _culprits() -> tuple[str, str]:
     return operator or "no operator", line or "a worker thread"
 
 
-def announce(shape: tuple[int, ...], nbytes: int, source: Backend, target: Backend, scalar: bool, guarded: bool = True) -> None:
+def announce(
+    shape: tuple[int, ...],
+    nbytes: int,
+    source: Backend,
+    target: Backend,
+    scalar: bool,
+    guarded: bool = True,
+) -> None:
     """Guard, log and count a transfer that is about to happen."""
     guarded = guarded and not scalar
     fail = guarded and config.get("fail_on_device_copy")
@@ -88,7 +100,9 @@ def announce(shape: tuple[int, ...], nbytes: int, source: Backend, target: Backe
         records.append(record)
 
 
-def transfer(raw: Raw, source: Backend, target: Backend, *, scalar: bool = False, guarded: bool = True) -> Raw:
+def transfer(
+    raw: Raw, source: Backend, target: Backend, *, scalar: bool = False, guarded: bool = True
+) -> Raw:
     """Return a copy on `target`. Reading a single element always counts as a scalar read."""
     if source is target:
         return raw

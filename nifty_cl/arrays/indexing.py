@@ -34,7 +34,9 @@ class SparseMatrix:
         self.shape = shape
         dtype = index_dtype(max(*shape, len(columns)))
         self.starts, self.columns = (_table(np.array(a, dtype)) for a in (starts, columns))
-        self.weights = None if weights is None else _table(np.array(weights, inexact(weights.dtype)))
+        self.weights = (
+            None if weights is None else _table(np.array(weights, inexact(weights.dtype)))
+        )
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "SparseMatrix":

@@ -41,7 +41,9 @@ def _piecewise(name: str, function: Callable[..., Any], slope: Callable[..., Any
 
     def with_derivative(x: Any, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
         x = _real_only(f"the derivative of {name}", x)
-        return function(x, *args, **kwargs), slope(x, *args, **kwargs).astype(inexact(x.dtype), copy=False)
+        return function(x, *args, **kwargs), slope(x, *args, **kwargs).astype(
+            inexact(x.dtype), copy=False
+        )
 
     return function, with_derivative
 
@@ -54,7 +56,9 @@ def _sinc(x: Any) -> Any:
 def _sinc_slope(x: Any, value: Any) -> Any:
     # The closed form cancels near 0, where the Taylor series takes over.
     small, square = abs(x) < 0.03, (math.pi * x) * (math.pi * x)
-    series = 1 / 3 - square * (1 / 30 - square * (1 / 840 - square * (1 / 45360 - square / 3991680)))
+    series = 1 / 3 - square * (
+        1 / 30 - square * (1 / 840 - square * (1 / 45360 - square / 3991680))
+    )
     closed = (np.cos(math.pi * x) - value) / np.where(small, 1, x)
     return np.where(small, -(math.pi**2) * x * series, closed)
 
@@ -83,7 +87,11 @@ def _power(x: Any, expo: Any) -> Any:
         return np.power(x, expo)
     if expo == 1:
         return +x
-    return x * x if expo == 2 and x.dtype.kind in "fc" else np.power(_floating(x) if expo < 0 else x, expo)
+    return (
+        x * x
+        if expo == 2 and x.dtype.kind in "fc"
+        else np.power(_floating(x) if expo < 0 else x, expo)
+    )
 
 
 def _power_with_derivative(x: Any, expo: Any) -> tuple[Any, Any]:
@@ -147,7 +155,9 @@ def lookup(name: str) -> Entry:
     try:
         return ptw_dict[name]
     except KeyError:
-        raise ValueError(f"unknown pointwise function {name!r}; there are {sorted(ptw_dict)}") from None
+        raise ValueError(
+            f"unknown pointwise function {name!r}; there are {sorted(ptw_dict)}"
+        ) from None
 
 
 def is_built_in(name: str) -> bool:

@@ -22,7 +22,9 @@ def numeric_ndarray(value: Any, name: str = "the array") -> np.ndarray:
     mask = getattr(value, "mask", None)
     if isinstance(mask, np.ndarray | np.bool_) and mask.dtype == bool:
         remedy = "Fill them with .filled(0), and drop them from the data with a MaskOperator"
-        check_entries(name, value, ~np.broadcast_to(mask, np.shape(value)), "free of masked values", remedy)
+        check_entries(
+            name, value, ~np.broadcast_to(mask, np.shape(value)), "free of masked values", remedy
+        )
     array = np.asarray(value)
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must have a numeric dtype, got {describe(value)} ({array.dtype})")

@@ -95,7 +95,9 @@ class CudaBackend(Backend):
     def may_share_memory(self, first: Raw, second: Raw) -> bool:
         return first.data.mem is second.data.mem
 
-    def fourier(self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False) -> Raw:
+    def fourier(
+        self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False
+    ) -> Raw:
         with self.entered():
             if out is None:
                 out = self.cupy.empty(*transform.result(raw.shape, raw.dtype))

@@ -29,7 +29,9 @@ def engine() -> str:
         raise ValueError(f"NIFTY_CL_GPU_FFT must be vkfft or cufft, got {wanted!r}")
     usable = wanted != "cufft" and _vkfft_plan_class() is not None
     if wanted == "vkfft" and not usable:
-        raise RuntimeError("NIFTY_CL_GPU_FFT is vkfft, but no pyvkfft with CUDA support is installed")
+        raise RuntimeError(
+            "NIFTY_CL_GPU_FFT is vkfft, but no pyvkfft with CUDA support is installed"
+        )
     return "vkfft" if usable else "cufft"
 
 
@@ -48,7 +50,9 @@ class CudaFourier:
             # There is nothing to halve, so this is a complex transform of the other axes.
             spectrum = source.astype(source.dtype.char.upper(), order="C")
             result = self._cupy.empty_like(spectrum)
-            self.run(Transform("forward" if kind == "r2c" else "backward", axes), spectrum, result, True)
+            self.run(
+                Transform("forward" if kind == "r2c" else "backward", axes), spectrum, result, True
+            )
             out[...] = result if kind == "r2c" else result.real
             return
         axes = tuple(axis for axis in axes if grid[axis] > 1)
@@ -80,12 +84,21 @@ class CudaFourier:
         if key not in plans:
             odd = real and shape[-1] % 2 == 1
             plans[key] = _vkfft_plan_class()(
-                shape, dtype.type, inplace=False, stream=stream, norm=0, r2c=real, axes=axes, r2c_odd=odd
+                shape,
+                dtype.type,
+                inplace=False,
+                stream=stream,
+                norm=0,
+                r2c=real,
+                axes=axes,
+                r2c_odd=odd,
             )
             if len(plans) > _PLANS_PER_THREAD:
                 plans.popitem(last=False)
         plans.move_to_end(key)
-        source, out = (array.reshape([array.shape[axis] for axis in kept]) for array in (source, out))
+        source, out = (
+            array.reshape([array.shape[axis] for axis in kept]) for array in (source, out)
+        )
         (plans[key].fft if kind in ("forward", "r2c") else plans[key].ifft)(source, out)
 
     def _cufft(self, transform: Transform, source: Raw, out: Raw) -> None:

@@ -9,7 +9,13 @@ from ..base.dtypes import accumulator
 from .protocol import Raw
 
 BLOCK = 256
-_C_TYPES = {"f": "float", "d": "double", "F": "complex<float>", "D": "complex<double>", "l": "long long"}
+_C_TYPES = {
+    "f": "float",
+    "d": "double",
+    "F": "complex<float>",
+    "D": "complex<double>",
+    "l": "long long",
+}
 _SOURCE = """
 #include <cupy/complex.cuh>
 extern "C" __global__ void csr_product(

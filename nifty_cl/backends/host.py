@@ -38,7 +38,9 @@ class HostBackend(Backend):
     def may_share_memory(self, first: Raw, second: Raw) -> bool:
         return bool(np.may_share_memory(first, second))
 
-    def fourier(self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False) -> Raw:
+    def fourier(
+        self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False
+    ) -> Raw:
         if out is None:
             out = np.empty(*transform.result(raw.shape, raw.dtype))
             # ducc0 chooses its code by the strides, and the bits should not depend on them.

@@ -72,7 +72,9 @@ class Backend(ABC):
         """Whether one array might be a view of the other."""
 
     @abstractmethod
-    def fourier(self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False) -> Raw:
+    def fourier(
+        self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False
+    ) -> Raw:
         """Transform an array of any layout, into a C-ordered `out` if it is given.
 
         The input is real for "r2c" and complex otherwise. It may be overwritten if `destroy`.

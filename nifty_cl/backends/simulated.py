@@ -80,7 +80,9 @@ class SimulatedBackend(Backend):
     def may_share_memory(self, first: Raw, second: Raw) -> bool:
         return HOST.may_share_memory(first.memory, second.memory)
 
-    def fourier(self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False) -> Raw:
+    def fourier(
+        self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False
+    ) -> Raw:
         return self._close(HOST.fourier(transform, self._open(raw), self._open(out), destroy))
 
     def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:

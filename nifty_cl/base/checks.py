@@ -48,7 +48,9 @@ def check_real(name: str, value: Any, *, positive: bool = False, signed: bool = 
     if not math.isfinite(number):
         raise ValueError(f"{name} must be finite, got {number}")
     if (positive and number <= 0) or (not signed and number < 0):
-        raise ValueError(f"{name} must be {'positive' if positive else 'non-negative'}, got {number}")
+        raise ValueError(
+            f"{name} must be {'positive' if positive else 'non-negative'}, got {number}"
+        )
     return number
 
 
@@ -58,7 +60,9 @@ def check_shape(name: str, shape: Any, minimum: int = 1) -> tuple[int, ...]:
     return tuple(check_integer(f"each entry of {name}", length, minimum) for length in lengths)
 
 
-def check_entries(name: str, values: np.ndarray, good: np.ndarray, requirement: str, remedy: str = "") -> None:
+def check_entries(
+    name: str, values: np.ndarray, good: np.ndarray, requirement: str, remedy: str = ""
+) -> None:
     """Refuse `values` unless `good` is true everywhere, and name the first bad index."""
     if np.all(good):
         return

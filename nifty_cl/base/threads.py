@@ -86,7 +86,9 @@ def inside_user_code() -> bool:
     return _in_user_code.get()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], parallel: bool = True) -> list[Result]:
+def parallel_map(
+    function: Callable[[Item], Result], items: Iterable[Item], parallel: bool = True
+) -> list[Result]:
     """Return ``[function(item) for item in items]``, computed on threads.
 
     Tasks see the caller's scoped settings. If several fail, the first one's error is raised.
