@@ -1,0 +1,89 @@
+"""Dense linear algebra that runs wherever its operands live, and copies nothing there."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..arrays import AnyArray
+
+# An AnyArray on a device, or the result of `working` on the host.
+Array = Any
+
+
+def working(array: AnyArray) -> Array:
+    """The form for inner loops: on the host the ndarray, as wrapping rivals a small product."""
+    return array.val if array.device_id == -1 else array
+
+
+def zeros(shape: tuple[int, ...], like: Array, dtype: Any = None) -> Array:
+    """A C-ordered array of zeros on the device of `like`, by default in its dtype."""
+    zero = np.zeros((), like.dtype if dtype is None else dtype)
+    if isinstance(like, AnyArray):
+        return AnyArray.full(shape, zero, like.backend)
+    return np.zeros(shape, zero.dtype)
+
+
+def from_numbers(numbers: Any, like: Array) -> Array:
+    """A few host numbers on the device of `like`. They travel as arguments of kernels."""
+    numbers = np.asarray(numbers)
+    if not isinstance(like, AnyArray):
+        return numbers
+    array = zeros(numbers.shape, like, numbers.dtype)
+    for index in np.argwhere(numbers).tolist():
+        array[tuple(index)] = numbers.item(*index)
+    return array
+
+
+def identity(size: int, like: Array, scale: complex = 1) -> Array:
+    """`scale` times the unit matrix, on the device and in the dtype of `like`."""
+    flat = zeros((size * size,), like)
+    flat[:: size + 1] = scale
+    return flat.reshape(size, size)
+
+
+def adjoint(matrices: Array) -> Array:
+    """The conjugate transpose over the last two axes."""
+    return matrices.swapaxes(-1, -2).conj()
+
+
+def as_reals(array: Array) -> Array:
+    """A view of a C-ordered complex array with each number as two along the last axis."""
+    return array.view(np.finfo(array.dtype).dtype)
+
+
+def one_norm(matrix: Array) -> float:
+    """The largest column sum of absolute values, which bounds every eigenvalue."""
+    return float(abs(matrix).sum(axis=0).max())
+
+
+def is_hermitian(matrix: Array) -> bool:
+    """Whether a matrix equals its adjoint up to rounding."""
+    slack = 8 * float(np.finfo(matrix.dtype).eps)
+    return bool(abs(matrix - adjoint(matrix)).max() <= slack * abs(matrix).max())
+
+
+def exponential(matrix: Array) -> Array:
+    """The matrix exponential by scaling and squaring. It reads one scalar."""
+    norm = one_norm(matrix)
+    if not math.isfinite(norm):
+        raise ValueError(f"a matrix must be finite to be exponentiated, got a norm of {norm}")
+    squarings = max(0, math.frexp(norm)[1])
+    small, norm = matrix * 0.5**squarings, norm * 0.5**squarings
+    degree, eps = 1, float(np.finfo(matrix.dtype).eps)
+    while norm**degree / math.factorial(degree + 1) > eps:
+        degree += 1
+    # Carrying exp(x) - 1 keeps the digits that adding 1 would round away before each squaring.
+    excess = small / degree
+    for order in range(degree - 1, 0, -1):
+        excess = (small + small @ excess) / order
+    for _ in range(squarings):
+        excess = 2 * excess + excess @ excess
+    return excess + identity(len(matrix), matrix)
+
+
+def multiply_into(matrix: Array, other: Array, out: Array) -> None:
+    """Write ``matrix @ other`` to `out`. A real `matrix` takes half the arithmetic."""
+    if matrix.dtype.kind == "f":
+        other, out = as_reals(other), as_reals(out)
+    np.matmul(matrix, other, out=out)

@@ -1,0 +1,47 @@
+"""The checked inputs that `mesolve` and `smesolve` have in common."""
+
+from typing import Any
+
+import numpy as np
+
+from .inputs import Placement, as_array, is_function, named_arrays
+from .matrices import Array, adjoint, zeros
+from .options import Options
+
+
+class OpenSystem:
+    """A Hamiltonian, jump operators, a density matrix and observables, all in one place."""
+
+    def __init__(
+        self, H: Any, jump_ops: Any, rho0: Any, exp_ops: Any, start: float, options: Options
+    ) -> None:
+        self.is_constant = not is_function(H)
+        first = as_array("H", H) if self.is_constant else as_array("H(t)", H(start))
+        state = as_array("rho0", rho0)
+        if state.ndim not in (1, 2) or not state.size or state.shape[-1] not in (1, len(state)):
+            raise ValueError(f"rho0 must have shape (n, n), (n,) or (n, 1), got {state.shape}")
+        size = len(state)
+        jumps, observables = named_arrays("jump_ops", jump_ops), named_arrays("exp_ops", exp_ops)
+        place = Placement(options, {"H": first, "rho0": state, **jumps, **observables})
+        self.hamiltonian = place.hamiltonian(H, first, size)
+        self.state = place.put("rho0", state)
+        if state.shape != (size, size):
+            self.state = self.state.reshape(size, 1) * self.state.reshape(1, size).conj()
+        self.jumps = place.matrices(jumps, size)
+        #: The sum of L† L over the jump operators.
+        self.decay = sum((adjoint(L) @ L for L in self.jumps), zeros((size, size), self.state))
+        self.observables = len(observables)
+        self._rows = trace_rows(place.matrices(observables, size)) if observables else None
+
+    def drift(self, time: float) -> Array:
+        """The generator of the evolution between jumps, ``-i H - sum(L† L) / 2``."""
+        return -1j * self.hamiltonian(time) - 0.5 * self.decay
+
+    def expects(self, states: Array) -> Array:
+        """``tr(O rho)`` by observable and state, or None without observables."""
+        return None if self._rows is None else self._rows @ states.reshape(len(states), -1).T
+
+
+def trace_rows(operators: list[Array]) -> Array:
+    """The matrix whose product with a flattened `rho` holds ``tr(O rho)`` for each operator."""
+    return np.stack([operator.T.reshape(-1) for operator in operators])

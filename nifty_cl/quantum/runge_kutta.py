@@ -1,0 +1,110 @@
+"""Dormand and Prince's scheme of order 8, with dense output, for ``dy/dt = A(t) y``."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import AnyArray
+from .matrices import Array, as_reals, from_numbers, working, zeros
+from .options import Options
+from .stepping import Stepper
+
+# Writes A(t) y to its third argument.
+Slope = Callable[[float, Array, Array], object]
+
+# Row 0 is the state and row i the slope of stage i. Stage 13 is the end of the step, and the
+# stages after it serve dense output alone.
+_END, _ROWS = 13, 17
+_SAFETY, _MIN_GROWTH, _MAX_GROWTH = 0.9, 0.2, 6.0
+# No two stages are more than 0.27 steps apart, so this samples H about once per saved interval.
+_INTERVALS_PER_STEP = 4
+
+
+class _Tableau(NamedTuple):
+    """Weights of the rows per unit of step size, and `state`, which selects row 0."""
+
+    nodes: list[float]
+    state: Array
+    stages: Array
+    errors: Array
+    dense: Array
+    rising: Array
+    falling: Array
+
+
+@functools.lru_cache(maxsize=16)
+def _tableau(backend: Any) -> _Tableau:
+    from scipy.integrate import DOP853
+
+    unit, stages = np.eye(_ROWS), np.zeros((_ROWS, _ROWS))
+    stages[1:_END, 1:_END], stages[_END, 1:_END] = DOP853.A, DOP853.B
+    stages[_END + 1 :, 1:] = DOP853.A_EXTRA
+    errors = np.pad([DOP853.E5, 0.1 * DOP853.E3], ((0, 0), (1, 0)))
+    change = stages[_END]
+    hermite = [change, unit[1] - change, 2 * change - unit[1] - unit[_END]]
+    dense = np.vstack([*hermite, np.pad(DOP853.D, ((0, 0), (1, 0)))])
+    # Row i of `dense` goes with x**rising[i] * (1 - x)**falling[i] at the fraction x of a step.
+    index = np.arange(len(dense), dtype=np.float64)
+    tables = unit[0], stages, errors, dense, index // 2 + 1, (index + 1) // 2
+    like = working(AnyArray.full((), 0.0, backend))
+    nodes = [0.0, *DOP853.C.tolist(), 1.0, *DOP853.C_EXTRA.tolist()]
+    return _Tableau(nodes, *(from_numbers(table, like) for table in tables))
+
+
+class RungeKuttaStepper(Stepper):
+    """Twelve evaluations per step, and three more for a step that passes a saved time."""
+
+    def __init__(self, slope: Slope, state: Array, times: np.ndarray, options: Options) -> None:
+        super().__init__(state, _ROWS, times, options)
+        self._slope, self._tableau = slope, _tableau(AnyArray(state).backend)
+        self._errors = self._tableau.errors.astype(self._reals.dtype)
+        self._earlier = [self._reals[:stage] for stage in range(_ROWS)]
+        self._inner, self._final = zeros(state.shape, state), zeros(state.shape, state)
+        self._rejected = False
+        slope(float(times[0]), self._rows[0], self._rows[1])
+        self.nevals += 1
+        self.step = 0.1 * self._first_step(self._rows[1])
+
+    def _longest_step(self) -> float:
+        """By default short enough to notice a pulse that the saved times resolve."""
+        widest = float(np.diff(self.times).max(initial=0))
+        return self.options.max_step or _INTERVALS_PER_STEP * widest
+
+    def _evaluate(self, stages: range, state: Array) -> None:
+        flat = as_reals(state.reshape(-1))
+        for stage in stages:
+            np.matmul(self._stages[stage, :stage], self._earlier[stage], out=flat)
+            time = min(self._start + self._tableau.nodes[stage] * self._taken, self._stop)
+            self._slope(time, state, self._rows[stage])
+        self.nevals += len(stages)
+
+    def _attempt(self, time: float, limit: float) -> float:
+        self._start, self._stop = time, min(time + self.step, limit)
+        self._taken, self._has_dense_stages = self._stop - time, False
+        stages = self._tableau.stages * self._taken + self._tableau.state
+        self._stages = stages.astype(self._reals.dtype)
+        self._evaluate(range(2, _END + 1), self._final)
+        estimates = (self._errors * self._taken) @ self._earlier[_END + 1]
+        fifth, third = np.linalg.norm(estimates[0]), np.linalg.norm(estimates[1])
+        error = self._in_tolerances(fifth * (fifth / (np.hypot(fifth, third) + self._tiny)))
+        growth = _SAFETY * max(error, 1e-30) ** (-1 / 8) if math.isfinite(error) else 0.0
+        most = 1.0 if self._rejected else _MAX_GROWTH
+        self.step = self._taken * min(max(growth, _MIN_GROWTH), most)
+        self._rejected = not error <= 1
+        return time if self._rejected else self._stop
+
+    def _weights(self, offsets: np.ndarray) -> Array:
+        if not self._has_dense_stages:
+            self._evaluate(range(_END + 1, _ROWS), self._inner)
+            self._has_dense_stages = True
+        tableau = self._tableau
+        fraction = from_numbers(offsets / self._taken, self._reals)[:, None]
+        basis = fraction**tableau.rising * (1 - fraction) ** tableau.falling
+        return (basis * self._taken) @ tableau.dense + tableau.state
+
+    def _accept(self) -> None:
+        self._rows[0][...] = self._final
+        self._rows[1][...] = self._rows[_END]

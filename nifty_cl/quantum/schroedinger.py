@@ -1,0 +1,74 @@
+"""The Schrödinger equation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays import AnyArray
+from .inputs import check_times
+from .matrices import Array, from_numbers
+from .matrix_system import MatrixSystem
+from .options import ADAPTIVE, parse_options
+from .result import Recorder, Result
+from .runge_kutta import RungeKuttaStepper
+from .stepping import Stepper
+from .taylor import TaylorStepper
+
+
+def _mean_energy(system: MatrixSystem) -> float:
+    unit = system.state / (AnyArray(system.state).norm() or 1.0)
+    return float(AnyArray(unit).vdot(system.times(0.0, unit)).real)
+
+
+def sesolve(
+    H: Any,
+    psi0: Any,
+    tsave: Any,
+    *,
+    exp_ops: Any = None,
+    options: Mapping[str, Any] | None = None,
+) -> Result:
+    r"""Solve the Schrödinger equation :math:`\dot\psi = -i H(t) \psi`, with :math:`\hbar = 1`.
+
+    Parameters
+    ----------
+    H
+        An ndarray, AnyArray or Qobj of shape (n, n), or a function of time that returns one. If
+        `psi0` is a Field, a LinearOperator on its domain takes the place of the matrix.
+    psi0
+        The state at ``tsave[0]``: a ket of shape (n,) or (n, 1), or a Field. Its norm is kept.
+    tsave
+        The increasing times at which to save.
+    exp_ops
+        A list of operators :math:`O` like `H`, for which to save :math:`\psi^\dagger O \psi`.
+        For a Field that is a plain sum over pixels, like ``Field.vdot``.
+    options
+        A dict with any of ``device``, ``dtype``, ``rtol``, ``atol``, ``max_step``, ``max_steps``,
+        ``save_states`` and ``progress``.
+    """
+    settings, times = parse_options(options, ADAPTIVE), check_times(tsave)
+    system = MatrixSystem(H, psi0, exp_ops, float(times[0]), settings)
+    recorder = Recorder(times, system.state, system.observables, settings.save_states)
+    # The steps then follow the spread of the energies, and their mean becomes an exact phase.
+    energy = _mean_energy(system) if system.is_constant else 0.0
+
+    def slope(time: float, psi: Array, out: Array) -> None:
+        np.multiply(system.times(time, psi), -1j, out=out)
+
+    def save(chosen: np.ndarray, states: Array) -> None:
+        if energy:
+            phases = np.exp(-1j * energy * (chosen - times[0])).astype(states.dtype)
+            states = states * from_numbers(phases, states).reshape(-1, *[1] * (states.ndim - 1))
+        recorder.add(states, system.expects(states))
+
+    stepper: Stepper
+    if system.is_constant:
+        stepper = TaylorStepper(
+            lambda unit: system.shifted(-1j * unit, energy), system.state, times, settings
+        )
+    else:
+        stepper = RungeKuttaStepper(slope, system.state, times, settings)
+    stepper.run("sesolve", save)
+    nevals = stepper.nevals + system.is_constant
+    return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=nevals)

@@ -1,0 +1,101 @@
+"""The loop that drives an adaptive scheme for a linear equation through the saved times."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from ..arrays import AnyArray
+from .matrices import Array, as_reals, zeros
+from .options import Options
+from .progress import progress_bar
+
+_BLOCK_BYTES = 1 << 25
+
+
+class Stepper(ABC):
+    """A scheme whose state and stages are the rows of one matrix, the state first.
+
+    Any combination of them is then one real matrix product. The equation is linear, so the scheme
+    follows the state divided by its initial norm, which keeps tolerances free of units.
+    """
+
+    #: The size of the next attempt.
+    step: float
+
+    def __init__(self, state: Array, rows: int, times: np.ndarray, options: Options) -> None:
+        self.times, self.options = times, options
+        self.nsteps = self.nevals = 0
+        self._span = float(times[-1] - times[0])
+        self._rtol, self._atol = options.tolerances(state.dtype)
+        self._initial, self._norm = state, AnyArray(state).norm() or 1.0
+        stack = zeros((rows, *state.shape), state)
+        stack[0] = state / self._norm
+        self._rows, self._reals = list(stack), as_reals(stack.reshape(rows, -1))
+        self._tiny = float(np.finfo(state.dtype).tiny)
+
+    @abstractmethod
+    def _attempt(self, time: float, limit: float) -> float:
+        """Try a step that ends by `limit`. Return its end, or `time` if it failed."""
+
+    @abstractmethod
+    def _weights(self, offsets: np.ndarray) -> Array:
+        """The weights of the rows in the states at `offsets` after the start of this step."""
+
+    @abstractmethod
+    def _accept(self) -> None:
+        """Make the end of this step the start of the next."""
+
+    def _in_tolerances(self, error: Array) -> float:
+        """Read back the size of an error as a multiple of what is allowed."""
+        allowed = self._rtol * np.linalg.norm(self._reals[0]) + max(self._atol, self._tiny)
+        return float(error / allowed)
+
+    def _first_step(self, slope: Array) -> float:
+        """The time in which the state changes by about its own size."""
+        rate = AnyArray(slope).norm()
+        return 1 / rate if 1 < rate * self._span < math.inf else self._span
+
+    def _states(self, offsets: np.ndarray) -> Array:
+        weights = (self._weights(offsets) * self._norm).astype(self._reals.dtype)
+        return (weights @ self._reals).view(self._initial.dtype).reshape(-1, *self._initial.shape)
+
+    def _check_can_go_on(self, name: str, time: float) -> None:
+        if self.step < 8 * math.ulp(max(abs(time), self._span)):
+            raise RuntimeError(
+                f"{name}: the step size collapsed to {self.step:.3g} at t = {time:.15g}. Check"
+                " that H is finite and has no singularity there, or loosen options['rtol']"
+            )
+        if self.nsteps >= self.options.max_steps:
+            raise RuntimeError(
+                f"{name}: options['max_steps'] = {self.nsteps} steps reached only t = {time:.6g}"
+                f" of {self.times[-1]:.6g}, with a step size of {self.step:.3g}. Raise it, or"
+                " remove the fastest frequencies, for instance in a rotating frame"
+            )
+
+    def _longest_step(self) -> float:
+        return self.options.max_step or math.inf
+
+    def run(self, name: str, save: Callable[[np.ndarray, Array], None]) -> None:
+        """Solve, and hand blocks of consecutive times and their states to `save`."""
+        times, longest = self.times, self._longest_step()
+        time, end, saved = float(times[0]), float(times[-1]), 1
+        block = max(1, _BLOCK_BYTES // self._initial.nbytes)
+        save(times[:1], self._initial[None])
+        with progress_bar(name, 1.0, self.options.progress) as bar:
+            while time < end:
+                self.step = min(self.step, longest)
+                self._check_can_go_on(name, time)
+                self.nsteps += 1
+                with np.errstate(over="ignore", invalid="ignore"):  # A long attempt may overflow.
+                    reached = self._attempt(time, min(end, time + longest))
+                if reached == time:
+                    continue
+                passed = int(times.searchsorted(reached, side="right"))
+                for first in range(saved, passed, block):
+                    chosen = times[first : min(first + block, passed)]
+                    save(chosen, self._states(chosen - time))
+                self._accept()
+                bar.update(min((reached - time) / self._span, 1 - bar.n))
+                time, saved = reached, passed
