@@ -1,19 +1,23 @@
 """An array that knows its device and sends NumPy-style work there."""
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..backends import array_methods
-from ..backends.devices import DeviceId, backend_for, owner_of
+from ..backends.devices import DeviceId, as_raw, backend_for, owner_of
 from ..backends.host import HOST
-from ..backends.protocol import Backend, Raw
+from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base.checks import check_shape
+from ..base.log import logger
 from . import dispatch, gate, pointwise
+from .ndarray_methods import NdarrayMethods, as_method
 from .storage import Storage, check_host_creation, numeric_ndarray
 
 _PYTHON_NUMBERS = (float, int, complex, bool)
+_DLPACK_HOST, _DLPACK_CUDA = (1, 0), 2
 _OPERANDS = (Storage, np.ndarray, np.generic, list, tuple, range, *_PYTHON_NUMBERS)
 
 
@@ -30,27 +34,29 @@ def _binary(ufunc: np.ufunc) -> Callable[..., Any]:
 
 
 def _reflected(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda self, other: ufunc(other, self) if _is_operand(other) else NotImplemented
+    def method(self: "AnyArray", other: Any) -> Any:
+        plain = type(self) is AnyArray and self._backend is HOST
+        if plain and type(other) in _PYTHON_NUMBERS and ufunc.nout == 1:
+            return wrap(np.asarray(ufunc(other, self._raw)), HOST)
+        return ufunc(other, self) if _is_operand(other) else NotImplemented
+
+    return method
 
 
 def _operators(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
     return _binary(ufunc), _reflected(ufunc), lambda self, other: ufunc(self, other, out=(self,))
 
 
+def _as_array(result: Any) -> Any:
+    """NumPy's scalars become 0-d arrays, as they are on a device."""
+    return wrap(np.asarray(result), HOST) if isinstance(result, np.generic) else result
+
+
 def _is_operand(value: Any) -> bool:
     return isinstance(value, _OPERANDS) or owner_of(value) is not None
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: "AnyArray", *args: Any, **kwargs: Any) -> Any:
-        return function(self, *args, **kwargs)
-
-    method.__name__ = function.__name__
-    method.__doc__ = f"Like `numpy.ndarray.{function.__name__}`, on the array's device."
-    return method
-
-
-class AnyArray(Storage):
+class AnyArray(NdarrayMethods):
     """An array on the host or on a GPU that behaves like an ndarray.
 
     It wraps `obj` without a copy: an ndarray, a CuPy array, another AnyArray, or anything that
@@ -64,8 +70,8 @@ class AnyArray(Storage):
     def __new__(cls, obj: Any = None) -> "AnyArray":
         if isinstance(obj, AnyArray):
             return obj
-        backend = owner_of(obj) or HOST
-        return wrap(numeric_ndarray(obj, "obj") if backend is HOST else obj, backend)
+        raw, backend = as_raw(obj)
+        return wrap(numeric_ndarray(raw, "obj") if backend is HOST else raw, backend)
 
     @staticmethod
     def full(shape: Any, val: Any, device_id: DeviceId | Backend = -1) -> "AnyArray":
@@ -74,6 +80,8 @@ class AnyArray(Storage):
         if number.ndim:
             raise TypeError(f"val must be a number, got an array of shape {number.shape}")
         backend = backend_for(device_id)
+        if backend is not HOST:
+            check_device_dtype(number.dtype)
         return wrap(backend.full(check_shape("shape", shape, 0), number[()], number.dtype), backend)
 
     # Devices
@@ -96,6 +104,37 @@ class AnyArray(Storage):
             values.setflags(False)
         return values
 
+    @property
+    def device(self) -> str:
+        """The device by name: "cpu" or "cuda:N"."""
+        return "cpu" if self._backend is HOST else f"cuda:{self.device_id}"
+
+    def to_device(self, device: DeviceId | Backend) -> "AnyArray":
+        """The array API's name for `at`."""
+        return self.at(device)
+
+    # Other libraries
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_HOST if self._backend is HOST else (_DLPACK_CUDA, self.device_id)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if self._backend is not HOST and options.get("dl_device") == _DLPACK_HOST:
+            if options.get("copy") is False:
+                raise BufferError(f"an array on {self._backend} reaches the host only as a copy")
+            return HOST.dlpack(gate.transfer(self._raw, self._backend, HOST), **options)
+        if self._backend is HOST and self.readonly and options.get("max_version") is None:
+            return HOST.dlpack(self._raw.copy(), **options)  # Old consumers know no read-only flag.
+        capsule = self._backend.dlpack(self._raw, **options)
+        self._aliased = self._aliased or not self.readonly
+        return capsule
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        interface = self._backend.cuda_array_interface(self._raw)
+        self._aliased = self._aliased or not self._locked
+        return {**interface, "data": (interface["data"][0], self._locked)}
+
     # NumPy's protocols
 
     def _execute(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -106,19 +145,27 @@ class AnyArray(Storage):
         return dispatch.execute(function, args, kwargs, wrap)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if not kwargs and method == "__call__" and ufunc.nout == 1:
+            raws = _host_operands(inputs)
+            if raws is not None:
+                return wrap(np.asarray(ufunc(*raws)), HOST)
         for operand in inputs:
             if getattr(operand, "__array_ufunc__", True) is None:
                 return NotImplemented
-        if method != "__call__":
-            return self._execute(getattr(ufunc, method), inputs, kwargs)
         if len(kwargs.get("out", ())) == 1:
             kwargs["out"] = kwargs["out"][0]
-        result = self._execute(ufunc, inputs, kwargs)
-        return wrap(np.asarray(result), HOST) if isinstance(result, np.generic) else result
+        if method != "__call__":
+            return self._execute(getattr(ufunc, method), inputs, kwargs)
+        return _as_array(self._execute(ufunc, inputs, kwargs))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in _FROM_METADATA:
             return function(*map(_placeholder, args), **kwargs)
+        if function in _CONSTRUCTORS and not dispatch.leaves((args, tuple(kwargs.values())), []):
+            # Only like= names this array.
+            if function in _FROM_NUMBERS:
+                return wrap(self._backend.call(function, args, kwargs), self._backend)
+            return AnyArray(function(*args, **kwargs)).at(self._backend)
         return self._execute(function, args, kwargs)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -139,63 +186,16 @@ class AnyArray(Storage):
 
     def __repr__(self) -> str:
         if self._backend is HOST:
-            return f"AnyArray({np.array2string(self._raw, separator=', ', prefix='AnyArray(')}, dtype={self.dtype})"
+            values = np.array2string(self._raw, separator=", ", prefix="AnyArray(")
+            return f"AnyArray({values}, dtype={self.dtype})"
         return f"AnyArray(shape={self.shape}, dtype={self.dtype}, on {self._backend})"
 
-    # Scalars
+    def __str__(self) -> str:
+        shows_values = type(self) is AnyArray and (self._backend is HOST or self.ndim == 0)
+        return str(self.asnumpy()) if shows_values else repr(self)
 
-    def item(self, *index: Any) -> Any:
-        """Return one element as a Python number."""
-        if index:
-            element = (
-                self.reshape(-1)[index[0]]
-                if np.ndim(index) == len(index) == 1
-                else self[index[0] if len(index) == 1 else index]
-            )
-            return element.item()
-        if self.size != 1:
-            raise ValueError(f"only an array of one element is a scalar, got shape {self.shape}")
-        return self.asnumpy().item()
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(
-                f"an array of shape {self.shape} has no truth value; use .any() or .all()"
-            )
-        return bool(self.item())
-
-    def __float__(self) -> float:
-        return float(self.item())
-
-    def __int__(self) -> int:
-        return int(self.item())
-
-    def __complex__(self) -> complex:
-        return complex(self.item())
-
-    def __index__(self) -> int:
-        if self.ndim or self.dtype.kind not in "iu":
-            raise TypeError(f"only an integer scalar is an index, got {self.dtype} {self.shape}")
-        return int(self.item())
-
-    def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if self.ndim == 0 else format(str(self), spec)
-
-    # Indexing
-
-    def __len__(self) -> int:
-        if self.ndim == 0:
-            raise TypeError("a 0-d array has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Any]:
-        return (self[i] for i in range(len(self)))
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._execute(array_methods.getitem, (self, index), {})
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self._execute(array_methods.setitem, (self, index, value), {})
+    def __getitem__(self, index: Any) -> "AnyArray":
+        return _as_array(self._execute(array_methods.getitem, (self, index), {}))
 
     # Arithmetic
 
@@ -206,7 +206,8 @@ class AnyArray(Storage):
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(np.floor_divide)
     __mod__, __rmod__, __imod__ = _operators(np.remainder)
     __pow__, __rpow__, __ipow__ = _operators(np.power)
-    __matmul__, __rmatmul__, __imatmul__ = _operators(np.matmul)
+    __matmul__, __rmatmul__ = _binary(np.matmul), _reflected(np.matmul)
+    __divmod__, __rdivmod__ = as_method(np.divmod), _reflected(np.divmod)
     __and__, __rand__, __iand__ = _operators(np.bitwise_and)
     __or__, __ror__, __ior__ = _operators(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _operators(np.bitwise_xor)
@@ -216,81 +217,28 @@ class AnyArray(Storage):
     __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
     __eq__, __ne__ = _binary(np.equal), _binary(np.not_equal)
     __hash__ = None  # type: ignore[assignment]
-    __neg__, __pos__ = _method(np.negative), _method(np.positive)
-    __abs__, __invert__ = _method(np.absolute), _method(np.invert)
+    __neg__, __pos__ = as_method(np.negative), as_method(np.positive)
+    __abs__, __invert__ = as_method(np.absolute), as_method(np.invert)
 
-    # Methods of ndarray
+    def __imatmul__(self, other: Any) -> "AnyArray":
+        product = self @ other
+        if product.shape != self.shape:
+            raise ValueError(f"@= must keep the shape {self.shape}, got {product.shape}")
+        np.copyto(self, product)
+        return self
 
-    all, any = _method(np.all), _method(np.any)
-    max, min = _method(np.max), _method(np.min)
-    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
-    sum, prod = _method(np.sum), _method(np.prod)
-    cumsum, cumprod = _method(np.cumsum), _method(np.cumprod)
-    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
-    ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
-    diagonal, trace, dot = _method(np.diagonal), _method(np.trace), _method(np.dot)
-    take, repeat, nonzero = _method(np.take), _method(np.repeat), _method(np.nonzero)
-    round, searchsorted = _method(np.round), _method(np.searchsorted)
-
-    def astype(self, dtype: Any, copy: bool = True) -> "AnyArray":
-        """Return the values in another dtype."""
-        if not copy and self.dtype == dtype:
-            return self
-        return self._execute(array_methods.astype, (self, np.dtype(dtype)), {})
-
-    def copy(self) -> "AnyArray":
-        """Return a writable, C-ordered copy on the same device."""
-        return self.astype(self.dtype)
-
-    def view(self, dtype: Any = None) -> "AnyArray":
-        """Return the same memory, read as `dtype`."""
-        return self._execute(array_methods.view, (self, self.dtype if dtype is None else dtype), {})
-
-    def reshape(self, *shape: Any, **kwargs: Any) -> "AnyArray":
-        """Return the values in another shape."""
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape, **kwargs)
-
-    def transpose(self, *axes: Any) -> "AnyArray":
-        """Return a view with the axes in another order."""
-        return np.transpose(
-            self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None
-        )
-
-    def flatten(self, order: str = "C") -> "AnyArray":
-        """Return a one-dimensional copy."""
-        return self.ravel(order).copy()
-
-    def clip(self, min: Any = None, max: Any = None, **kwargs: Any) -> "AnyArray":
-        """Return the values limited to an interval."""
-        return np.clip(self, min, max, **kwargs)
-
-    def conjugate(self) -> "AnyArray":
-        """Return the complex conjugate; for a real array, the array itself."""
-        return np.conjugate(self) if self.dtype.kind == "c" else self
-
-    conj = conjugate
-
-    @property
-    def real(self) -> "AnyArray":
-        return np.real(self) if self.dtype.kind == "c" else self
-
-    @property
-    def imag(self) -> "AnyArray":
-        return np.imag(self)
-
-    @property
-    def T(self) -> "AnyArray":
-        return self.transpose()
-
-    @property
-    def H(self) -> "AnyArray":
-        """The conjugate transpose."""
-        return self.T.conjugate()
+    # Reductions and pointwise functions
 
     def vdot(self, x: Any) -> Any:
         """Return the sum of ``conj(self) * x`` as a number, accumulated in double precision."""
-        product = self.conjugate().reshape(-1) * AnyArray(x).reshape(-1)
-        return product.sum(dtype=np.result_type(product.dtype, np.float64)).item()
+        x = AnyArray(x)
+        if x.size != self.size:
+            raise ValueError(f"x must have {self.size} elements, got shape {x.shape}")
+        left, right = self.conjugate(), x
+        if left.shape != right.shape:
+            left, right = left.reshape(-1), right.reshape(-1)
+        wide = np.result_type(left.dtype, right.dtype, np.float64)
+        return (left.astype(wide, copy=False) * right).sum().item()
 
     def norm(self, ord: float = 2) -> float:
         """Return the vector norm of all elements, accumulated in double precision."""
@@ -321,6 +269,21 @@ def wrap(raw: Raw, backend: Backend) -> AnyArray:
     return array
 
 
+def _host_operands(inputs: tuple[Any, ...]) -> list[Any] | None:
+    """The raw operands, if all are plain host arrays or Python numbers."""
+    raws = []
+    for operand in inputs:
+        if type(operand) is AnyArray and operand._backend is HOST:
+            raws.append(operand._raw)
+        elif type(operand) in _PYTHON_NUMBERS:
+            raws.append(operand)
+        else:
+            return None
+    return raws
+
+
+_FROM_NUMBERS = frozenset({np.arange, np.empty, np.eye, np.identity, np.ones, np.tri, np.zeros})
+_CONSTRUCTORS = _FROM_NUMBERS | {np.array, np.asanyarray, np.asarray, np.ascontiguousarray, np.full}
 _FROM_METADATA = frozenset(
     {np.shape, np.ndim, np.size, np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast}
 )
@@ -332,12 +295,18 @@ def _placeholder(value: Any) -> Any:
     return value
 
 
+_warn_once = functools.lru_cache(maxsize=16)(logger.warning)
+
+
 def _restore(values: np.ndarray, device_id: int, locked: bool) -> AnyArray:
-    backend = backend_for(device_id)
-    array = wrap(
-        gate.transfer(values if locked else np.require(values, requirements="W"), HOST, backend),
-        backend,
-    )
+    try:
+        backend = backend_for(device_id)
+    except RuntimeError as absent:  # Results from a GPU must stay readable on a laptop.
+        _warn_once(f"Loading arrays to the host, because {absent}")
+        backend = HOST
+    if not locked:
+        values = np.require(values, requirements="W")
+    array = wrap(gate.transfer(values, HOST, backend), backend)
     return array.lock() if locked else array
 
 
@@ -348,7 +317,7 @@ def frozen(values: Any, name: str = "the array") -> AnyArray:
     """
     if isinstance(values, AnyArray):
         return (values.copy() if values._aliased else values).lock()
-    backend = owner_of(values) or HOST
+    values, backend = as_raw(values)
     if backend is HOST:
         return wrap(np.array(numeric_ndarray(values, name), order="C"), HOST).lock()
     return wrap(values, backend).copy().lock()

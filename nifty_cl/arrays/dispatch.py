@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from ..backends import array_methods
+from ..backends.devices import owner_of
+from ..backends.hidden_reads import hidden_reads
 from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw
-from . import gate
-from .storage import Storage, numeric_ndarray
+from . import arguments, gate
+from .storage import Storage, leaves
 
 Wrap = Callable[[Raw, Backend], Any]
 
 _WRITE_TO_FIRST = frozenset(
     {
         array_methods.setitem,
-        array_methods.sort,
         np.copyto,
         np.put,
         np.putmask,
@@ -25,16 +26,8 @@ _WRITE_TO_FIRST = frozenset(
         np.put_along_axis,
     }
 )
-
-
-def leaves(value: Any, found: list[Any]) -> list[Any]:
-    """Append the wrapped arrays inside nested lists and tuples to `found`."""
-    if isinstance(value, Storage):
-        found.append(value)
-    elif type(value) in (list, tuple):
-        for item in value:
-            leaves(item, found)
-    return found
+_READ_ONLY_VIEWS = (np.broadcast_to, np.diagonal, np.lib.stride_tricks.sliding_window_view)
+_VERDICTS = (np.allclose, np.array_equal, np.array_equiv)
 
 
 def common_backend(arrays: list[Any]) -> Backend:
@@ -55,34 +48,58 @@ def written_by(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) 
     """The arguments that a call changes."""
     out = kwargs.get("out")
     targets = list(out) if isinstance(out, tuple) else [out]
-    if args and (function in _WRITE_TO_FIRST or function.__name__ == "at"):
+    in_place = function is np.nan_to_num and not kwargs.get("copy", True)
+    if args and (in_place or function in _WRITE_TO_FIRST or function.__name__ == "at"):
         targets.append(args[0])
     return [target for target in targets if target is not None]
 
 
-def _unwrap(value: Any, backend: Backend) -> Any:
+def _raw_on_host(value: Any) -> Any:
     if isinstance(value, Storage):
-        if value._backend is backend:
-            return value._raw
-        value = value._raw
+        return value._raw
     if type(value) in (list, tuple):
-        return type(value)(_unwrap(item, backend) for item in value)
-    if backend is not HOST and isinstance(value, np.ndarray):
-        return gate.transfer(numeric_ndarray(value), HOST, backend)
+        return type(value)([_raw_on_host(item) for item in value])
     return value
 
 
-def _lists_as_arrays(function: Callable[..., Any], args: Any) -> Any:
-    """Turn lists that stand for arrays into ndarrays, so that they pass the gate."""
+def _check_targets(targets: list[Any], backend: Backend) -> None:
+    for target in targets:
+        if isinstance(target, Storage) and target.readonly:
+            raise ValueError("the array is read-only; write to a .copy() of it")
+        if getattr(target, "_backend", None) is not backend and backend is not owner_of(target):
+            raise TypeError(f"a result on {backend} is not written to a host array; use .asnumpy()")
 
-    def convert(value: Any) -> Any:
-        plain = isinstance(value, list | range) and not leaves(value, [])
-        return np.asarray(value) if plain else value
 
-    if function in (array_methods.getitem, array_methods.setitem):
-        index = tuple(map(convert, args[1])) if isinstance(args[1], tuple) else convert(args[1])
-        return (args[0], index, *map(convert, args[2:]))
-    return tuple(map(convert, args)) if isinstance(function, np.ufunc) else args
+def _run_on_device(
+    function: Callable[..., Any], args: Any, kwargs: dict[str, Any], backend: Backend
+) -> Any:
+    args, kwargs = arguments.for_device(function, args, kwargs, backend)
+    for nbytes in hidden_reads(function, args):
+        gate.announce((), nbytes, backend, HOST, scalar=True)
+    return backend.call(function, args, kwargs)
+
+
+def _wrapped(value: Any, arrays: list[Any], backend: Backend, wrap: Wrap) -> Any:
+    """Wrap the arrays in a result. A view inherits its parent's lock."""
+    if isinstance(value, list | tuple):
+        items = [_wrapped(item, arrays, backend, wrap) for item in value]
+        return getattr(value, "_make", type(value))(items)
+    if backend is HOST:
+        if type(value) is not np.ndarray or value.dtype.kind not in "biufc":
+            return value
+    elif not backend.is_array(value):
+        return value
+    wrapped = wrap(value, backend)
+    is_view = getattr(value, "base", True) is not None
+    for array in arrays:
+        if value is array._raw or (
+            is_view and array._backend is backend and backend.may_share_memory(value, array._raw)
+        ):
+            if array.readonly:
+                wrapped.lock()
+            else:
+                wrapped._aliased = array._aliased = True
+    return wrapped
 
 
 def execute(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], wrap: Wrap) -> Any:
@@ -91,33 +108,27 @@ def execute(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], wra
     for value in kwargs.values():
         leaves(value, arrays)
     backend = common_backend(arrays)
-    targets = written_by(function, args, kwargs)
-    for target in targets:
-        if isinstance(target, Storage) and target.readonly:
-            raise ValueError("the array is read-only; write to a .copy() of it")
-        if getattr(target, "_backend", HOST) is not backend:
-            raise TypeError(f"a result on {backend} is not written to a host array; use .asnumpy()")
     if backend is not HOST:
-        args = _lists_as_arrays(function, args)
-    raw_kwargs = {key: _unwrap(value, backend) for key, value in kwargs.items()}
-    result = backend.call(function, _unwrap(args, backend), raw_kwargs)
-
-    def finish(value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return getattr(value, "_make", type(value))(map(finish, value))
-        if not backend.is_array(value):
-            return value
-        for target in targets:
-            if value is getattr(target, "_raw", target):
-                return target
-        wrapped = wrap(value, backend)
-        if getattr(value, "base", True) is not None or any(value is a._raw for a in arrays):
-            for array in arrays:
-                if array._backend is backend and backend.may_share_memory(value, array._raw):
-                    if array.readonly:
-                        wrapped.lock()
-                    else:
-                        wrapped._aliased = array._aliased = True
-        return wrapped
-
-    return finish(result)
+        function, args, kwargs = arguments.canonical(function, args, kwargs)
+    if targets := written_by(function, args, kwargs):
+        _check_targets(targets, backend)
+    if backend is HOST:
+        raw_kwargs = {key: _raw_on_host(value) for key, value in kwargs.items()}
+        result = function(*_raw_on_host(args), **raw_kwargs)
+    else:
+        result = _run_on_device(function, args, kwargs, backend)
+    out = kwargs.get("out")
+    if isinstance(out, tuple):
+        return tuple(
+            _wrapped(value, arrays, backend, wrap) if given is None else given
+            for given, value in zip(out, result)
+        )
+    if out is not None:
+        return out
+    result = _wrapped(result, arrays, backend, wrap)
+    if backend is not HOST:
+        if function in _READ_ONLY_VIEWS:
+            return result.lock()
+        if function in _VERDICTS:
+            return bool(result)
+    return result

@@ -16,6 +16,12 @@ def _sorted_axes(x: AnyArray, axes: Iterable[int] | None) -> tuple[int, ...]:
     return tuple(sorted(np.lib.array_utils.normalize_axis_tuple(wanted, x.ndim, "axes")))
 
 
+def _some_axes(x: AnyArray, axes: Iterable[int] | None) -> tuple[int, ...]:
+    if found := _sorted_axes(x, axes):
+        return found
+    raise ValueError(f"a real transform needs an axis, got axes={axes} for shape {x.shape}")
+
+
 @primitive
 def transform(x: AnyArray, plan: Transform) -> AnyArray:
     """Run one transform; `x` has the dtype that it needs."""
@@ -32,15 +38,13 @@ def rfftn(x: AnyArray, axes: Iterable[int] | None = None) -> AnyArray:
     """The forward transform of real values, without the negative half of the highest axis."""
     if x.dtype.kind == "c":
         raise TypeError(f"x must be real, got dtype {x.dtype}")
-    return transform(
-        x.astype(inexact(x.dtype), copy=False), Transform("r2c", _sorted_axes(x, axes))
-    )
+    return transform(x.astype(inexact(x.dtype), copy=False), Transform("r2c", _some_axes(x, axes)))
 
 
 def irfftn(x: AnyArray, axes: Iterable[int] | None, length: int) -> AnyArray:
     """Undo `rfftn`, up to the number of pixels. The highest of `axes` gets `length` entries."""
-    axes, x = _sorted_axes(x, axes), x.astype(to_complex(inexact(x.dtype)), copy=False)
-    if x.shape[axes[-1]] != length // 2 + 1:
+    axes, x = _some_axes(x, axes), x.astype(to_complex(inexact(x.dtype)), copy=False)
+    if length < 1 or x.shape[axes[-1]] != length // 2 + 1:
         raise ValueError(f"length {length} does not fit axis {axes[-1]} of shape {x.shape}")
     return transform(x, Transform("c2r", axes, length))
 

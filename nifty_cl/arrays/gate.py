@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..backends.host import HOST
-from ..backends.protocol import Backend, Raw
+from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base import config
 from ..base.log import is_heard, logger
 
@@ -106,6 +106,8 @@ def transfer(
     """Return a copy on `target`. Reading a single element always counts as a scalar read."""
     if source is target:
         return raw
+    if source is HOST:
+        check_device_dtype(raw.dtype)
     if raw.size == 0:
         return target.empty(raw.shape, raw.dtype)
     if source is HOST and raw.size == 1:  # It travels as a kernel's argument.

@@ -27,7 +27,13 @@ def index_dtype(largest: int) -> np.dtype:
     return np.dtype(np.int32 if largest < 2**31 else np.int64)
 
 
-class SparseMatrix:
+class _CachesTables:
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the cached properties, which can be built again."""
+        return {name: value for name, value in vars(self).items() if not hasattr(type(self), name)}
+
+
+class SparseMatrix(_CachesTables):
     """A fixed matrix in CSR form, for `sparse_product`. `weights=None` stands for ones."""
 
     def __init__(self, starts: Any, columns: Any, weights: Any, shape: tuple[int, int]) -> None:
@@ -59,11 +65,14 @@ def _sorted_segments(index: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarr
     return np.argsort(index, kind="stable"), starts
 
 
-class IndexMap:
+class IndexMap(_CachesTables):
     """Fixed positions on an axis of length `size`, for `gather` and `scatter_add`."""
 
     def __init__(self, index: Any, size: int) -> None:
-        positions = np.array(index, np.intp).reshape(-1)
+        index = np.asarray(index)
+        if index.size and index.dtype.kind not in "iu":
+            raise TypeError(f"the index must hold integers, got dtype {index.dtype}")
+        positions = index.astype(np.intp).reshape(-1)
         inside = (positions >= 0) & (positions < size)
         check_entries("the index", positions, inside, f"from 0 to {size - 1}")
         self.size, self.count = size, len(positions)

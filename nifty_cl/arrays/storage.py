@@ -1,6 +1,6 @@
 """The state of an AnyArray: its raw array, its device and its lock."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,6 +29,18 @@ def numeric_ndarray(value: Any, name: str = "the array") -> np.ndarray:
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must have a numeric dtype, got {describe(value)} ({array.dtype})")
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+class DeviceFlags(NamedTuple):
+    """The part of `numpy.ndarray.flags` that has a meaning on a device."""
+
+    c_contiguous: bool
+    f_contiguous: bool
+    owndata: bool
+    writeable: bool
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key.lower()) if isinstance(key, str) else tuple.__getitem__(self, key)
 
 
 class Storage:
@@ -88,7 +100,11 @@ class Storage:
 
     @property
     def flags(self) -> Any:
-        return self._raw.flags
+        """The memory layout, and whether the array can be written."""
+        flags = self._raw.flags
+        if self._backend is HOST:
+            return flags
+        return DeviceFlags(flags.c_contiguous, flags.f_contiguous, flags.owndata, not self._locked)
 
     @property
     def readonly(self) -> bool:
@@ -102,3 +118,13 @@ class Storage:
             if self._backend is HOST:
                 self._raw.setflags(False)
         return self
+
+
+def leaves(value: Any, found: list[Any]) -> list[Any]:
+    """Append the wrapped arrays inside nested lists and tuples to `found`."""
+    if isinstance(value, Storage):
+        found.append(value)
+    elif type(value) in (list, tuple):
+        for item in value:
+            leaves(item, found)
+    return found

@@ -19,8 +19,4 @@ def view(array: Any, dtype: Any) -> Any:
     return array.view(dtype)
 
 
-def sort(array: Any, axis: int = -1) -> None:
-    array.sort(axis=axis)
-
-
-ALL = frozenset({getitem, setitem, astype, view, sort})
+ALL = frozenset({getitem, setitem, astype, view})

@@ -1,13 +1,12 @@
 """NVIDIA GPUs, through CuPy."""
 
 import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from . import array_methods, cuda_sparse
+from . import cuda_calls, cuda_sparse
 from .cuda_fft import CudaFourier
 from .naming import qualified_name, unavailable
 from .protocol import Backend, Raw, Shape, Transform
@@ -30,16 +29,14 @@ def probe() -> tuple[int, str]:
     return count, "" if count else "CUDA sees no GPU; check CUDA_VISIBLE_DEVICES"
 
 
-@functools.lru_cache(maxsize=2048)
-def _counterpart(function: Callable[..., Any]) -> Callable[..., Any] | None:
-    if function in array_methods.ALL:
-        return function
-    name = qualified_name(function)
-    special = name.startswith("scipy.special.")
-    found: Any = importlib.import_module("cupyx.scipy.special" if special else "cupy")
-    for part in name.removeprefix("scipy.special.").split("."):
-        found = getattr(found, part, None)
-    return found
+def adopt(foreign: Any) -> Raw:
+    """View another library's GPU array, such as PyTorch's or JAX's, as a CuPy array."""
+    count, reason = probe()
+    if not count:
+        raise RuntimeError(f"a {type(foreign).__name__} on a GPU cannot be used: {reason}")
+    import cupy
+
+    return cupy.from_dlpack(foreign) if hasattr(foreign, "__dlpack__") else cupy.asarray(foreign)
 
 
 class CudaBackend(Backend):
@@ -86,7 +83,7 @@ class CudaBackend(Backend):
             return raw.get()
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        counterpart = _counterpart(function)
+        counterpart = cuda_calls.counterpart(function)
         if counterpart is None:
             raise unavailable(qualified_name(function), self.name)
         with self.entered():
@@ -108,6 +105,14 @@ class CudaBackend(Backend):
     def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
         with self.entered():
             return cuda_sparse.product(self.cupy, starts, columns, weights, raw)
+
+    def dlpack(self, raw: Raw, **options: Any) -> Any:
+        with self.entered():
+            return raw.__dlpack__(**options)
+
+    def cuda_array_interface(self, raw: Raw) -> dict[str, Any]:
+        with self.entered():
+            return dict(raw.__cuda_array_interface__)
 
     def address(self, raw: Raw) -> int:
         return int(raw.data.ptr)

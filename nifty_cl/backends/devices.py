@@ -1,5 +1,6 @@
 """From a user's `device_id` to the backend that serves it."""
 
+import copyreg
 import functools
 import re
 import sys
@@ -81,7 +82,8 @@ def backend_for(device_id: DeviceId | Backend) -> Backend:
         if index < count:
             return _cuda(index)
         if count:
-            reason = f"there {'is only 1 GPU' if count == 1 else f'are only {count} GPUs'}, numbered from 0"
+            gpus = "is only 1 GPU" if count == 1 else f"are only {count} GPUs"
+            reason = f"there {gpus}, numbered from 0"
         else:
             reason += ". To try device code without a GPU, set NIFTY_CL_SIMULATED_DEVICES=2"
     raise RuntimeError(f"device_id={device_id!r} is not available: {reason}")
@@ -95,3 +97,17 @@ def owner_of(raw: Any) -> Backend | None:
         return raw.owner
     cupy = sys.modules.get("cupy")
     return _cuda(raw.device.id) if isinstance(raw, getattr(cupy, "ndarray", ())) else None
+
+
+def as_raw(value: Any) -> tuple[Any, Backend]:
+    """Return `value` with its device. A GPU array of another library becomes a CuPy array."""
+    if (backend := owner_of(value)) is not None:
+        return value, backend
+    if hasattr(value, "__cuda_array_interface__"):
+        return as_raw(cuda.adopt(value))
+    return value, HOST
+
+
+# Backends are compared by identity, so a copy must be the same object.
+for _kind in (type(HOST), SimulatedBackend, cuda.CudaBackend):
+    copyreg.pickle(_kind, lambda backend: (backend_for, (backend.device_id,)))

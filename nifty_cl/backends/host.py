@@ -54,13 +54,17 @@ class HostBackend(Backend):
 
         before, width, after = raw.shape
         rows = len(starts) - 1
-        entries = np.ones(len(columns)) if weights is None else weights
         dtype = raw.dtype if weights is None else np.result_type(raw, weights)
+        ones = np.float64 if dtype.kind in "fc" else dtype
+        entries = np.ones(len(columns), ones) if weights is None else weights
         vectors = raw.transpose(1, 0, 2).reshape(width, before * after)
         matrix = csr_array((entries, columns, starts), shape=(rows, width))
         product = matrix @ vectors.astype(accumulator(dtype) or dtype, copy=False)
         product = product.reshape(rows, before, after).transpose(1, 0, 2)
         return np.ascontiguousarray(product, dtype)
+
+    def dlpack(self, raw: Raw, **options: Any) -> Any:
+        return raw.__dlpack__(**options)
 
     def address(self, raw: Raw) -> int:
         return int(raw.__array_interface__["data"][0])

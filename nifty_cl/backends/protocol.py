@@ -10,6 +10,12 @@ Raw = Any  # An ndarray, a CuPy array or a SimulatedArray.
 Shape = tuple[int, ...]
 
 
+def check_device_dtype(dtype: np.dtype) -> None:
+    """Refuse what no GPU can hold, such as long doubles."""
+    if dtype.kind not in "biufc" or dtype.char in "gG":
+        raise TypeError(f"a device holds numbers of at most double precision, got dtype {dtype}")
+
+
 class Transform(NamedTuple):
     """An unnormalised discrete Fourier transform.
 
@@ -94,6 +100,14 @@ class Backend(ABC):
     @abstractmethod
     def free_memory(self) -> int:
         """The bytes that can still be allocated."""
+
+    def dlpack(self, raw: Raw, **options: Any) -> Any:
+        """Export an array through DLPack."""
+        raise BufferError(f"{self} has no memory that other libraries could use; use .asnumpy()")
+
+    def cuda_array_interface(self, raw: Raw) -> dict[str, Any]:
+        """Describe an array to other CUDA libraries."""
+        raise AttributeError(f"an array on {self} has no __cuda_array_interface__")
 
     def synchronize(self) -> None:  # noqa: B027
         """Wait until all submitted work is done."""

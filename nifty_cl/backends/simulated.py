@@ -1,6 +1,7 @@
 """Pretend GPUs that compute with NumPy and refuse what CuPy refuses."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from . import array_methods
 from .host import HOST
 from .naming import qualified_name, unavailable
-from .protocol import Backend, Raw, Shape, Transform
+from .protocol import Backend, Raw, Shape, Transform, check_device_dtype
 from .simulated_rules import check_call, is_allowed
 
 
@@ -27,13 +28,21 @@ class SimulatedArray:
     size = property(lambda self: self.memory.size)
     nbytes = property(lambda self: self.memory.nbytes)
     strides = property(lambda self: self.memory.strides)
-    flags = property(lambda self: self.memory.flags)
+    itemsize = property(lambda self: self.memory.itemsize)
+
+    @property
+    def flags(self) -> SimpleNamespace:
+        """Only the flags that CuPy has."""
+        names = ("c_contiguous", "f_contiguous", "owndata")
+        return SimpleNamespace(**{name: getattr(self.memory.flags, name) for name in names})
 
     def __array__(self, *args: Any, **kwargs: Any) -> np.ndarray:
         raise TypeError(f"an array on {self.owner} is not converted implicitly; use .asnumpy()")
 
 
 class SimulatedBackend(Backend):
+    """One pretend GPU."""
+
     def __init__(self, device_id: int) -> None:
         self.device_id, self.name = device_id, f"simulated device {device_id}"
 
@@ -48,6 +57,7 @@ class SimulatedBackend(Backend):
 
     def _close(self, value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic):
+            check_device_dtype(value.dtype)
             return SimulatedArray(np.asarray(value), self)
         if isinstance(value, list | tuple):
             return getattr(value, "_make", type(value))(map(self._close, value))
@@ -75,7 +85,9 @@ class SimulatedBackend(Backend):
         args, kwargs = self._open(args), {key: self._open(value) for key, value in kwargs.items()}
         check_call(name, function, args, kwargs)
         with np.errstate(all="ignore"):  # A GPU reports no floating-point errors.
-            return self._close(function(*args, **kwargs))
+            result = self._close(function(*args, **kwargs))
+        # CuPy's decompositions come as tuples without names.
+        return tuple(result) if name.startswith("linalg.") and isinstance(result, tuple) else result
 
     def may_share_memory(self, first: Raw, second: Raw) -> bool:
         return HOST.may_share_memory(first.memory, second.memory)

@@ -1,18 +1,38 @@
-"""Which NumPy calls CuPy accepts."""
+"""Which NumPy calls a simulated device accepts: those that work, and mean the same, in CuPy."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-_MISSING = frozenset({"insert", "block", "vecdot"})
+from . import cupy_api
+
+_ALLOWED = frozenset().union(
+    cupy_api.UFUNCS,
+    cupy_api.FUNCTIONS,
+    cupy_api.SPECIAL,
+    cupy_api.UFUNC_METHODS,
+    cupy_api.AT_DTYPES,
+    (f"{name}.outer" for name in (cupy_api.UFUNCS | cupy_api.SPECIAL) - {"matmul"}),
+)
+_UFUNC_KEYWORDS = frozenset({"out", "dtype", "casting"})
 
 
 def is_allowed(name: str) -> bool:
-    return name not in _MISSING
+    """Whether a device has the function with this `qualified_name`."""
+    return name in _ALLOWED
 
 
 def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> None:
-    refused = {"where", "order"} if isinstance(function, np.ufunc) else {"initial"}
-    for keyword in refused & kwargs.keys():
-        raise TypeError(f"{name} takes no {keyword}= on a device")
+    """Refuse keywords and dtypes for which CuPy's counterpart has no code."""
+    if isinstance(function, np.ufunc) and name != "matmul":
+        refused = kwargs.keys() - _UFUNC_KEYWORDS
+    else:
+        missing = cupy_api.NEVER_TAKEN.union(cupy_api.MISSING_PARAMETERS.get(name, ()))
+        refused = kwargs.keys() & missing.difference(cupy_api.ONLY_HERE.get(name, ()))
+    if refused:
+        raise TypeError(f"{name} takes no {min(refused)}= on a device, because CuPy's does not")
+    if name in cupy_api.REAL_ONLY and any(map(np.iscomplexobj, args)):
+        raise TypeError(f"{name} takes no complex values on a device, because CuPy's does not")
+    if name in cupy_api.AT_DTYPES and args[0].dtype.char not in cupy_api.AT_DTYPES[name]:
+        raise TypeError(f"{name} takes no {args[0].dtype} on a device, because CuPy's does not")
