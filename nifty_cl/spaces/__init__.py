@@ -1,1 +1,5 @@
-"""Concrete domains: grids, the sphere and power bins."""
+"""Regular grids, the sphere and power bins."""
+
+from .rg_space import RGSpace
+
+__all__ = ["RGSpace"]

@@ -1,0 +1,152 @@
+"""Operators that act key by key, the zero operator, and `makeOp`."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays.any_array import AnyArray
+from ..backends.devices import backend_for
+from ..base.checks import check_type, describe
+from ..base.dtypes import NUMBER_TYPES
+from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
+from ..fields.field import Field
+from ..fields.multi_field import MultiField, arrays_of, by_key, zero_field, zeros_like
+from .diagonal import DiagonalOperator, ScalingOperator
+from .linear_operator import EndomorphicOperator, LinearOperator, sample_of
+
+
+class NullOperator(LinearOperator):
+    """Maps everything to zero.
+
+    The result follows the input's device. Input without keys has none, so the defaults apply.
+    """
+
+    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+
+    def __init__(
+        self,
+        domain: Any,
+        target: Any,
+        default_domain_device_id: Any = -1,
+        default_target_device_id: Any = -1,
+    ) -> None:
+        self._domain, self._target = makeDomain(domain), makeDomain(target)
+        self._devices = default_target_device_id, default_domain_device_id
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        if arrays_of(x):
+            return zeros_like(self._tgt(mode), x)
+        device = self._devices[mode - 1]
+        if isinstance(device, Mapping):
+            return MultiField.full(self._tgt(mode), 0.0, device)
+        return zero_field(self._tgt(mode), np.float64, backend_for(device))
+
+    def _merged_chain(self, other: LinearOperator, other_first: bool) -> Any:
+        if other_first:
+            return NullOperator(other.domain, self._target, *self._devices[::-1])
+        return NullOperator(self._domain, other.target, *self._devices[::-1])
+
+    def _merged_sum(self, other: LinearOperator) -> Any:
+        return other
+
+
+class BlockDiagonalOperator(EndomorphicOperator):
+    """Applies ``operators[key]`` to each key of a MultiField. Keys without one pass unchanged."""
+
+    def __init__(self, domain: Any, operators: Mapping[str, LinearOperator]) -> None:
+        self._domain = MultiDomain.make(domain)
+        for key, op in check_type("operators", operators, Mapping).items():
+            check_type(f"operators[{key!r}]", op, LinearOperator)
+            check_same_domain(f"the input of operators[{key!r}]", op.domain, self._domain[key])
+            check_same_domain(f"the output of operators[{key!r}]", op.target, self._domain[key])
+        self._blocks: tuple[Any, ...] = tuple(
+            operators.get(key) or ScalingOperator(part, 1.0) for key, part in self._domain.items()
+        )
+        capabilities = (block.capability for block in self._blocks)
+        self._capability = functools.reduce(operator.and_, capabilities, self._all_ops)
+
+    @property
+    def blocks(self) -> dict[str, Any]:
+        """The operator of each key."""
+        return dict(zip(self._domain, self._blocks))
+
+    def _mapped(self, function: Callable[..., Any], *others: Any) -> "BlockDiagonalOperator":
+        blocks = map(function, self._blocks, *others)
+        return BlockDiagonalOperator(self._domain, dict(zip(self._domain, blocks)))
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        fields = (block.apply(field, mode) for block, field in zip(self._blocks, x.values()))
+        return MultiField._wrap(self._domain, tuple(fields))
+
+    def _flip_modes(self, trafo: int) -> "BlockDiagonalOperator":
+        return self._mapped(lambda block: block._flip_modes(trafo))
+
+    def _blocks_of(self, other: LinearOperator) -> Any:
+        if type(self) is not BlockDiagonalOperator:
+            return None
+        if type(other) is ScalingOperator:
+            dtypes = by_key("sampling_dtype", other.sampling_dtype, self._domain)
+            parts = zip(self._domain.values(), dtypes)
+            return [ScalingOperator(part, other.factor, dtype) for part, dtype in parts]
+        return other._blocks if type(other) is BlockDiagonalOperator else None
+
+    def _merged_chain(self, other: LinearOperator, other_first: bool) -> Any:
+        blocks = self._blocks_of(other)
+        return blocks and self._mapped(lambda a, b: a @ b if other_first else b @ a, blocks)
+
+    def _merged_sum(self, other: LinearOperator) -> Any:
+        blocks = self._blocks_of(other)
+        return blocks and self._mapped(operator.add, blocks)
+
+    @property
+    def sampling_dtype(self) -> Any:
+        return {key: getattr(op, "sampling_dtype", None) for key, op in self.blocks.items()}
+
+    def require_covariance(self, name: str, invertible: bool = False) -> None:
+        """Refuse diagonal blocks with entries that are no variances."""
+        for key, block in self.blocks.items():
+            if hasattr(block, "require_covariance"):
+                block.require_covariance(f"key {key!r} of {name}", invertible)
+
+    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+        devices = by_key("device_id", device_id, self._domain)
+        samples = (sample_of(op, from_inverse, own) for op, own in zip(self._blocks, devices))
+        return MultiField._wrap(self._domain, tuple(samples))
+
+    def get_sqrt(self) -> "BlockDiagonalOperator":
+        return self._mapped(lambda block: block.get_sqrt())
+
+
+def diagonal_of(field: Any, domain: Any = None) -> Any:
+    """Multiplication by a Field or a MultiField, without reading any of its values."""
+    if domain is not None and field.domain is not domain:
+        check_same_domain("the field", field.domain, domain)
+    if isinstance(field, Field):
+        return DiagonalOperator(field)
+    return BlockDiagonalOperator(field.domain, {k: DiagonalOperator(f) for k, f in field.items()})
+
+
+def makeOp(inp: Any, dom: Any = None, sampling_dtype: Any = None) -> Any:
+    """Return the operator that multiplies by a Field, a MultiField, or a number on `dom`."""
+    if inp is None:
+        return None
+    if isinstance(inp, NUMBER_TYPES):
+        if dom is None:
+            raise TypeError(f"dom must be a domain when inp is the number {inp}, got None")
+        return ScalingOperator(dom, inp, sampling_dtype)
+    if not isinstance(inp, Field | MultiField):
+        raise TypeError(f"inp must be a field or a number, got {describe(inp)}")
+    if dom is not None:
+        check_same_domain("inp", inp.domain, makeDomain(dom))
+    if isinstance(inp, MultiField):
+        dtypes = by_key("sampling_dtype", sampling_dtype, inp.domain)
+        blocks = {key: makeOp(f, None, dtype) for (key, f), dtype in zip(inp.items(), dtypes)}
+        return BlockDiagonalOperator(inp.domain, blocks)
+    if len(inp.domain) == 0 and inp.device_id == -1 and type(inp.val) is AnyArray:
+        return ScalingOperator(inp.domain, inp, sampling_dtype)
+    return DiagonalOperator(inp, sampling_dtype=sampling_dtype)

@@ -1,0 +1,107 @@
+"""Operators that bring fixed fields into a model."""
+
+from typing import Any
+
+from ..arrays.constant import DeviceConstant
+from ..base.checks import check_type, describe
+from ..base.dtypes import NUMBER_TYPES, inexact, weak
+from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
+from ..fields.field import Field
+from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from .blocks import NullOperator
+from .keys import PartialExtractor
+from .linear_combinations import identity
+from .operator import Operator
+
+
+class FieldConstant:
+    """A Field or a MultiField that an operator keeps, as one `DeviceConstant` per key."""
+
+    def __init__(self, field: Any) -> None:
+        self.domain = check_type("the constant", field, (Field, MultiField)).domain
+        self._parts = [
+            DeviceConstant(values.astype(inexact(values.dtype), copy=False))
+            for values in arrays_of(field)
+        ]
+
+    def like(self, x: Any) -> Any:
+        """The field with the device and precision of the field `x`, key by key if they match."""
+        models = arrays_of(x)
+        if not models:
+            return from_arrays(self.domain, (part.at(part.backend) for part in self._parts))
+        if x.domain is not self.domain:
+            models = models[:1] * len(self._parts)
+        return from_arrays(self.domain, map(DeviceConstant.like, self._parts, models))
+
+
+def value_of(x: Any) -> Any:
+    """A field itself, or the value of a Linearization."""
+    return x if x.jac is None else x.val
+
+
+class Adder(Operator):
+    """Adds the field `a`, or the number `a` on `domain`. If `neg`, it subtracts."""
+
+    keeps_metric = True
+
+    def __init__(self, a: Any, neg: bool = False, domain: Any = None) -> None:
+        if isinstance(a, Field | MultiField):
+            if domain is not None:
+                check_same_domain("the added field", a.domain, makeDomain(domain))
+            self._term, domain = FieldConstant(a), a.domain
+        elif not isinstance(a, NUMBER_TYPES):
+            raise TypeError(f"a must be a field or a number, got {describe(a)}")
+        elif domain is None:
+            raise TypeError(f"domain must be given when a is the number {a}, got None")
+        else:
+            self._term = weak(a)
+        self._domain = self._target = makeDomain(domain)
+        self._negative = bool(neg)
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        term = self._term
+        if isinstance(term, FieldConstant):
+            term = term.like(value_of(x))
+        return x - term if self._negative else x + term
+
+
+class ConstantOperator(Operator):
+    """Returns the field `output` for any input on `domain`, which has no keys by default."""
+
+    def __init__(self, output: Any, domain: Any = None) -> None:
+        self._output = FieldConstant(output)
+        self._domain, self._target = makeDomain({} if domain is None else domain), output.domain
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        output = self._output.like(value_of(x))
+        if x.jac is None:
+            return output
+        return x.new(output, NullOperator(self._domain, self._target, -1, output.device_id))
+
+
+class InsertionOperator(Operator):
+    """Completes its input to a MultiField on `target` with the keys of `cst_field`."""
+
+    def __init__(self, target: Any, cst_field: MultiField) -> None:
+        self._target = MultiDomain.make(target)
+        fixed = check_type("cst_field", cst_field, MultiField).domain
+        check_same_domain("the constant field", fixed, self._target.subset(fixed))
+        self._domain = self._target.subset(key for key in self._target if key not in fixed)
+        self._fixed = FieldConstant(cst_field)
+        self._padding = PartialExtractor(self._target, self._domain).adjoint
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        free = value_of(x)
+        whole = MultiField.union([free, self._fixed.like(free)])
+        return whole if x.jac is None else x.new(whole, self._padding)
+
+
+def insertion(target: Any, fixed: Any) -> Any:
+    """The operator that fills in `fixed`, which may also be all of the input."""
+    if isinstance(target, MultiDomain):
+        return InsertionOperator(target, fixed) if fixed.keys() else identity(target)
+    check_same_domain("the constant field", fixed.domain, target)
+    return ConstantOperator(fixed)

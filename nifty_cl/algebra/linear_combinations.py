@@ -1,0 +1,142 @@
+"""Chains and sums of linear operators. Both stay flat, so their length is not limited."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from ..domains.multi_domain import check_same_domain, domain_union
+from ..fields.field import Field
+from ..fields.multi_field import MultiField
+from .diagonal import ScalingOperator
+from .linear_operator import LinearOperator, flipped_capability, sample_of
+
+
+def tree_repr(name: str, parts: Iterable[Any]) -> str:
+    """The repr of an operator that consists of others."""
+    return f"{name}:\n" + textwrap.indent("\n".join(map(repr, parts)), "  ")
+
+
+def united(terms: Iterable[Any]) -> Any:
+    """Add fields from left to right. MultiFields may have different keys."""
+    remaining = iter(terms)
+    result = next(remaining)
+    if isinstance(result, Field):
+        return sum(remaining, result)
+    fields = result.to_dict()
+    for term in remaining:
+        for key, field in term.items():
+            fields[key] = fields[key] + field if key in fields else field
+    return MultiField.from_dict(fields)
+
+
+class ChainOperator(LinearOperator):
+    """Linear operators in a row; the last acts first. Build it with ``@``."""
+
+    def __init__(self, ops: Sequence[LinearOperator], capability: int) -> None:
+        self._ops, self._capability = tuple(ops), capability
+        self._domain, self._target = ops[-1].domain, ops[0].target
+
+    @staticmethod
+    def make(ops: Sequence[LinearOperator]) -> Any:
+        """Chain operators, merging neighbours where they allow it."""
+        links: list[LinearOperator] = []
+        capability = LinearOperator._all_ops
+        for op in ops:
+            if links and links[-1].domain is not op.target:
+                check_same_domain("the target of the right operator", op.target, links[-1].domain)
+            first, *rest = op._ops if type(op) is ChainOperator else (op,)
+            while links and (
+                merged := links[-1]._merged_chain(first, True)
+                or first._merged_chain(links[-1], False)
+            ):
+                links.pop()
+                first = merged
+            links += [first, *rest]
+            capability &= op.capability
+        return links[0] if len(links) == 1 else ChainOperator(links, capability)
+
+    def _flip_modes(self, trafo: int) -> "ChainOperator":
+        ops = self._ops[::-1] if trafo in (1, 2) else self._ops
+        capability = flipped_capability(self._capability, trafo)
+        return ChainOperator([op._flip_modes(trafo) for op in ops], capability)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_mode(mode)
+        for op in reversed(self._ops) if mode & 9 else self._ops:
+            x = op.apply(x, mode)
+        return x
+
+    def __repr__(self) -> str:
+        return tree_repr("ChainOperator", self._ops)
+
+
+class SumOperator(LinearOperator):
+    """A sum of linear operators, on the union of their domains. Build it with ``+`` and ``-``."""
+
+    def __init__(
+        self, ops: Sequence[LinearOperator], domain: Any, target: Any, capability: int
+    ) -> None:
+        self._ops, self._capability = tuple(ops), capability
+        self._domain, self._target = domain, target
+
+    @staticmethod
+    def make(ops: Sequence[LinearOperator], neg: Sequence[bool]) -> Any:
+        """Add operators, with a minus sign where `neg` is true."""
+        domain = domain_union(op.domain for op in ops)
+        target = domain_union(op.target for op in ops)
+        terms: list[LinearOperator] = []
+        capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+        for op, negative in zip(ops, neg, strict=True):
+            capability &= op.capability
+            if negative:
+                op = -op
+            if type(op) is SumOperator:
+                terms += op._ops
+            elif not _absorbed(op, terms):
+                terms.append(op)
+        return terms[0] if len(terms) == 1 else SumOperator(terms, domain, target, capability)
+
+    def scale(self, factor: Any) -> Any:
+        if factor.imag == 0 and factor.real > 0 and self._domain is self._target:
+            # Term by term, a sum of covariances can still draw samples.
+            terms = [op.scale(factor) for op in self._ops]
+            return SumOperator(terms, self._domain, self._target, self._capability)
+        return super().scale(factor)
+
+    def _flip_modes(self, trafo: int) -> Any:
+        if trafo != self.ADJOINT_BIT:
+            return super()._flip_modes(trafo)
+        capability = flipped_capability(self._capability, trafo)
+        return SumOperator([op.adjoint for op in self._ops], self._target, self._domain, capability)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        return united(op.apply(x.extract(op._dom(mode)), mode) for op in self._ops)
+
+    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+        """Draw a Gaussian field whose covariance is the sum, by adding a sample of each term."""
+        if from_inverse:
+            raise NotImplementedError(
+                "a sum cannot draw samples from its inverse; use a SamplingEnabler"
+            )
+        return united(sample_of(op, False, device_id) for op in self._ops)
+
+    def __repr__(self) -> str:
+        return tree_repr("SumOperator", self._ops)
+
+
+def _absorbed(op: LinearOperator, terms: list[LinearOperator]) -> bool:
+    """Merge `op` into one of `terms` if they allow it."""
+    if type(op)._merged_sum is LinearOperator._merged_sum:
+        return False
+    for i, term in enumerate(terms):
+        alike = term.domain is op.domain and term.target is op.target
+        if alike and (merged := term._merged_sum(op) or op._merged_sum(term)):
+            terms[i] = merged
+            return True
+    return False
+
+
+def identity(domain: Any) -> ScalingOperator:
+    """The operator that returns its input."""
+    return ScalingOperator(domain, 1.0)

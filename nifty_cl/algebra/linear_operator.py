@@ -1,0 +1,215 @@
+"""Linear operators: their four modes, and those that map a domain to itself."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from ..fields.arithmetic import FieldArithmetic
+from .interception import interceptable
+from .operator import Derivable, Operator
+from .table import make
+
+MODE_NAMES = {1: "times", 2: "adjoint_times", 4: "inverse_times", 8: "adjoint_inverse_times"}
+
+
+def flipped_mode(mode: int, flips: int) -> int:
+    """The mode of an operator that a mode of its adjoint (1), inverse (2) or both (3) means."""
+    return 1 << ((mode.bit_length() - 1) ^ flips)
+
+
+def flipped_capability(capability: int, flips: int) -> int:
+    """`flipped_mode` for a set of modes."""
+    return sum(flipped_mode(mode, flips) for mode in MODE_NAMES if capability & mode)
+
+
+class LinearOperator(Operator):
+    """A linear map, with its adjoint and perhaps its inverse.
+
+    A subclass sets ``_domain``, ``_target`` and ``_capability``, the sum of the modes that it
+    offers, and defines ``apply(x, mode)``. The adjoint is that of `Field.vdot`: no volumes enter.
+    """
+
+    TIMES = 1
+    ADJOINT_TIMES = 2
+    INVERSE_TIMES = 4
+    ADJOINT_INVERSE_TIMES = INVERSE_ADJOINT_TIMES = 8
+    ADJOINT_BIT = 1
+    INVERSE_BIT = 2
+    _all_ops = 15
+    _capability: int
+
+    @property
+    def capability(self) -> int:
+        """The sum of the modes that `apply` accepts."""
+        return self._capability
+
+    def _dom(self, mode: int) -> Any:
+        """The domain of the input in a mode."""
+        return self.domain if mode & 9 else self.target
+
+    def _tgt(self, mode: int) -> Any:
+        """The domain of the output in a mode."""
+        return self.target if mode & 9 else self.domain
+
+    def _check_mode(self, mode: int) -> None:
+        if mode not in MODE_NAMES:
+            raise ValueError(f"mode must be one of {list(MODE_NAMES)}, got {mode!r}")
+        if not mode & self.capability:
+            offered = [name for bit, name in MODE_NAMES.items() if bit & self.capability]
+            raise NotImplementedError(
+                f"{type(self).__name__} offers {offered}, not {MODE_NAMES[mode]}"
+                + ("; an InversionEnabler adds the inverse" if mode > 2 else "")
+            )
+
+    def _check_input(self, x: Any, mode: int) -> None:  # type: ignore[override]
+        """Refuse a mode that the operator lacks, and input on the wrong domain."""
+        if mode not in MODE_NAMES or not mode & self.capability:
+            self._check_mode(mode)
+        if getattr(x, "_domain", None) is not self._dom(mode):
+            self._check_operand(x, self._dom(mode))
+
+    @interceptable
+    def apply(self, x: Any, mode: int) -> Any:
+        """Apply the operator, its adjoint, its inverse or its adjoint inverse to a field."""
+        raise NotImplementedError(f"{type(self).__name__} must define apply")
+
+    def __call__(self, x: Any) -> Any:
+        if isinstance(x, FieldArithmetic):
+            return self.apply(x, 1)
+        if isinstance(x, Derivable):
+            return x.pass_through_linear(self)  # type: ignore[attr-defined]
+        return super().__call__(x)
+
+    def times(self, x: Any) -> Any:
+        """``A x``."""
+        return self.apply(x, self.TIMES)
+
+    def adjoint_times(self, x: Any) -> Any:
+        """``Aᴴ x``."""
+        return self.apply(x, self.ADJOINT_TIMES)
+
+    def inverse_times(self, x: Any) -> Any:
+        """``A⁻¹ x``."""
+        return self.apply(x, self.INVERSE_TIMES)
+
+    def adjoint_inverse_times(self, x: Any) -> Any:
+        """``(Aᴴ)⁻¹ x``."""
+        return self.apply(x, self.ADJOINT_INVERSE_TIMES)
+
+    inverse_adjoint_times = adjoint_inverse_times
+
+    def _flip_modes(self, trafo: int) -> Any:
+        """The adjoint (1), the inverse (2) or both (3), as an operator."""
+        return make.flipped(self, trafo) if trafo else self
+
+    @property
+    def adjoint(self) -> Any:
+        """The adjoint, as an operator."""
+        return self._flip_modes(self.ADJOINT_BIT)
+
+    @property
+    def inverse(self) -> Any:
+        """The inverse, as an operator."""
+        return self._flip_modes(self.INVERSE_BIT)
+
+    def _chained_after(self, inner: Any) -> Any:
+        if isinstance(inner, LinearOperator):
+            return make.linear_chain([self, inner])
+        return super()._chained_after(inner)
+
+    def _summed_with(self, other: Any, negative: bool) -> Any:
+        if isinstance(other, LinearOperator):
+            return make.linear_sum([self, other], [False, negative])
+        return super()._summed_with(other, negative)
+
+    def _merged_chain(self, other: "LinearOperator", other_first: bool) -> Any:
+        """One operator for this and `other` applied in a row, or None."""
+        return None
+
+    def _merged_sum(self, other: "LinearOperator") -> Any:
+        """One operator for the sum of this and `other` on the same domain, or None."""
+        return None
+
+    def _scaled_metric(self, metric: Any) -> Any:
+        """What becomes of an energy's metric when this operator follows the energy."""
+        return None
+
+
+def _taking_device(draw_sample: Callable[..., Any]) -> Callable[..., Any]:
+    """NIFTy 8's `draw_sample` had no `device_id`, so move the sample afterwards."""
+
+    @functools.wraps(draw_sample)
+    def drawn_and_moved(self: Any, from_inverse: bool = False, device_id: Any = -1) -> Any:
+        return draw_sample(self, from_inverse).at(device_id)
+
+    return drawn_and_moved
+
+
+class EndomorphicOperator(LinearOperator):
+    """A linear operator whose target is its domain, so that it may be a covariance."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if inspect.isfunction(own := vars(cls).get("draw_sample")):
+            parameters = inspect.signature(own).parameters
+            if list(parameters)[1:] == ["from_inverse"]:
+                cls.draw_sample = _taking_device(own)  # type: ignore[method-assign]
+
+    @property
+    def target(self) -> Any:
+        return self.domain
+
+    @property
+    def sampling_dtype(self) -> Any:
+        """The dtype of samples, or None if it is not known."""
+        return vars(self).get("_sampling_dtype", vars(self).get("_dtype"))
+
+    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+        """Draw a Gaussian field of mean zero whose covariance is the operator, or its inverse."""
+        raise NotImplementedError(f"{type(self).__name__} does not define draw_sample")
+
+    def get_sqrt(self) -> Any:
+        """An operator ``B`` for which this one is ``Bᴴ B``."""
+        raise NotImplementedError(f"{type(self).__name__} does not define get_sqrt")
+
+
+class OperatorAdapter(LinearOperator):
+    """The adjoint (`op_transform` 1), the inverse (2) or the adjoint inverse (3) of `op`."""
+
+    def __init__(self, op: LinearOperator, op_transform: int) -> None:
+        if op_transform not in (1, 2, 3):
+            raise ValueError(f"op_transform must be 1, 2 or 3, got {op_transform!r}")
+        self._inner, self._flips = op, op_transform
+        self._domain, self._target = op._dom(1 << op_transform), op._tgt(1 << op_transform)
+        self._capability = flipped_capability(op.capability, op_transform)
+
+    def _flip_modes(self, trafo: int) -> Any:
+        flips = trafo ^ self._flips
+        return OperatorAdapter(self._inner, flips) if flips else self._inner
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_mode(mode)
+        return self._inner.apply(x, flipped_mode(mode, self._flips))
+
+    @property
+    def sampling_dtype(self) -> Any:
+        """That of the operator inside."""
+        return getattr(self._inner, "sampling_dtype", None)
+
+    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+        """Draw a Gaussian field whose covariance is the operator, or its inverse."""
+        inverted = bool(self._flips & self.INVERSE_BIT)
+        return sample_of(self._inner, from_inverse != inverted, device_id)
+
+    def __repr__(self) -> str:
+        return f"{self._inner!r}{('', '.adjoint', '.inverse', '.adjoint.inverse')[self._flips]}"
+
+
+def sample_of(op: Any, from_inverse: bool, device_id: Any) -> Any:
+    """``op.draw_sample``, with a clear error for operators that have none."""
+    if not hasattr(op, "draw_sample"):
+        raise NotImplementedError(f"{type(op).__name__} is no covariance: it has no draw_sample")
+    if "device_id" in inspect.signature(op.draw_sample, follow_wrapped=False).parameters:
+        return op.draw_sample(from_inverse, device_id=device_id)
+    return op.draw_sample(from_inverse).at(device_id)

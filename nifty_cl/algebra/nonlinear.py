@@ -1,0 +1,136 @@
+"""Chains, sums and products of any operators, and pointwise functions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..arrays import pointwise
+from ..domains.multi_domain import check_same_domain, domain_union, makeDomain
+from ..fields.arithmetic import FieldArithmetic
+from .constants import FieldConstant, value_of
+from .linear_combinations import SumOperator, tree_repr, united
+from .linear_operator import LinearOperator
+from .linearization import Linearization
+from .operator import Operator
+
+
+def applied_to_part(op: Operator, x: Any) -> Any:
+    """Apply `op` to its keys of a field, or of a Linearization with unit Jacobian."""
+    if x.jac is None:
+        return op(x.extract(op.domain))
+    return op(Linearization.make_var(x.val.extract(op.domain), x.want_metric))
+
+
+def sum_of_parts(ops: Sequence[Operator], x: Any) -> Any:
+    """Add up `applied_to_part` of several operators. Metrics add up if all have one."""
+    if x.jac is None:
+        return united(applied_to_part(op, x) for op in ops)
+    terms = [applied_to_part(op, x) for op in ops]
+    signs = [False] * len(terms)
+    metrics = [term.metric for term in terms]
+    metric = None if None in metrics else SumOperator.make(metrics, signs)
+    jac = SumOperator.make([term.jac for term in terms], signs)
+    return x.new(united(term.val for term in terms), jac, metric)
+
+
+class Composition(Operator):
+    """Operators in a row; the last acts first. Build it with ``@``."""
+
+    def __init__(self, ops: Sequence[Operator]) -> None:
+        self._ops = tuple(ops)
+        self._domain, self._target = ops[-1].domain, ops[0].target
+
+    @staticmethod
+    def make(ops: Sequence[Operator]) -> Operator:
+        """Chain operators whose domains fit, and join linear neighbours."""
+        links: list[Operator] = []
+        for op in ops:
+            if op.isIdentity():
+                continue
+            first, *rest = op._ops if type(op) is Composition else (op,)
+            if (
+                links
+                and isinstance(first, LinearOperator)
+                and isinstance(links[-1], LinearOperator)
+            ):
+                first = links.pop() @ first
+            links += [first, *rest]
+        return Composition(links) if len(links) > 1 else (links or ops)[0]
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        for op in reversed(self._ops):
+            x = op(x)
+        return x
+
+    def __repr__(self) -> str:
+        return tree_repr("Composition", self._ops)
+
+
+class Sum(Operator):
+    """A sum of operators, on the union of their domains. Build it with ``+``."""
+
+    def __init__(self, ops: Sequence[Operator]) -> None:
+        self._domain = domain_union(op.domain for op in ops)
+        self._target = domain_union(op.target for op in ops)
+        self._ops: tuple[Operator, ...] = tuple(
+            term for op in ops for term in (op._ops if type(op) is Sum else (op,))
+        )
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        return sum_of_parts(self._ops, x)
+
+    def __repr__(self) -> str:
+        return tree_repr("Sum", self._ops)
+
+
+class Product(Operator):
+    """The pixel-by-pixel product of two operators' outputs. Build it with ``*``."""
+
+    def __init__(self, left: Operator, right: Operator) -> None:
+        check_same_domain("the output of the right factor", right.target, left.target)
+        self._domain, self._target = domain_union([left.domain, right.domain]), left.target
+        self._ops = left, right
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        left, right = self._ops
+        return applied_to_part(left, x) * applied_to_part(right, x)
+
+    def __repr__(self) -> str:
+        return tree_repr("Product", self._ops)
+
+
+class PointwiseOperator(Operator):
+    """Applies the function that `pointwise.ptw_dict` lists as `name`, with further arguments."""
+
+    def __init__(self, domain: Any, name: str, /, *args: Any, **kwargs: Any) -> None:
+        pointwise.lookup(name)
+        self._domain = self._target = makeDomain(domain)
+        self._name = name
+        self._args = [self._kept(value) for value in args]
+        self._kwargs = {key: self._kept(value) for key, value in kwargs.items()}
+
+    def _kept(self, value: Any) -> Any:
+        if not isinstance(value, FieldArithmetic):
+            return value
+        constant = FieldConstant(value)
+        check_same_domain(f"the argument of {self._name}", constant.domain, self._domain)
+        return constant
+
+    @property
+    def recordable(self) -> bool:  # type: ignore[override]
+        """Whether the function is one of the library's own."""
+        return pointwise.is_built_in(self._name)
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+
+        def fetched(value: Any) -> Any:
+            return value.like(value_of(x)) if isinstance(value, FieldConstant) else value
+
+        named = {key: fetched(value) for key, value in self._kwargs.items()}
+        return x.ptw(self._name, *map(fetched, self._args), **named)
+
+    def __repr__(self) -> str:
+        return f"PointwiseOperator({self._name!r})"

@@ -1,0 +1,334 @@
+"""The base class of all maps between fields."""
+
+import abc
+import inspect
+from typing import Any
+
+import numpy as np
+
+from ..base.checks import describe
+from ..base.dtypes import NUMBER_TYPES, weak
+from ..domains.domain import Domain
+from ..domains.domain_tuple import Spaces
+from ..domains.multi_domain import MultiDomain, check_same_domain, domain_union, makeDomain
+from ..fields.arithmetic import FieldArithmetic
+from ..fields.constructors import from_random
+from ..fields.geometry import with_space
+from ..fields.multi_field import MultiField
+from ..fields.operand import Operand
+from .interception import interceptable
+from .table import make
+
+_PACKAGE = __name__.partition(".")[0] + "."
+
+
+class Derivable(Operand):
+    """The base of `Linearization`, which passes itself through operators."""
+
+    __slots__ = ()
+    target: Any
+
+    def pass_through(self, op: "Operator") -> Any:
+        """Return ``op(self)``."""
+        raise NotImplementedError(f"{type(self).__name__} must define pass_through")
+
+
+def is_operator(obj: Any) -> bool:
+    """Whether `obj` is an operator, and neither a field nor a Linearization."""
+    return Operator in type(obj).__mro__
+
+
+def is_linearization(obj: Any) -> bool:
+    """Whether `obj` is a Linearization."""
+    return isinstance(obj, Derivable)
+
+
+def is_fieldlike(obj: Any) -> bool:
+    """Whether `obj` is a Field, a MultiField or a Linearization."""
+    return isinstance(obj, FieldArithmetic | Derivable)
+
+
+def _changes_behaviour(cls: type) -> bool:
+    own = (c for c in cls.__mro__[:-1] if not c.__module__.startswith(_PACKAGE))
+    members = (item for c in own for item in vars(c).items())
+    return any(
+        name not in ("__init__", "__repr__", "__str__") and inspect.isroutine(member)
+        for name, member in members
+    )
+
+
+class Operator(Operand, metaclass=abc.ABCMeta):
+    """A differentiable map from fields on `domain` to fields on `target`.
+
+    A subclass sets ``_domain`` and ``_target`` and defines `apply`. Operators combine with ``@``
+    (one after the other), with ``+ - * / **`` (pixel by pixel), and with numbers and fields.
+
+    The compiler calls a user's operator as it is. With the class attribute ``recordable = True``
+    it records `apply` once and fuses the work, which requires that `apply` holds no state.
+    """
+
+    _domain: Any
+    _target: Any
+    recordable = True
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not getattr(cls.apply, "_intercepted", False):
+            cls.apply = interceptable(cls.apply)  # type: ignore[method-assign]
+        decided = any(
+            "recordable" in vars(c) and not c.__module__.startswith(_PACKAGE) for c in cls.__mro__
+        )
+        if not decided and _changes_behaviour(cls):
+            cls.recordable = False
+
+    @property
+    def domain(self) -> Any:
+        """The DomainTuple or MultiDomain of the input."""
+        return self._domain
+
+    @property
+    def target(self) -> Any:
+        """The DomainTuple or MultiDomain of the output."""
+        return self._target
+
+    @property
+    def val(self) -> None:
+        """None: only fields and Linearizations have values."""
+        return None
+
+    @interceptable
+    def apply(self, x: Any) -> Any:
+        """Map a field to a field, or a Linearization with unit Jacobian to a Linearization."""
+        raise NotImplementedError(f"{type(self).__name__} must define apply")
+
+    def _check_operand(self, x: Any, domain: Any) -> None:
+        name = f"the input of {type(self).__name__}"
+        if not is_fieldlike(x):
+            raise TypeError(
+                f"{name} must be a field, got {describe(x)}; use makeField(domain, array)"
+            )
+        found = x.target if isinstance(x, Derivable) else x.domain
+        check_same_domain(name, found, makeDomain(domain))
+
+    def _check_input(self, x: Any) -> None:
+        """Refuse input that is not a field or a Linearization on the operator's domain."""
+        if isinstance(x, FieldArithmetic) and x.domain is self.domain:  # type: ignore[attr-defined]
+            return
+        self._check_operand(x, self.domain)
+        if x.jac is not None and not x.jac.isIdentity():
+            raise ValueError("apply needs a Linearization with unit Jacobian; call op(x) instead")
+
+    def __call__(self, x: Any) -> Any:
+        """Apply the operator to a field or a Linearization, or chain it after an operator."""
+        if isinstance(x, FieldArithmetic):
+            return self.apply(x)
+        if isinstance(x, Derivable):
+            return x.pass_through(self)
+        if not is_operator(x):
+            self._check_operand(x, self.domain)
+        return self @ x
+
+    def force(self, x: Any) -> Any:
+        """Apply the operator to the part of `x` that it needs."""
+        return self(x.extract(self.domain))
+
+    def apply_to_random_sample(self, **kwargs: Any) -> Any:
+        """Apply the operator to ``from_random(domain, **kwargs)``."""
+        return self(from_random(self.domain, **kwargs))
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+    # Chains
+
+    @staticmethod
+    def identity_operator(dom: Any) -> Any:
+        """The operator that returns its input."""
+        return make.scaling(dom, 1.0)
+
+    def isIdentity(self) -> bool:
+        """Whether the operator is known to return its input."""
+        return False
+
+    def _followed_by(self, outer: "Operator") -> Any:
+        """Return ``outer @ self`` in a form of this class's choosing, or None."""
+        return None
+
+    def _chained_after(self, inner: Any) -> Any:
+        return inner._followed_by(self) or make.chain([self, inner])
+
+    def __matmul__(self, x: Any) -> Any:
+        if not is_operator(x):
+            return NotImplemented
+        if x.target is not self.domain:
+            if isinstance(x.target, MultiDomain) and isinstance(self.domain, MultiDomain):
+                return self.partial_insert(x)
+            check_same_domain("the target of the right operator", x.target, self.domain)
+        return self._chained_after(x)
+
+    def partial_insert(self, x: Any) -> Any:
+        """Chain after `x`. Keys that only one of the two knows pass by the other."""
+        for name, domain in (("the operator's domain", self.domain), ("x.target", x.target)):
+            if not isinstance(domain, MultiDomain):
+                raise TypeError(f"{name} must be a MultiDomain, got {domain}")
+        both = domain_union([self.domain, x.target])
+        outer, inner = self, x
+        if unused := [key for key in both if key not in self.domain]:
+            if not isinstance(self.target, MultiDomain):
+                check_same_domain("the target of the right operator", x.target, self.domain)
+            outer = outer + self.identity_operator(both.subset(unused))
+        if free := [key for key in both if key not in x.target]:
+            if not isinstance(x.domain, MultiDomain):
+                check_same_domain("the target of the right operator", x.target, self.domain)
+            inner = inner + self.identity_operator(both.subset(free))
+        return outer @ inner
+
+    def simplify_for_constant_input(self, c_inp: Any) -> tuple[None, Any]:
+        """Fix the keys of `c_inp` at its values. Return None and the operator of the other keys."""
+        if c_inp is None or (isinstance(c_inp, MultiField) and not c_inp.keys()):
+            return None, self
+        return None, self @ make.insertion(self.domain, c_inp)
+
+    def ducktape(self, name: Any) -> Any:
+        """For a key, take the input from that key. For a domain, take input of that shape."""
+        if isinstance(name, str):
+            return self @ make.ducktape(self.domain, None, name)
+        return self @ make.reshaper(name, self.domain)
+
+    def ducktape_left(self, name: Any) -> Any:
+        """For a key, put the output under that key. For a domain, reshape the output to it."""
+        if isinstance(name, str):
+            return make.ducktape(None, self.target, name) @ self
+        return make.reshaper(self.target, name) @ self
+
+    def __getitem__(self, name: str) -> Any:
+        if not isinstance(self.target, MultiDomain):
+            raise TypeError(f"only an operator into a MultiDomain has keys, got key {name!r}")
+        return make.ducktape(None, self.target, name) @ self
+
+    # Arithmetic
+
+    def ptw(self, op: str, *args: Any, **kwargs: Any) -> Any:
+        return make.pointwise(self.target, op, *args, **kwargs) @ self
+
+    def ptw_pre(self, op: str, *args: Any, **kwargs: Any) -> Any:
+        """Apply the pointwise function named `op` to the input first."""
+        return self @ make.pointwise(self.domain, op, *args, **kwargs)
+
+    def scale(self, factor: Any) -> Any:
+        """Multiply the output by a number."""
+        return self if factor == 1 else make.scaling(self.target, factor) @ self
+
+    def __neg__(self) -> Any:
+        return self.scale(-1)
+
+    def __abs__(self) -> Any:
+        return self.ptw("abs")
+
+    def _summed_with(self, other: Any, negative: bool) -> Any:
+        return make.sum([self, -other if negative else other])
+
+    def _plus(self, other: Any, negative: bool) -> Any:
+        if is_operator(other):
+            return self._summed_with(other, negative)
+        if isinstance(other, (FieldArithmetic, *NUMBER_TYPES)):
+            return make.adder(other, negative, self.target) @ self
+        return NotImplemented
+
+    def __add__(self, x: Any) -> Any:
+        return self._plus(x, False)
+
+    def __sub__(self, x: Any) -> Any:
+        return self._plus(x, True)
+
+    def __radd__(self, x: Any) -> Any:
+        # Python's sum() starts with 0, which must not change an operator's kind.
+        return self if isinstance(x, int) and x == 0 else self._plus(x, False)
+
+    def __rsub__(self, x: Any) -> Any:
+        return (-self)._plus(x, False)
+
+    def __mul__(self, x: Any) -> Any:
+        if is_operator(x):
+            return make.product(self, x)
+        if isinstance(x, FieldArithmetic):
+            return make.diagonal(x, self.target) @ self
+        return self.scale(weak(x)) if isinstance(x, NUMBER_TYPES) else NotImplemented
+
+    def __rmul__(self, x: Any) -> Any:
+        return self.__mul__(x)
+
+    def __truediv__(self, x: Any) -> Any:
+        if isinstance(x, NUMBER_TYPES):
+            return self.scale(1 / weak(x))
+        return self * x.reciprocal() if isinstance(x, Operand) else NotImplemented
+
+    def __rtruediv__(self, x: Any) -> Any:
+        return self.reciprocal().__mul__(x)
+
+    def __pow__(self, power: Any) -> Any:
+        if is_operator(power):
+            return (power * self.log()).exp()
+        known = isinstance(power, (FieldArithmetic, *NUMBER_TYPES))
+        return self.ptw("power", power) if known else NotImplemented
+
+    def __rpow__(self, base: Any) -> Any:
+        if isinstance(base, FieldArithmetic):
+            return (self * base.log()).exp()
+        return self.ptw("exponentiate", base) if isinstance(base, NUMBER_TYPES) else NotImplemented
+
+    # Structure
+
+    @property
+    def real(self) -> Any:
+        """The real part of the output."""
+        return make.real(self.target) @ self
+
+    @property
+    def imag(self) -> Any:
+        """The imaginary part of the output."""
+        return make.imag(self.target) @ self
+
+    def conjugate(self) -> Any:
+        """The complex conjugate of the output."""
+        return make.conjugation(self.target) @ self
+
+    def sum(self, spaces: Spaces = None) -> Any:
+        """The sum of the output over some spaces, or all."""
+        if isinstance(self.target, MultiDomain):
+            return sum_of_keys(self.target, spaces) @ self
+        return make.contraction(self.target, spaces) @ self
+
+    def integrate(self, spaces: Spaces = None) -> Any:
+        """The integral of the output over some spaces, or all."""
+        return make.contraction(self.target, spaces, 1) @ self
+
+    def vdot(self, other: Any) -> Any:
+        """The sum of ``conj(output) · other``, for an operator or a field `other`."""
+        if not isinstance(other, Operand):
+            raise TypeError(f"other must be an operator or a field, got {describe(other)}")
+        return (self.conjugate() * other).sum()
+
+    def broadcast(self, index: int, space: Domain) -> Any:
+        """Repeat the output along a new `space`, which takes position `index`."""
+        return make.contraction(with_space(self.target, index, space), index).adjoint @ self
+
+    def transpose(self, indices: Any) -> Any:
+        """Reorder the spaces of the output."""
+        return make.transpose(self.target, indices) @ self
+
+    def squeeze(self, aggressive: bool = False) -> Any:
+        """Drop the output's spaces of shape (1,); if `aggressive`, all unit axes."""
+        return make.squeeze(self.target, aggressive) @ self
+
+
+def sum_of_keys(domain: MultiDomain, spaces: Spaces) -> Any:
+    """The linear operator that adds up all pixels of a MultiField."""
+    if spaces is not None:
+        raise ValueError(f"spaces must be None for a MultiDomain, got {spaces}")
+    terms = [make.contraction(part, None).ducktape(key) for key, part in domain.items()]
+    return make.linear_sum(terms, np.zeros(len(terms), bool))
+
+
+Operator.register(FieldArithmetic)
+Operator.register(Derivable)

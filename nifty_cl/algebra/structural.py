@@ -1,0 +1,170 @@
+"""The linear operators behind the reductions, reshapings and complex parts of fields."""
+
+from typing import Any
+
+import numpy as np
+
+from ..arrays.constant import DeviceConstant
+from ..arrays.primitives import total
+from ..base.checks import check_real, check_type
+from ..base.dtypes import inexact
+from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces, parse_spaces
+from ..domains.multi_domain import makeDomain
+from ..fields import geometry
+from ..fields.field import Field
+from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from .linear_operator import EndomorphicOperator, LinearOperator
+
+_BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+
+
+def _constant_of(values: Any) -> DeviceConstant:
+    return DeviceConstant(values.astype(inexact(values.dtype), copy=False))
+
+
+class ContractionOperator(LinearOperator):
+    """Sums over `spaces`, after weighting with their pixel volumes raised to `power`."""
+
+    _capability = _BOTH_WAYS
+
+    def __init__(self, domain: Any, spaces: Spaces, power: float = 0) -> None:
+        self._domain = DomainTuple.make(domain)
+        self._spaces = parse_spaces(spaces, len(self._domain))
+        self._target, self._power = self._domain.without(self._spaces), check_real("power", power)
+        self._axes = self._domain.axes_of(self._spaces)
+        if power:
+            self._domain.structured(self._spaces)
+
+    def _weighted(self, values: Any) -> Any:
+        if not self._power:
+            return values
+        return geometry.weighted(self._domain, values, self._power, self._spaces)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        if mode == self.TIMES:
+            return Field._wrap(self._target, total(self._weighted(x.val), self._axes))
+        spread = geometry.spread(x.val, self._domain, self._spaces)
+        return Field._wrap(self._domain, self._weighted(spread))
+
+
+def IntegrationOperator(domain: Any, spaces: Spaces) -> ContractionOperator:
+    """Return the operator that integrates over `spaces`."""
+    return ContractionOperator(domain, spaces, 1)
+
+
+class Realizer(EndomorphicOperator):
+    """Takes the real part. It is linear over the real numbers only."""
+
+    _capability = _BOTH_WAYS
+
+    def __init__(self, domain: Any) -> None:
+        self._domain = makeDomain(domain)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        return x.real
+
+
+class Imaginizer(EndomorphicOperator):
+    """Takes the imaginary part of complex input. The adjoint multiplies real input by ``i``."""
+
+    _capability = _BOTH_WAYS
+
+    def __init__(self, domain: Any) -> None:
+        self._domain = makeDomain(domain)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        return x.imag if mode == self.TIMES else 1j * x.real
+
+
+class ConjugationOperator(EndomorphicOperator):
+    """Takes the complex conjugate. It is linear over the real numbers only."""
+
+    _capability = EndomorphicOperator._all_ops
+
+    def __init__(self, domain: Any) -> None:
+        self._domain = makeDomain(domain)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        return x.conjugate()
+
+
+class DomainChangerAndReshaper(LinearOperator):
+    """Reads the values, in C order, as a Field on a `target` with as many pixels."""
+
+    _capability = LinearOperator._all_ops
+
+    def __init__(self, domain: Any, target: Any) -> None:
+        self._domain, self._target = DomainTuple.make(domain), DomainTuple.make(target)
+        if self._domain.size != self._target.size:
+            raise ValueError(
+                f"target must have the domain's {self._domain.size} pixels,"
+                f" got shape {self._target.shape}"
+            )
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        target = self._tgt(mode)
+        return Field._wrap(target, x.val.reshape(target.shape))
+
+
+class SqueezeOperator(DomainChangerAndReshaper):
+    """Drops the spaces of shape (1,); if `aggressive`, unit axes inside spaces too."""
+
+    def __init__(self, domain: Any, aggressive: bool = False) -> None:
+        super().__init__(domain, geometry.squeezed(DomainTuple.make(domain), aggressive))
+
+
+class TransposeOperator(LinearOperator):
+    """Reorders the spaces: space ``i`` of the target is space ``indices[i]`` of the domain."""
+
+    _capability = LinearOperator._all_ops
+
+    def __init__(self, domain: Any, indices: Any) -> None:
+        self._domain = DomainTuple.make(domain)
+        self._target, self._axes = geometry.transposed(self._domain, indices)
+        self._axes_back = tuple(map(int, np.argsort(self._axes)))
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        axes = self._axes if mode & 9 else self._axes_back
+        return Field._wrap(self._tgt(mode), np.transpose(x.val, axes))
+
+
+class VdotOperator(LinearOperator):
+    """Maps ``x`` to ``field.vdot(x)``."""
+
+    _capability = _BOTH_WAYS
+
+    def __init__(self, field: Any) -> None:
+        self._domain, self._target = check_type("field", field, (Field, MultiField)).domain, SCALAR
+        self._parts = [_constant_of(values) for values in arrays_of(field)]
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        if mode == self.TIMES:
+            parts = (part.like(values) for part, values in zip(self._parts, arrays_of(x)))
+            return from_arrays(self._domain, parts).vdot(x)
+        return from_arrays(self._domain, (part.like(x) * x.val for part in self._parts))
+
+
+class OuterProduct(LinearOperator):
+    """Maps ``x`` on `domain` to ``field.outer(x)``."""
+
+    _capability = _BOTH_WAYS
+
+    def __init__(self, domain: Any, field: Field) -> None:
+        self._domain = DomainTuple.make(domain)
+        self._target = DomainTuple.make([*check_type("field", field, Field).domain, *self._domain])
+        self._axes = tuple(range(len(field.shape)))
+        self._left = _constant_of(field.val.reshape(field.shape + (1,) * len(self._domain.shape)))
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        left = self._left.like(x)
+        if mode == self.TIMES:
+            return Field._wrap(self._target, left * x.val)
+        return Field._wrap(self._domain, total(left.conjugate() * x.val, self._axes))

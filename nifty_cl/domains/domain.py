@@ -1,0 +1,104 @@
+"""The abstract domains: a set of pixels, with or without a geometry."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..base.checks import check_shape
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.shape, tuple(value.ravel().tolist())
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+
+
+class Domain:
+    """A set of pixels on which fields live.
+
+    A subclass provides `shape`, and lists in `_needed_for_hash` the attributes that tell two of
+    its instances apart.
+    """
+
+    _needed_for_hash: Sequence[str] = ()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the arrays that hold fields on this domain."""
+        raise NotImplementedError(f"{type(self).__name__} must define shape")
+
+    @property
+    def size(self) -> int:
+        """The number of pixels."""
+        return math.prod(self.shape)
+
+    def _identity(self) -> tuple[Any, ...]:
+        return tuple(_hashable(getattr(self, name)) for name in self._needed_for_hash)
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        same_kind = isinstance(other, Domain) and type(other) is type(self)
+        return same_kind and self._identity() == Domain._identity(other)  # type: ignore[arg-type]
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __repr__(self) -> str:
+        parts = (f"{name.lstrip('_')}={getattr(self, name)!r}" for name in self._needed_for_hash)
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+
+class UnstructuredDomain(Domain):
+    """Pixels without positions or volumes, as data usually are."""
+
+    _needed_for_hash = ("_shape",)
+
+    def __init__(self, shape: int | Sequence[int]) -> None:
+        self._shape = check_shape("shape", shape, 0)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+
+class StructuredDomain(Domain):
+    """Pixels that discretise a manifold, and so have volumes."""
+
+    def _undefined(self, what: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} does not define {what}")
+
+    @property
+    def scalar_dvol(self) -> float | None:
+        """The volume of a pixel, or None where volumes differ."""
+        raise self._undefined("scalar_dvol")
+
+    @property
+    def dvol(self) -> Any:
+        """The volumes of the pixels: one number, or an array of the domain's shape."""
+        return self.scalar_dvol
+
+    @property
+    def total_volume(self) -> float:
+        """The sum of all pixel volumes."""
+        volumes = self.dvol
+        return float(self.size * volumes if np.isscalar(volumes) else np.sum(volumes))
+
+    @property
+    def harmonic(self) -> bool:
+        """Whether the pixels are modes of a harmonic basis."""
+        raise self._undefined("harmonic")
+
+    def get_k_length_array(self) -> Any:
+        """For a harmonic domain: the Field of each mode's ``|k|``."""
+        raise self._undefined("get_k_length_array")
+
+    def get_unique_k_lengths(self) -> np.ndarray:
+        """For a harmonic domain: the distinct values of ``|k|``, ascending."""
+        raise self._undefined("get_unique_k_lengths")
+
+    def get_fft_smoothing_kernel_function(self, sigma: float) -> Callable[[Any], Any]:
+        """For a harmonic domain: the function of ``|k|`` that blurs by a Gaussian of `sigma`."""
+        raise self._undefined("get_fft_smoothing_kernel_function")

@@ -1,0 +1,368 @@
+"""Values on a product of domains."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..arrays.any_array import AnyArray, frozen
+from ..arrays.primitives import filled, total
+from ..backends.devices import DeviceId, backend_for
+from ..backends.host import HOST
+from ..backends.protocol import Backend
+from ..base.checks import check_type, describe
+from ..base.dtypes import inexact
+from ..base.memory import require_memory
+from ..base.random import Random
+from ..domains.domain import Domain
+from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces
+from ..domains.multi_domain import check_same_domain
+from . import geometry
+from .arithmetic import Binary, FieldArithmetic, scalar_operand
+
+_RANDOM_TYPES = ("normal", "uniform", "pm1")
+
+
+class Field(FieldArithmetic):
+    """An array of numbers with the domain that it lives on. It never changes.
+
+    An ndarray `val` is copied; an AnyArray is locked and shared. Methods that start with ``s_``
+    return a number, their namesakes a Field that stays on the device. `spaces` picks factors of
+    the domain by index, and None picks all.
+    """
+
+    __slots__ = ("__weakref__", "_domain", "_val")
+    _domain: DomainTuple
+    _val: AnyArray
+    _under_key: ClassVar[Callable[[dict[str, "Field"]], Any]]
+
+    def __init__(self, domain: Any, val: Any) -> None:
+        self._domain = DomainTuple.make(domain)
+        if isinstance(val, FieldArithmetic):
+            raise TypeError("val must be an array or a number, got a field; use its .val")
+        values = frozen(val, "val")
+        if values.shape != self._domain.shape:
+            if values.ndim:
+                raise ValueError(
+                    f"val must have the domain's shape {self._domain.shape}, got {values.shape}"
+                )
+            values = np.broadcast_to(values, self._domain.shape)
+        self._val = values
+
+    @staticmethod
+    def _wrap(domain: DomainTuple, val: AnyArray) -> "Field":
+        """The unchecked constructor."""
+        self = object.__new__(Field)
+        self._domain, self._val = domain, val.lock()
+        return self
+
+    @staticmethod
+    def from_raw(domain: Any, arr: Any) -> "Field":
+        """Return the Field of an array."""
+        return Field(domain, arr)
+
+    @staticmethod
+    def scalar(val: Any, device_id: DeviceId | Backend = -1) -> "Field":
+        """Return the Field of one number, on the domain without spaces."""
+        field = Field(SCALAR, val)
+        return field if device_id == -1 else field.at(device_id)
+
+    @staticmethod
+    def full(domain: Any, val: Any, device_id: DeviceId | Backend = -1) -> "Field":
+        """Return a Field that is the number `val` everywhere, in the dtype of `val`."""
+        domain = DomainTuple.make(domain)
+        if isinstance(val, np.ndarray | AnyArray) and val.ndim == 0:
+            val = val.dtype.type(val.item())
+        if not isinstance(val, int | float | complex | np.number | np.bool_):
+            raise TypeError(f"val must be a number, got {describe(val)}")
+        dtype = np.asarray(val).dtype
+        require_memory(f"a field of shape {domain.shape}", domain.size * dtype.itemsize)
+        return Field._wrap(domain, filled(domain.shape, val, dtype, backend_for(device_id)))
+
+    @staticmethod
+    def from_random(
+        domain: Any,
+        random_type: str = "normal",
+        dtype: Any = np.float64,
+        device_id: DeviceId | Backend = -1,
+        **kwargs: Any,
+    ) -> "Field":
+        """Draw a Field: "normal" (`mean`, `std`), "uniform" (`low`, `high`) or "pm1".
+
+        The numbers come from the host's stream, so a seed gives the same Field on any device.
+        """
+        domain, backend = DomainTuple.make(domain), backend_for(device_id)
+        if random_type not in _RANDOM_TYPES:
+            raise ValueError(f"random_type must be one of {_RANDOM_TYPES}, got {random_type!r}")
+        require_memory(f"a field of shape {domain.shape}", domain.size * np.dtype(dtype).itemsize)
+        values = getattr(Random, random_type)(dtype=dtype, shape=domain.shape, **kwargs)
+        return Field._wrap(domain, AnyArray(values).at(backend))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Field, (self._domain, self._val)
+
+    def __repr__(self) -> str:
+        text = f"Field({self._domain}, dtype={self.dtype}, on {self.backend}"
+        if self.backend is HOST and type(self._val) is AnyArray:
+            text += ",\n" + np.array2string(self.asnumpy(), threshold=12, edgeitems=2, precision=5)
+        return text + ")"
+
+    # Contents
+
+    @property
+    def domain(self) -> DomainTuple:
+        """The domain."""
+        return self._domain
+
+    @property
+    def val(self) -> AnyArray:
+        """The values, locked, on their device."""
+        return self._val
+
+    @property
+    def raw(self) -> Any:
+        """The NumPy or CuPy array of the values."""
+        return self._val.val
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the values."""
+        return self._domain.shape
+
+    @property
+    def size(self) -> int:
+        """The number of pixels."""
+        return self._domain.size
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype of the values."""
+        return self._val.dtype
+
+    @property
+    def device_id(self) -> int:
+        """-1 on the host, else the index of the GPU."""
+        return self._val.device_id
+
+    @property
+    def backend(self) -> Backend:
+        """The device, in the form that works wherever a `device_id` is taken."""
+        return self._val.backend
+
+    def val_rw(self) -> AnyArray:
+        """A writable copy of the values, on their device."""
+        return self._val.copy()
+
+    def asnumpy(self) -> np.ndarray:
+        """The values as a read-only ndarray."""
+        return self._val.asnumpy()
+
+    def asnumpy_rw(self) -> np.ndarray:
+        """A writable ndarray of the values."""
+        return self._val.asnumpy().copy()
+
+    def at(self, device_id: DeviceId | Backend, check_fail: bool = True) -> "Field":
+        """The Field on a device. ``check_fail=False`` exempts it from ``fail_on_device_copy``."""
+        return self._with(self._val.at(device_id, check_fail))
+
+    def astype(self, dtype: Any) -> "Field":
+        """The Field in another dtype."""
+        return self._with(self._val.astype(dtype, copy=False))
+
+    def _with(self, values: AnyArray) -> "Field":
+        return self if values is self._val else Field._wrap(self._domain, values)
+
+    # Pixel by pixel
+
+    def _combine(self, function: Binary, other: Any) -> Any:
+        if isinstance(other, Field):
+            if other._domain is not self._domain:
+                check_same_domain("the other field", other._domain, self._domain)
+            return Field._wrap(self._domain, function(self._val, other._val))
+        number = scalar_operand(other)
+        return NotImplemented if number is None else self._with(function(self._val, number))
+
+    def _each_array(self, function: Callable[[AnyArray], AnyArray]) -> "Field":
+        return self._with(function(self._val))
+
+    def map(self, func: Callable[[AnyArray], Any]) -> "Field":
+        """The Field of ``func(self.val)``, on the same domain."""
+        return Field(self._domain, func(self._val))
+
+    def _argument(self, value: Any) -> Any:
+        if not isinstance(value, Field):
+            return value
+        check_same_domain("the argument", value._domain, self._domain)
+        return value._val
+
+    def _arguments(self, args: Any, kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
+        return [*map(self._argument, args)], {k: self._argument(v) for k, v in kwargs.items()}
+
+    def ptw(self, op: str, *args: Any, **kwargs: Any) -> "Field":
+        values, named = self._arguments(args, kwargs)
+        return self._with(self._val.ptw(op, *values, **named))
+
+    def ptw_with_deriv(self, op: str, *args: Any, **kwargs: Any) -> tuple["Field", "Field"]:
+        """The pointwise function named `op`, and its derivative."""
+        values, named = self._arguments(args, kwargs)
+        value, slope = self._val.ptw_with_deriv(op, *values, **named)
+        return self._with(value), Field(self._domain, slope)
+
+    # Other domains
+
+    def cast_domain(self, new_domain: Any) -> "Field":
+        """The same values on another domain of the same shape."""
+        return Field(new_domain, self._val)
+
+    def extract(self, dom: Any) -> "Field":
+        """The Field itself, which must live on `dom`."""
+        check_same_domain("the field", self._domain, dom)
+        return self
+
+    extract_part = extract
+
+    def ducktape(self, name: Any) -> Any:
+        """Refused, because a Field has no input to rename."""
+        raise RuntimeError(f"a Field has no input to name {name!r}; use ducktape_left")
+
+    def ducktape_left(self, name: Any) -> Any:
+        """For a key, the MultiField with this one entry. For a domain, the values reshaped."""
+        if isinstance(name, str):
+            return Field._under_key({name: self})
+        domain = DomainTuple.make(name)
+        if domain.size != self.size:
+            raise ValueError(f"the domain must have {self.size} pixels, got {domain}")
+        return Field._wrap(domain, self._val.reshape(domain.shape))
+
+    def transpose(self, indices: Any) -> "Field":
+        """The Field with its spaces in another order."""
+        domain, axes = geometry.transposed(self._domain, indices)
+        return Field._wrap(domain, np.transpose(self._val, axes))
+
+    def squeeze(self, aggressive: bool = False) -> "Field":
+        """Drop the spaces of shape (1,); if `aggressive`, unit axes inside spaces too."""
+        return self.ducktape_left(geometry.squeezed(self._domain, aggressive))
+
+    def broadcast(self, index: int, space: Domain) -> "Field":
+        """Repeat the values along a new `space`, which takes position `index`."""
+        domain = geometry.with_space(self._domain, index, space)
+        return Field._wrap(domain, geometry.spread(self._val, domain, index))
+
+    def outer(self, x: "Field") -> "Field":
+        """The outer product, on the product of both domains."""
+        check_type("x", x, Field)
+        left = self._val.reshape(self.shape + (1,) * len(x.shape))
+        return Field._wrap(DomainTuple.make([*self._domain, *x._domain]), left * x._val)
+
+    # Volumes
+
+    def scalar_weight(self, spaces: Spaces = None) -> float | None:
+        """The pixel volume, or None where volumes differ."""
+        return self._domain.scalar_weight(spaces)
+
+    def total_volume(self, spaces: Spaces = None) -> float:
+        """The sum of the pixel volumes."""
+        return self._domain.total_volume(spaces)
+
+    def weight(self, power: float = 1, spaces: Spaces = None) -> "Field":
+        """Multiply by the pixel volumes raised to `power`."""
+        return self._with(geometry.weighted(self._domain, self._val, power, spaces))
+
+    # Reductions
+
+    def _reduced(self, reduction: Callable[..., Any], spaces: Spaces) -> "Field":
+        if spaces is None:
+            return Field._wrap(SCALAR, AnyArray(reduction(self._val, None)))
+        values = AnyArray(reduction(self._val, self._domain.axes_of(spaces)))
+        return Field._wrap(self._domain.without(spaces), values)
+
+    def _number(self) -> Any:
+        return self.dtype.type(self._val.item())
+
+    def sum(self, spaces: Spaces = None) -> "Field":
+        """The sum, accumulated in double precision."""
+        return self._reduced(total, spaces)
+
+    def prod(self, spaces: Spaces = None) -> "Field":
+        """The product."""
+        return self._reduced(np.prod, spaces)
+
+    def all(self, spaces: Spaces = None) -> "Field":
+        """Whether all values are non-zero."""
+        return self._reduced(np.all, spaces)
+
+    def any(self, spaces: Spaces = None) -> "Field":
+        """Whether any value is non-zero."""
+        return self._reduced(np.any, spaces)
+
+    def integrate(self, spaces: Spaces = None) -> "Field":
+        """The sum of the values times their pixel volumes."""
+        volume = self.scalar_weight(spaces)
+        return self.weight(1, spaces).sum(spaces) if volume is None else self.sum(spaces) * volume
+
+    def mean(self, spaces: Spaces = None) -> "Field":
+        """The mean, weighted by pixel volumes where those differ."""
+        axes = self._domain.axes_of(spaces)
+        chosen = [s for s, own in zip(self._domain, self._domain.axes) if own and own[0] in axes]
+        if any(getattr(space, "scalar_dvol", 1.0) is None for space in chosen):
+            return self.integrate(spaces) / self.total_volume(spaces)
+        return self.sum(spaces) / math.prod(self.shape[axis] for axis in axes)
+
+    def var(self, spaces: Spaces = None) -> "Field":
+        """The mean of ``|x − mean|²``."""
+        deviation = self._val - geometry.spread(self.mean(spaces)._val, self._domain, spaces)
+        return self._with((deviation.conjugate() * deviation).real).mean(spaces)
+
+    def std(self, spaces: Spaces = None) -> "Field":
+        """The square root of `var`."""
+        return self.var(spaces).sqrt()
+
+    def vdot(self, x: Any, spaces: Spaces = None) -> Any:
+        """The sum of ``conj(self) · x``, without volumes."""
+        if getattr(x, "jac", None) is not None:
+            return (self.conjugate() * x).sum(spaces)
+        check_type("x", x, Field)
+        left = self.astype(inexact(self.dtype)) if self.dtype.kind == "b" else self
+        return (left.conjugate() * x).sum(spaces)
+
+    def s_vdot(self, x: "Field") -> Any:
+        """`vdot` as a number."""
+        check_same_domain("x", check_type("x", x, Field)._domain, self._domain)
+        return self._val.vdot(x._val)
+
+    def norm(self, ord: float = 2) -> float:
+        """The vector norm ``(Σ |x|^ord)^(1/ord)``, without volumes."""
+        return np.float64(self._val.norm(ord))
+
+    def s_sum(self) -> Any:
+        """`sum` as a number."""
+        return self.sum()._number()
+
+    def s_prod(self) -> Any:
+        """`prod` as a number."""
+        return self.prod()._number()
+
+    def s_all(self) -> Any:
+        """`all` as a bool."""
+        return self.all()._number()
+
+    def s_any(self) -> Any:
+        """`any` as a bool."""
+        return self.any()._number()
+
+    def s_integrate(self) -> Any:
+        """`integrate` as a number."""
+        return self.integrate()._number()
+
+    def s_mean(self) -> Any:
+        """`mean` as a number."""
+        return self.mean()._number()
+
+    def s_var(self) -> Any:
+        """`var` as a number."""
+        return self.var()._number()
+
+    def s_std(self) -> Any:
+        """`std` as a number."""
+        return self.std()._number()

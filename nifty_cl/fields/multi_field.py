@@ -1,0 +1,347 @@
+"""Fields by name."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..arrays.any_array import AnyArray
+from ..arrays.dispatch import common_backend
+from ..arrays.primitives import filled, total
+from ..backends.host import HOST
+from ..base.checks import check_type
+from ..base.dtypes import inexact
+from ..domains.domain_tuple import DomainTuple
+from ..domains.multi_domain import MultiDomain, check_same_domain
+from .arithmetic import Binary, FieldArithmetic, scalar_operand
+from .field import Field
+
+
+def by_key(name: str, value: Any, domain: MultiDomain) -> list[Any]:
+    """One value for each key of `domain`, from a dict of them or from one for all."""
+    if not isinstance(value, Mapping):
+        return [value] * len(domain)
+    if missing := [key for key in domain if key not in value]:
+        raise KeyError(f"{name} must have the keys {list(domain)}, but lacks {missing}")
+    return [value[key] for key in domain]
+
+
+def _refuse_unknown(name: str, entries: Mapping[str, Any], domain: MultiDomain) -> None:
+    if unknown := [key for key in entries if key not in domain]:
+        raise ValueError(f"{name} may only have the domain's keys {list(domain)}, got {unknown}")
+
+
+def zero_field(domain: Any, dtype: Any, backend: Any) -> Any:
+    """Zeros on a DomainTuple or a MultiDomain."""
+    if isinstance(domain, DomainTuple):
+        return Field._wrap(domain, filled(domain.shape, 0, dtype, backend))
+    return MultiField._wrap(domain, tuple(zero_field(d, dtype, backend) for d in domain.values()))
+
+
+def arrays_of(x: Any) -> list[AnyArray]:
+    """The one array of a Field, or those of a MultiField in the order of its keys."""
+    return [x._val] if isinstance(x, Field) else [field._val for field in x._fields]
+
+
+def from_arrays(domain: Any, arrays: Iterable[AnyArray]) -> Any:
+    """Undo `arrays_of`, without checks."""
+    if isinstance(domain, DomainTuple):
+        return Field._wrap(domain, *arrays)
+    return MultiField._wrap(domain, tuple(map(Field._wrap, domain.values(), arrays)))
+
+
+def zeros_like(domain: Any, model: Any) -> Any:
+    """Zeros on `domain`, with the device and the widest dtype of the field `model`."""
+    arrays = arrays_of(model)
+    dtype = inexact(np.result_type(*(a.dtype for a in arrays))) if arrays else np.float64
+    backend = max((a.backend for a in arrays), key=lambda b: b.device_id, default=HOST)
+    return zero_field(domain, dtype, backend)
+
+
+class MultiField(FieldArithmetic):
+    """Fields by name, on a MultiDomain. It never changes.
+
+    `val` is the tuple of Fields in the order of the keys; `from_dict` is usually handier.
+    Arguments named `dtype` or `device_id` take one value for all keys, or a dict.
+    """
+
+    __slots__ = ("__weakref__", "_domain", "_fields")
+    _domain: MultiDomain
+    _fields: tuple[Field, ...]
+
+    def __init__(self, domain: Any, val: Iterable[Field]) -> None:
+        self._domain, self._fields = MultiDomain.make(domain), tuple(val)
+        if len(self._fields) != len(self._domain):
+            raise ValueError(
+                f"val must hold a Field for each of {list(self._domain)}, got {len(self._fields)}"
+            )
+        for (key, part), field in zip(self._domain.items(), self._fields):
+            check_same_domain(f"key {key!r}", check_type(repr(key), field, Field).domain, part)
+
+    @staticmethod
+    def _wrap(domain: MultiDomain, fields: tuple[Field, ...]) -> "MultiField":
+        """The unchecked constructor."""
+        self = object.__new__(MultiField)
+        self._domain, self._fields = domain, fields
+        return self
+
+    @staticmethod
+    def from_dict(dct: Mapping[str, Field], domain: Any = None) -> "MultiField":
+        """Return the MultiField of a dict of Fields. Keys of `domain` that it lacks are zero."""
+        for key, field in check_type("dct", dct, Mapping).items():
+            check_type(f"the entry {key!r}", field, Field)
+        own = MultiDomain({key: field.domain for key, field in dct.items()})
+        given = MultiField._wrap(own, tuple(dct[key] for key in own))
+        if domain is None:
+            return given
+        domain = MultiDomain.make(domain)
+        _refuse_unknown("dct", dct, domain)
+        fields = (dct[k] if k in dct else zeros_like(d, given.real) for k, d in domain.items())
+        return MultiField(domain, fields)
+
+    @staticmethod
+    def from_raw(domain: Any, arr: Mapping[str, Any]) -> "MultiField":
+        """Return the MultiField of a dict of arrays."""
+        domain = MultiDomain.make(domain)
+        _refuse_unknown("arr", check_type("arr", arr, Mapping), domain)
+        fields = []
+        for (key, part), values in zip(domain.items(), by_key("arr", arr, domain)):
+            try:
+                fields.append(Field(part, values))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"key {key!r}: {error}") from None
+        return MultiField._wrap(domain, tuple(fields))
+
+    @staticmethod
+    def full(domain: Any, val: Any, device_id: Any = -1) -> "MultiField":
+        """Return a MultiField that is the number `val` everywhere."""
+        domain = MultiDomain.make(domain)
+        settings = by_key("val", val, domain), by_key("device_id", device_id, domain)
+        return MultiField._wrap(domain, tuple(map(Field.full, domain.values(), *settings)))
+
+    @staticmethod
+    def from_random(
+        domain: Any,
+        random_type: str = "normal",
+        dtype: Any = np.float64,
+        device_id: Any = -1,
+        **kwargs: Any,
+    ) -> "MultiField":
+        """Draw each key in turn with `Field.from_random`."""
+        domain = MultiDomain.make(domain)
+        settings = by_key("dtype", dtype, domain), by_key("device_id", device_id, domain)
+        fields = (
+            Field.from_random(part, random_type, *own, **kwargs)
+            for part, *own in zip(domain.values(), *settings)
+        )
+        return MultiField._wrap(domain, tuple(fields))
+
+    @staticmethod
+    def union(fields: Iterable["MultiField"], domain: Any = None) -> "MultiField":
+        """Join MultiFields. Of several with one key, the last counts."""
+        return MultiField.from_dict({k: v for field in fields for k, v in field.items()}, domain)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MultiField, (self._domain, self._fields)
+
+    def __repr__(self) -> str:
+        rows = (f"\n  {k!r}: {f.dtype} {f.shape} on {f.backend}" for k, f in self.items())
+        return f"MultiField({''.join(rows)})"
+
+    # Contents
+
+    @property
+    def domain(self) -> MultiDomain:
+        """The domain."""
+        return self._domain
+
+    def keys(self) -> tuple[str, ...]:
+        """The names, sorted."""
+        return self._domain.keys()
+
+    def values(self) -> tuple[Field, ...]:
+        """The Fields, in the order of the keys."""
+        return self._fields
+
+    def items(self) -> Iterator[tuple[str, Field]]:
+        """Pairs of name and Field."""
+        return zip(self._domain.keys(), self._fields)
+
+    def to_dict(self) -> dict[str, Field]:
+        """The Fields by name."""
+        return dict(self.items())
+
+    def __getitem__(self, key: str) -> Field:
+        return self._fields[self._domain.position(key)]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._domain
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._domain)
+
+    @property
+    def size(self) -> int:
+        """The number of pixels in all Fields."""
+        return self._domain.size
+
+    @property
+    def val(self) -> dict[str, AnyArray]:
+        """The locked values by name."""
+        return {key: field.val for key, field in self.items()}
+
+    @property
+    def dtype(self) -> dict[str, np.dtype]:
+        """The dtypes by name."""
+        return {key: field.dtype for key, field in self.items()}
+
+    @property
+    def device_id(self) -> dict[str, int]:
+        """The devices by name."""
+        return {key: field.device_id for key, field in self.items()}
+
+    def val_rw(self) -> dict[str, AnyArray]:
+        """Writable copies of the values, on their devices."""
+        return {key: field.val_rw() for key, field in self.items()}
+
+    def asnumpy(self) -> dict[str, np.ndarray]:
+        """The values as read-only ndarrays."""
+        return {key: field.asnumpy() for key, field in self.items()}
+
+    def asnumpy_rw(self) -> dict[str, np.ndarray]:
+        """Writable ndarrays of the values."""
+        return {key: field.asnumpy_rw() for key, field in self.items()}
+
+    def _with(self, fields: Iterable[Field]) -> "MultiField":
+        return MultiField._wrap(self._domain, tuple(fields))
+
+    def at(self, device_id: Any = -1, check_fail: bool = True) -> "MultiField":
+        """The MultiField on a device."""
+        devices = by_key("device_id", device_id, self._domain)
+        return self._with(field.at(own, check_fail) for field, own in zip(self._fields, devices))
+
+    def astype(self, dtype: Any) -> "MultiField":
+        """The MultiField in another dtype."""
+        return self._with(map(Field.astype, self._fields, by_key("dtype", dtype, self._domain)))
+
+    # Pixel by pixel
+
+    def _combine(self, function: Binary, other: Any) -> Any:
+        if isinstance(other, FieldArithmetic):
+            pairs = zip(self._fields, self._partners(other))
+            return self._with(a._combine(function, b) for a, b in pairs)
+        if scalar_operand(other) is None:
+            return NotImplemented
+        return self._with(field._combine(function, other) for field in self._fields)
+
+    def _partners(self, other: Any) -> tuple[Field, ...]:
+        check_type("the other field", other, FieldArithmetic)
+        check_same_domain("the other field", other.domain, self._domain)
+        return other._fields
+
+    def _each_array(self, function: Callable[[AnyArray], AnyArray]) -> "MultiField":
+        return self._with(field._each_array(function) for field in self._fields)
+
+    def _per_key(self, method: Callable[..., Any], op: str, args: Any, kwargs: Any) -> list[Any]:
+        def part(value: Any, key: str) -> Any:
+            return value[key] if isinstance(value, MultiField) else value
+
+        return [
+            method(f, op, *(part(a, k) for a in args), **{n: part(a, k) for n, a in kwargs.items()})
+            for k, f in self.items()
+        ]
+
+    def ptw(self, op: str, *args: Any, **kwargs: Any) -> "MultiField":
+        return self._with(self._per_key(Field.ptw, op, args, kwargs))
+
+    def ptw_with_deriv(self, op: str, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        """The pointwise function named `op`, and its derivative."""
+        pairs = self._per_key(Field.ptw_with_deriv, op, args, kwargs)
+        return self._with(pair[0] for pair in pairs), self._with(pair[1] for pair in pairs)
+
+    def flexible_addsub(self, other: Any, neg: bool) -> "MultiField":
+        if self._domain is check_type("other", other, MultiField).domain:
+            return self - other if neg else self + other
+        fields = self.to_dict()
+        for key, field in other.items():
+            if key in fields:
+                fields[key] = fields[key].flexible_addsub(field, neg)
+            else:
+                fields[key] = -field if neg else field
+        return MultiField.from_dict(fields)
+
+    # Subsets
+
+    def extract(self, subset: Any) -> "MultiField":
+        """The part on the MultiDomain `subset`, all of whose keys must be there."""
+        if subset is self._domain:
+            return self
+        subset = MultiDomain.make(subset)
+        return MultiField(subset, [self[key] for key in subset])
+
+    def extract_by_keys(self, keys: Iterable[str]) -> "MultiField":
+        """The part with those of `keys` that are there."""
+        wanted = [keys] if isinstance(keys, str) else keys
+        return MultiField.from_dict({key: self[key] for key in wanted if key in self._domain})
+
+    def extract_part(self, subset: Any) -> "MultiField":
+        """The part with those keys of the MultiDomain `subset` that are there."""
+        return self if subset is self._domain else self.extract_by_keys(subset.keys())
+
+    # Reductions
+
+    def _summed(self, terms: list[AnyArray], wide: bool) -> AnyArray:
+        if not terms:
+            return AnyArray(np.zeros(()))
+        sums = [total(term, wide=True) for term in terms]
+        if len({term.backend for term in terms} - {HOST}) > 1:
+            sums = [part.at(HOST) for part in sums]
+        backend = common_backend(sums)
+        result = functools.reduce(operator.add, (part.at(backend) for part in sums))
+        dtype = np.result_type(*(term.dtype for term in terms))
+        return result if wide or dtype.kind not in "fc" else result.astype(dtype, copy=False)
+
+    def _products(self, x: "MultiField") -> list[AnyArray]:
+        return [a.val.conjugate() * b.val for a, b in zip(self._fields, self._partners(x))]
+
+    def sum(self, spaces: None = None) -> Field:
+        """The sum over all keys, accumulated in double precision."""
+        if spaces is not None:
+            raise ValueError(f"spaces must be None for a MultiField, got {spaces}")
+        return Field.scalar(self._summed(arrays_of(self), False))
+
+    def vdot(self, x: Any) -> Any:
+        """The sum of ``conj(self) · x`` over all keys."""
+        if getattr(x, "jac", None) is not None:
+            return (self.conjugate() * x).sum()
+        return Field.scalar(self._summed(self._products(x), False))
+
+    def s_vdot(self, x: "MultiField") -> Any:
+        """`vdot` as a number."""
+        if all(field.backend is HOST for field in self._fields):
+            return sum(map(Field.s_vdot, self._fields, self._partners(x)), 0.0)
+        return self._summed(self._products(x), True).item()
+
+    def s_sum(self) -> Any:
+        """`sum` as a number."""
+        return self.sum()._number()
+
+    def s_all(self) -> bool:
+        """Whether all values are non-zero."""
+        return all(field.s_all() for field in self._fields)
+
+    def s_any(self) -> bool:
+        """Whether any value is non-zero."""
+        return any(field.s_any() for field in self._fields)
+
+    def norm(self, ord: float = 2) -> float:
+        """The vector norm of all values together."""
+        if ord == 2:
+            return np.sqrt(np.real(self.s_vdot(self)))
+        norms = np.array([field.norm(ord) for field in self._fields])
+        return norms.sum() if ord == 0 else np.linalg.norm(norms, ord)
+
+
+Field._under_key = MultiField.from_dict

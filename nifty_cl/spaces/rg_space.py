@@ -1,0 +1,125 @@
+"""Regular grids."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..arrays.fourier import hartley
+from ..base.checks import check_real, check_shape, check_type
+from ..base.memory import require_memory
+from ..domains.domain import StructuredDomain
+from ..fields.field import Field
+
+_SAME_LENGTH = 1e-12  # Lengths closer than this, relative to the largest, differ by rounding.
+
+
+class RGSpace(StructuredDomain):
+    """A regular, periodic grid in any number of dimensions.
+
+    `distances` are the pixel widths, one for all axes or one for each. By default a grid has unit
+    volume, and a harmonic grid unit distances. Harmonic axes are in FFT order.
+    """
+
+    _needed_for_hash = ("_shape", "_position_distances", "_harmonic")
+
+    def __init__(self, shape: Any, distances: Any = None, harmonic: bool = False) -> None:
+        self._shape, self._harmonic = check_shape("shape", shape), bool(harmonic)
+        if distances is None:
+            self._position_distances = tuple(1 / n for n in self._shape)
+            return
+        given = list(distances) if np.iterable(distances) else [distances]
+        if len(given) not in (1, len(self._shape)):
+            raise ValueError(
+                f"distances must be one number or one per axis of {self._shape}, got {distances}"
+            )
+        widths = tuple(check_real("each entry of distances", d, positive=True) for d in given)
+        widths *= len(self._shape) // len(widths)
+        # A grid and its partner share these numbers, so a round trip gives the same grid.
+        self._position_distances = self._reciprocal(widths) if harmonic else widths
+
+    def _reciprocal(self, widths: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(1 / (n * d) for n, d in zip(self._shape, widths))
+
+    def _variant(self, axes: list[int], harmonic: bool) -> "RGSpace":
+        grid = RGSpace([self._shape[a] for a in axes], [self._position_distances[a] for a in axes])
+        grid._harmonic = harmonic
+        return grid
+
+    def __repr__(self) -> str:
+        return f"RGSpace(shape={self.shape}, distances={self.distances}, harmonic={self.harmonic})"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def harmonic(self) -> bool:
+        return self._harmonic
+
+    @property
+    def distances(self) -> tuple[float, ...]:
+        """The width of a pixel along each axis."""
+        widths = self._position_distances
+        return self._reciprocal(widths) if self._harmonic else widths
+
+    @property
+    def extents(self) -> tuple[float, ...]:
+        """The length of the grid along each axis."""
+        return tuple(n * d for n, d in zip(self._shape, self.distances))
+
+    @property
+    def scalar_dvol(self) -> float:
+        return math.prod(self.distances)
+
+    def without_unit_axes(self) -> "RGSpace":
+        """The grid of the axes that are longer than one pixel."""
+        return self._variant([a for a, n in enumerate(self._shape) if n > 1], self._harmonic)
+
+    def get_default_codomain(self) -> "RGSpace":
+        """The grid on the other side of a Fourier transform, with distances ``1/(n·d)``."""
+        return self._variant(list(range(len(self._shape))), not self._harmonic)
+
+    def check_codomain(self, codomain: Any) -> None:
+        """Refuse a grid that is not on the other side of a Fourier transform from this one."""
+        check_type("the codomain", codomain, RGSpace)
+        partner = self.get_default_codomain()
+        fits = (codomain.shape, codomain.harmonic) == (partner.shape, partner.harmonic)
+        if not (fits and np.allclose(codomain.distances, partner.distances, 1e-7, 0)):
+            raise ValueError(f"the codomain of {self} must be {partner}, got {codomain}")
+
+    def _radii(self, one_orthant: bool = False) -> np.ndarray:
+        """The distance of each pixel from the first, the shorter way round."""
+        require_memory(f"a grid of shape {self._shape}", 8 * self.size)
+        steps = [np.arange(n // 2 + 1 if one_orthant else n) for n in self._shape]
+        squares = [
+            (np.minimum(i, n - i) * d) ** 2 for i, n, d in zip(steps, self._shape, self.distances)
+        ]
+        return np.sqrt(functools.reduce(np.add.outer, squares))
+
+    def _require_harmonic(self) -> None:
+        if not self._harmonic:
+            raise NotImplementedError(f"only a harmonic grid has wave numbers, got {self}")
+
+    def get_k_length_array(self) -> Field:
+        self._require_harmonic()
+        return Field(self, self._radii())
+
+    def get_unique_k_lengths(self) -> np.ndarray:
+        self._require_harmonic()
+        lengths = np.unique(self._radii(one_orthant=True))
+        return lengths[np.diff(lengths, prepend=-np.inf) > _SAME_LENGTH * lengths[-1]]
+
+    def get_fft_smoothing_kernel_function(self, sigma: float) -> Callable[[Any], Any]:
+        self._require_harmonic()
+        rate = -2 * (math.pi * check_real("sigma", sigma, signed=False)) ** 2
+        return lambda k: (rate * k * k).exp() if isinstance(k, Field) else np.exp(rate * k * k)
+
+    def get_conv_kernel_from_func(self, func: Callable[[np.ndarray], np.ndarray]) -> Field:
+        """For a harmonic grid: the transform of the radial profile `func`, normalised to sum 1."""
+        self._require_harmonic()
+        partner = self.get_default_codomain()
+        profile = Field(partner, func(partner._radii()))
+        return Field(self, hartley(profile.val) / profile.s_sum())
