@@ -164,6 +164,7 @@ class AnyArray(NdarrayMethods):
         if function in _CONSTRUCTORS and not dispatch.leaves((args, tuple(kwargs.values())), []):
             # Only like= names this array.
             if function in _FROM_NUMBERS:
+                kwargs = {key: value for key, value in kwargs.items() if value is not None}
                 return wrap(self._backend.call(function, args, kwargs), self._backend)
             return AnyArray(function(*args, **kwargs)).at(self._backend)
         return self._execute(function, args, kwargs)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import array_methods
+from ..backends import array_methods, cupy_api
 from ..backends.devices import owner_of
 from ..backends.hidden_reads import hidden_reads
 from ..backends.host import HOST
@@ -27,7 +27,7 @@ _WRITE_TO_FIRST = frozenset(
     }
 )
 _READ_ONLY_VIEWS = (np.broadcast_to, np.diagonal, np.lib.stride_tricks.sliding_window_view)
-_VERDICTS = (np.allclose, np.array_equal, np.array_equiv)
+_VERDICTS = tuple(getattr(np, name) for name in cupy_api.VERDICTS)
 
 
 def common_backend(arrays: list[Any]) -> Backend:
@@ -89,12 +89,14 @@ def _wrapped(value: Any, arrays: list[Any], backend: Backend, wrap: Wrap) -> Any
             return value
     elif not backend.is_array(value):
         return value
-    wrapped = wrap(value, backend)
-    is_view = getattr(value, "base", True) is not None
     for array in arrays:
-        if value is array._raw or (
-            is_view and array._backend is backend and backend.may_share_memory(value, array._raw)
-        ):
+        if value is array._raw:
+            return array
+    wrapped = wrap(value, backend)
+    if getattr(value, "base", True) is None:
+        return wrapped
+    for array in arrays:
+        if array._backend is backend and backend.may_share_memory(value, array._raw):
             if array.readonly:
                 wrapped.lock()
             else:
@@ -128,7 +130,7 @@ def execute(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], wra
     result = _wrapped(result, arrays, backend, wrap)
     if backend is not HOST:
         if function in _READ_ONLY_VIEWS:
-            return result.lock()
+            return wrap(result._raw, backend).lock()
         if function in _VERDICTS:
             return bool(result)
     return result

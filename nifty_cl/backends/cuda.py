@@ -53,6 +53,10 @@ class CudaBackend(Backend):
         """A context manager that makes this GPU the current one."""
         return self.cupy.cuda.Device(self.device_id)
 
+    def describe(self) -> str:
+        model = self.cupy.cuda.runtime.getDeviceProperties(self.device_id)["name"].decode()
+        return f"{self.name}, {model}"
+
     def is_array(self, value: Any) -> bool:
         return isinstance(value, self.cupy.ndarray)
 

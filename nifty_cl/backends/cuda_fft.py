@@ -1,5 +1,6 @@
 """Fourier transforms on a GPU: pyvkfft where it is usable, else cuFFT."""
 
+import atexit
 import functools
 import math
 import os
@@ -41,6 +42,8 @@ class CudaFourier:
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
         self._per_thread = threading.local()  # A plan owns its scratch memory.
+        # Plans cannot be freed once pyvkfft's module is torn down.
+        atexit.register(lambda: vars(self._per_thread).clear())
 
     def run(self, transform: Transform, source: Raw, out: Raw, destroy: bool) -> None:
         """Write the transform of `source` into the C-ordered `out`."""

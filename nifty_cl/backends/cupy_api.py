@@ -80,6 +80,9 @@ REAL_ONLY = _names("logical_", "and not or xor") | (
     - _names("scipy.special.", "expm1 gamma log1p loggamma psi rgamma shichi sici xlog1py xlogy")
 )
 
+# NumPy returns a bool, and CuPy a 0-d array.
+VERDICTS = _names("", "allclose array_equal array_equiv")
+
 UFUNC_METHODS = _names("", "add.reduce add.accumulate multiply.reduce multiply.accumulate")
 
 # The dtypes, by character code, for which a ufunc has an `at`.

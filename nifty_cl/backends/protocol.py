@@ -49,6 +49,10 @@ class Backend(ABC):
     def __repr__(self) -> str:
         return self.name
 
+    def describe(self) -> str:
+        """The device's name and model."""
+        return self.name
+
     @abstractmethod
     def is_array(self, value: Any) -> bool:
         """Whether `value` is a raw array of this kind of device."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import array_methods
+from . import array_methods, cupy_api
 from .host import HOST
 from .naming import qualified_name, unavailable
 from .protocol import Backend, Raw, Shape, Transform, check_device_dtype
@@ -85,7 +85,8 @@ class SimulatedBackend(Backend):
         args, kwargs = self._open(args), {key: self._open(value) for key, value in kwargs.items()}
         check_call(name, function, args, kwargs)
         with np.errstate(all="ignore"):  # A GPU reports no floating-point errors.
-            result = self._close(function(*args, **kwargs))
+            result = function(*args, **kwargs)
+        result = self._close(np.bool_(result) if name in cupy_api.VERDICTS else result)
         # CuPy's decompositions come as tuples without names.
         return tuple(result) if name.startswith("linalg.") and isinstance(result, tuple) else result
 
