@@ -96,7 +96,7 @@ def _steps_per_interval(system: OpenSystem, times: np.ndarray, options: Options)
         rate = 1 / options.dt
     else:
         probes = times[: 1 if system.is_constant else None].tolist()
-        frequency = float(np.max([one_norm(system.hamiltonian(time)) for time in probes]))
+        frequency = float(np.max([one_norm(system.hamiltonian.matrix(time)) for time in probes]))
         if not math.isfinite(frequency):
             raise ValueError(f"H(t) must be finite at each time in tsave, got norm {frequency}")
         rate = max(one_norm(system.decay) / _DECAY_PER_STEP, frequency / _PHASE_PER_STEP)

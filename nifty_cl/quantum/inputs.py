@@ -1,11 +1,12 @@
 """From a user's matrices and times to checked arrays on one device, in one dtype."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..algebra import Operator
 from ..arrays import AnyArray
 from ..base.checks import check_entries, describe
 from ..base.dtypes import COMPLEX64, COMPLEX128, issingleprec, to_real
@@ -13,20 +14,26 @@ from .matrices import Array, working
 from .options import Options
 
 
-def _is_qobj(value: Any) -> bool:
+def is_qobj(value: Any) -> bool:
+    """Whether `value` is a Qobj, without importing QuTiP."""
     return isinstance(value, getattr(sys.modules.get("qutip"), "Qobj", ()))
 
 
 def is_function(value: Any) -> bool:
-    """Whether `value` is a function of time. A Qobj is callable too."""
-    return callable(value) and not _is_qobj(value)
+    """Whether `value` is a function of time. Qobjs and operators are callable too."""
+    return callable(value) and not is_qobj(value) and not isinstance(value, Operator)
 
 
 def as_array(name: str, value: Any) -> AnyArray:
     """An array or a Qobj as an AnyArray, on the device where it is."""
-    if _is_qobj(value):
+    if is_qobj(value):
         held = getattr(value.data, "array", None)
         return held if isinstance(held, AnyArray) else AnyArray(value.full())
+    if isinstance(value, Operator):
+        raise TypeError(
+            f"{name} must be an array or a Qobj, got {describe(value)}. Fields and operators work"
+            " in sesolve alone, with a Field as psi0 and LinearOperators as H and exp_ops"
+        )
     try:
         return AnyArray(value)
     except (TypeError, ValueError) as error:
@@ -39,7 +46,7 @@ def named_items(name: str, values: Any) -> dict[str, Any]:
     """The entries of a list of operators, under the names that errors give them."""
     if values is None:
         return {}
-    single = _is_qobj(values) or getattr(values, "ndim", 3) != 3
+    single = is_qobj(values) or getattr(values, "ndim", 3) != 3
     if single or isinstance(values, Mapping | str) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a list of operators, got {describe(values)}")
     return {f"{name}[{index}]": value for index, value in enumerate(values)}
@@ -68,7 +75,8 @@ def check_times(tsave: Any) -> np.ndarray:
     return times
 
 
-def _check_square(name: str, matrix: AnyArray, size: int) -> None:
+def check_square(name: str, matrix: AnyArray, size: int) -> None:
+    """Refuse a matrix that does not act on states of length `size`."""
     if matrix.shape != (size, size):
         raise ValueError(
             f"{name} must have shape {(size, size)} to match the state, got {matrix.shape}"
@@ -105,7 +113,7 @@ class Placement:
     def matrices(self, arrays: Mapping[str, AnyArray], size: int) -> list[Array]:
         """Move and convert operators on a space of `size` dimensions."""
         for name, array in arrays.items():
-            _check_square(name, array, size)
+            check_square(name, array, size)
         return [self.put(name, array) for name, array in arrays.items()]
 
     def returned(self, name: str, array: AnyArray) -> Array:
@@ -117,16 +125,3 @@ class Placement:
                 " them by Python numbers, since NumPy's scalars raise the precision"
             )
         return working(array)
-
-    def hamiltonian(self, H: Any, first: AnyArray, size: int) -> Callable[[float], Array]:
-        """`H` as a function of time. A constant is placed once; other results are only checked."""
-        if not is_function(H):
-            (constant,) = self.matrices({"H": first}, size)
-            return lambda time: constant
-
-        def checked(matrix: AnyArray) -> Array:
-            _check_square("H(t)", matrix, size)
-            return self.returned("H(t)", matrix)
-
-        checked(first)
-        return lambda time: checked(as_array("H(t)", H(time)))

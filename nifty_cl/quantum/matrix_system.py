@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .inputs import Placement, as_array, is_function, named_arrays
+from .hamiltonian import Hamiltonian
+from .inputs import Placement, as_array, named_arrays
 from .matrices import Array
 from .options import Options
 
@@ -14,28 +15,25 @@ class MatrixSystem:
     """The checked inputs of `sesolve`, and the products that it needs."""
 
     def __init__(self, H: Any, psi0: Any, exp_ops: Any, start: float, options: Options) -> None:
-        self.is_constant = not is_function(H)
-        first = as_array("H", H) if self.is_constant else as_array("H(t)", H(start))
+        self.hamiltonian = Hamiltonian(H, start)
+        self.is_constant = self.hamiltonian.is_constant
         state = as_array("psi0", psi0)
         if not state.size or not state.ndim or state.shape[1:] not in ((), (1,)):
             raise ValueError(f"psi0 must be a ket of shape (n,) or (n, 1), got {state.shape}")
         size, observables = len(state), named_arrays("exp_ops", exp_ops)
-        place = Placement(options, {"H": first, "psi0": state, **observables})
-        self._hamiltonian = place.hamiltonian(H, first, size)
+        place = Placement(options, {**self.hamiltonian.arrays, "psi0": state, **observables})
+        self.hamiltonian.place(place, size)
         self.state = place.put("psi0", state)
         self.observables = len(observables)
         self._stacked = np.concatenate(place.matrices(observables, size)) if observables else None
 
     def times(self, time: float, psi: Array) -> Array:
         """``H(time) psi``."""
-        matrix = self._hamiltonian(time)
-        if matrix.dtype.kind == "c":
-            return matrix @ psi
-        return matrix @ psi.real + 1j * (matrix @ psi.imag)  # Promotion would copy the matrix.
+        return self.hamiltonian.times(time, psi)
 
     def shifted(self, factor: complex, energy: float) -> Callable[[Array, Array], object]:
         """A function that writes ``factor (H - energy) psi`` to its second argument."""
-        matrix = self._hamiltonian(0.0).copy()
+        matrix = self.hamiltonian.matrix(0.0).copy()
         matrix.reshape(-1)[:: len(matrix) + 1] -= energy
         matrix *= factor
         return lambda psi, out: np.matmul(matrix, psi, out=out)

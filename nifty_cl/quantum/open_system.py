@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .inputs import Placement, as_array, is_function, named_arrays
+from .hamiltonian import Hamiltonian
+from .inputs import Placement, as_array, named_arrays
 from .matrices import Array, adjoint, zeros
 from .options import Options
 
@@ -15,15 +16,17 @@ class OpenSystem:
     def __init__(
         self, H: Any, jump_ops: Any, rho0: Any, exp_ops: Any, start: float, options: Options
     ) -> None:
-        self.is_constant = not is_function(H)
-        first = as_array("H", H) if self.is_constant else as_array("H(t)", H(start))
+        self.hamiltonian = Hamiltonian(H, start)
+        self.is_constant = self.hamiltonian.is_constant
         state = as_array("rho0", rho0)
         if state.ndim not in (1, 2) or not state.size or state.shape[-1] not in (1, len(state)):
             raise ValueError(f"rho0 must have shape (n, n), (n,) or (n, 1), got {state.shape}")
         size = len(state)
         jumps, observables = named_arrays("jump_ops", jump_ops), named_arrays("exp_ops", exp_ops)
-        place = Placement(options, {"H": first, "rho0": state, **jumps, **observables})
-        self.hamiltonian = place.hamiltonian(H, first, size)
+        place = Placement(
+            options, {**self.hamiltonian.arrays, "rho0": state, **jumps, **observables}
+        )
+        self.hamiltonian.place(place, size)
         self.state = place.put("rho0", state)
         if state.shape != (size, size):
             self.state = self.state.reshape(size, 1) * self.state.reshape(1, size).conj()
@@ -35,7 +38,7 @@ class OpenSystem:
 
     def drift(self, time: float) -> Array:
         """The generator of the evolution between jumps, ``-i H - sum(L† L) / 2``."""
-        return -1j * self.hamiltonian(time) - 0.5 * self.decay
+        return -1j * self.hamiltonian.matrix(time) - 0.5 * self.decay
 
     def expects(self, states: Array) -> Array:
         """``tr(O rho)`` by observable and state, or None without observables."""

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import AnyArray
+from ..fields import Field
+from .field_system import FieldSystem
 from .inputs import check_times
 from .matrices import Array, from_numbers
 from .matrix_system import MatrixSystem
@@ -16,7 +18,7 @@ from .stepping import Stepper
 from .taylor import TaylorStepper
 
 
-def _mean_energy(system: MatrixSystem) -> float:
+def _mean_energy(system: MatrixSystem | FieldSystem) -> float:
     unit = system.state / (AnyArray(system.state).norm() or 1.0)
     return float(AnyArray(unit).vdot(system.times(0.0, unit)).real)
 
@@ -34,10 +36,11 @@ def sesolve(
     Parameters
     ----------
     H
-        An ndarray, AnyArray or Qobj of shape (n, n), or a function of time that returns one. If
-        `psi0` is a Field, a LinearOperator on its domain takes the place of the matrix.
+        An ndarray, AnyArray or Qobj of shape (n, n), or a function of time that returns one, or
+        a list ``[H0, (H1, f1), ...]`` for :math:`H_0 + f_1(t) H_1 + \dots`. If `psi0` is a Field:
+        a LinearOperator on its domain, or a function of time that returns one.
     psi0
-        The state at ``tsave[0]``: a ket of shape (n,) or (n, 1), or a Field. Its norm is kept.
+        The state at ``tsave[0]``: a ket of shape (n,) or (n, 1), or a Field. Any norm will do.
     tsave
         The increasing times at which to save.
     exp_ops
@@ -48,7 +51,8 @@ def sesolve(
         ``save_states`` and ``progress``.
     """
     settings, times = parse_options(options, ADAPTIVE), check_times(tsave)
-    system = MatrixSystem(H, psi0, exp_ops, float(times[0]), settings)
+    kind = FieldSystem if isinstance(psi0, Field) else MatrixSystem
+    system = kind(H, psi0, exp_ops, float(times[0]), settings)
     recorder = Recorder(times, system.state, system.observables, settings.save_states)
     # The steps then follow the spread of the energies, and their mean becomes an exact phase.
     energy = _mean_energy(system) if system.is_constant else 0.0
