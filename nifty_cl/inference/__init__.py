@@ -1,1 +1,5 @@
 """Posterior samples, variational inference and checkpoints."""
+
+from .samples import ResidualSampleList, SampleList, SampleListBase
+
+__all__ = ["ResidualSampleList", "SampleList", "SampleListBase"]

@@ -1,0 +1,157 @@
+"""Samples spread over MPI ranks: who has which, and sums that do not depend on it.
+
+Device arrays travel through the host, and so through the transfer gate. They arrive on the
+device that the receiving rank works on.
+"""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import gate
+from ..arrays.any_array import AnyArray, wrap
+from ..backends.devices import set_rank_on_node
+from ..backends.host import HOST
+from ..base import mpi
+from ..base.mpi import ensure_all_tasks_succeed
+from ..base.threads import share_cores_with
+from ..fields.field import Field
+from ..fields.multi_field import MultiField, arrays_of, from_arrays
+
+__all__ = [
+    "broadcast",
+    "ensure_all_tasks_succeed",
+    "in_order",
+    "is_master",
+    "join",
+    "local_range",
+    "ordered_reduce",
+    "ordered_sum",
+    "shares",
+]
+
+
+def is_master(comm: Any) -> bool:
+    """Whether this is rank 0, or a serial run."""
+    return mpi.get_MPI_params_from_comm(comm)[2]
+
+
+def join(comm: Any) -> None:
+    """Share cores and GPUs with the other ranks on this machine. All ranks must call it.
+
+    Ranks that may run on the same cores divide them, and ``device_id="auto"`` then gives each
+    rank of a machine its own GPU, in turn.
+    """
+    if mpi.is_distributed(comm):
+        index, sharing = mpi.ranks_on_node(comm)
+        set_rank_on_node(index)
+        share_cores_with(sharing)
+
+
+def local_range(count: int, comm: Any) -> range:
+    """The indices that this rank gets of `count` items."""
+    size, rank, _ = mpi.get_MPI_params_from_comm(comm)
+    return range(*mpi.shareRange(count, size, rank))
+
+
+def shares(count: int, comm: Any) -> list[int]:
+    """How many of `count` items `local_range` gives to each rank."""
+    size = mpi.get_MPI_params_from_comm(comm)[0]
+    return [len(range(*mpi.shareRange(count, size, rank))) for rank in range(size)]
+
+
+class _Parcel(NamedTuple):
+    """A field, or without a domain an AnyArray, as contiguous host arrays."""
+
+    domain: Any
+    arrays: list[np.ndarray]
+
+
+def _arrays(value: Any) -> list[AnyArray] | None:
+    if isinstance(value, Field | MultiField):
+        return arrays_of(value)
+    return [value] if isinstance(value, AnyArray) else None
+
+
+def _pack(value: Any) -> Any:
+    if type(value) is tuple:
+        return tuple(map(_pack, value))
+    if (arrays := _arrays(value)) is None:
+        return value
+    on_host = [np.asarray(array.asnumpy(), order="C") for array in arrays]
+    return _Parcel(getattr(value, "domain", None), on_host)
+
+
+def _unpack(message: Any, like: Any) -> Any:
+    if type(message) is tuple:
+        models = like if type(like) is tuple else itertools.repeat(like)
+        return tuple(map(_unpack, message, models))
+    if not isinstance(message, _Parcel):
+        return message
+    backends = [array.backend for array in _arrays(like) or []]
+    if len(backends) != len(message.arrays):
+        backends = [max(backends, key=lambda b: b.device_id, default=HOST)] * len(message.arrays)
+    arrays = [wrap(gate.transfer(a, HOST, b), b) for a, b in zip(message.arrays, backends)]
+    return arrays[0] if message.domain is None else from_arrays(message.domain, arrays)
+
+
+def broadcast(value: Any, comm: Any, root: int = 0, like: Any = None) -> Any:
+    """Return the `value` of the rank `root`. Fields and arrays arrive on the device of `like`."""
+    if not mpi.is_distributed(comm):
+        return value
+    if comm.Get_rank() != root:
+        return _unpack(mpi.broadcast(None, comm, root), like)
+    mpi.broadcast(_pack(value), comm, root)
+    return value
+
+
+def in_order(
+    local_items: Iterable[Any], owners: Sequence[int], comm: Any, like: Any = None
+) -> Iterator[Any]:
+    """Yield all ranks' items on every rank, one at a time. Rank r has ``owners[r]`` of them."""
+    rank, items = mpi.get_MPI_params_from_comm(comm)[1], iter(local_items)
+    for owner, count in enumerate(owners):
+        for _ in range(count):
+            yield broadcast(next(items) if owner == rank else None, comm, owner, like)
+
+
+def ordered_reduce(
+    combine: Callable[[Any, Any], Any],
+    local_items: Iterable[Any],
+    owners: Sequence[int],
+    comm: Any,
+    like: Any = None,
+) -> Any:
+    """`ordered_sum` for any `combine`, and for fields, numbers and tuples of them too.
+
+    `local_items` may be a generator; only a logarithmic number of items is kept at a time.
+    """
+    return mpi.tree_reduce(combine, local_items, owners, comm, _pack, _unpack, like)
+
+
+def ordered_sum(
+    local_arrays: Sequence[AnyArray],
+    count: int,
+    comm: Any,
+    like: AnyArray | None = None,
+    owners: Sequence[int] | None = None,
+) -> AnyArray:
+    """Return, on every rank, the sum of `count` arrays, with the same bits for any ranks.
+
+    The order is always ``for step in 1, 2, 4, …: item[i] += item[i + step]`` for the multiples i
+    of 2·step. The inputs are not changed, and the sum of one item is that item. Items are spread
+    as by `local_range`, unless `owners` gives each rank's number. A rank without items gets the
+    result on the device of `like`.
+    """
+    size, rank, _ = mpi.get_MPI_params_from_comm(comm)
+    owners = shares(count, comm) if owners is None else owners
+    if len(owners) != size or sum(owners) != count:
+        raise ValueError(f"owners must be {size} numbers that add up to {count}, got {owners}")
+    if len(local_arrays) != owners[rank]:
+        raise ValueError(
+            f"local_arrays must have {owners[rank]} items on rank {rank}, got {len(local_arrays)}"
+        )
+    return ordered_reduce(operator.add, local_arrays, owners, comm, like)

@@ -1,0 +1,78 @@
+"""Samples as deviations from a common mean."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from ...base.checks import check_type
+from ...domains.multi_domain import check_same_domain
+from ...fields.field import Field
+from ...fields.multi_field import MultiField
+from .. import ranks
+from .sample_list import SampleListBase, checked_fields
+
+
+def _check_residuals(residuals: Iterable[Any], mean: Any) -> None:
+    for i, residual in enumerate(residuals):
+        wanted = mean.domain
+        if isinstance(residual, MultiField) and isinstance(mean, MultiField):
+            wanted = wanted.subset(key for key in residual if key in wanted)
+        check_same_domain(f"residuals[{i}]", residual.domain, wanted)
+
+
+class ResidualSampleList(SampleListBase):
+    """The samples ``mean + residuals[i]``, or ``mean − residuals[i]`` where ``neg[i]`` is true.
+
+    A residual may lack keys of the mean, and then leaves those unchanged. With `comm`, each rank
+    passes the same mean and its own residuals.
+    """
+
+    def __init__(
+        self, mean: Any, residuals: Iterable[Any], neg: Iterable[bool], comm: Any = None
+    ) -> None:
+        with ranks.ensure_all_tasks_succeed(comm):
+            self._mean = check_type("mean", mean, (Field, MultiField))
+            self._residuals = tuple(checked_fields("residuals", residuals))
+            self._neg = tuple(map(bool, check_type("neg", neg, Iterable)))
+            if len(self._neg) != len(self._residuals):
+                raise ValueError(
+                    f"neg must have one entry for each of {len(self._residuals)} residuals,"
+                    f" got {len(self._neg)}"
+                )
+            _check_residuals(self._residuals, mean)
+        super().__init__(comm, mean.domain, len(self._residuals))
+
+    @property
+    def mean(self) -> Any:
+        """The latent mean. For a non-linear `op`, ``op(mean)`` is not ``average(op)``."""
+        return self._mean
+
+    @property
+    def residuals(self) -> tuple[Any, ...]:
+        """The residuals of this rank."""
+        return self._residuals
+
+    @property
+    def neg(self) -> tuple[bool, ...]:
+        """For each residual of this rank, whether it is subtracted."""
+        return self._neg
+
+    def local_item(self, i: int) -> Any:
+        return self._mean.flexible_addsub(self._residuals[i], self._neg[i])
+
+    def _model(self) -> Any:
+        return self._mean
+
+    def at(self, mean: Any) -> "ResidualSampleList":
+        """Return the same residuals around another mean, without communication.
+
+        A MultiField replaces only the keys that it has.
+        """
+        check_type("mean", mean, type(self._mean))
+        if isinstance(mean, MultiField) and mean.domain is not self._domain:
+            mean = MultiField.union([self._mean, mean])
+        if mean.domain is not self._domain:
+            _check_residuals(self._residuals, mean)
+        moved = copy.copy(self)
+        moved._mean, moved._domain = mean, mean.domain
+        return moved
