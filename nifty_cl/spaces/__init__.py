@@ -1,5 +1,7 @@
 """Regular grids, the sphere and power bins."""
 
+from .dof_space import DOFSpace
+from .power_space import PowerSpace
 from .rg_space import RGSpace
 
-__all__ = ["RGSpace"]
+__all__ = ["DOFSpace", "PowerSpace", "RGSpace"]

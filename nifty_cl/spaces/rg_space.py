@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -90,13 +90,19 @@ class RGSpace(StructuredDomain):
         if not (fits and np.allclose(codomain.distances, partner.distances, 1e-7, 0)):
             raise ValueError(f"the codomain of {self} must be {partner}, got {codomain}")
 
-    def _radii(self, one_orthant: bool = False) -> np.ndarray:
-        """The distance of each pixel from the first, the shorter way round."""
+    def folded_indices(self) -> list[np.ndarray]:
+        """For each axis: how many steps each pixel is from the first, the shorter way round."""
+        return [np.minimum(np.arange(n), np.arange(n, 0, -1)) for n in self._shape]
+
+    def radii(self, halved_axes: Iterable[int] = ()) -> np.ndarray:
+        """The distance of each pixel from the first, the shorter way round.
+
+        On `halved_axes` only the first ``n//2 + 1`` pixels are kept, which the others mirror.
+        """
         require_memory(f"a grid of shape {self._shape}", 8 * self.size)
-        steps = [np.arange(n // 2 + 1 if one_orthant else n) for n in self._shape]
-        squares = [
-            (np.minimum(i, n - i) * d) ** 2 for i, n, d in zip(steps, self._shape, self.distances)
-        ]
+        squares = [(i * d) ** 2 for i, d in zip(self.folded_indices(), self.distances)]
+        for axis in halved_axes:
+            squares[axis] = squares[axis][: self._shape[axis] // 2 + 1]
         return np.sqrt(functools.reduce(np.add.outer, squares))
 
     def _require_harmonic(self) -> None:
@@ -105,11 +111,11 @@ class RGSpace(StructuredDomain):
 
     def get_k_length_array(self) -> Field:
         self._require_harmonic()
-        return Field(self, self._radii())
+        return Field(self, self.radii())
 
     def get_unique_k_lengths(self) -> np.ndarray:
         self._require_harmonic()
-        lengths = np.unique(self._radii(one_orthant=True))
+        lengths = np.unique(self.radii(range(len(self._shape))))
         return lengths[np.diff(lengths, prepend=-np.inf) > _SAME_LENGTH * lengths[-1]]
 
     def get_fft_smoothing_kernel_function(self, sigma: float) -> Callable[[Any], Any]:
@@ -121,5 +127,5 @@ class RGSpace(StructuredDomain):
         """For a harmonic grid: the transform of the radial profile `func`, normalised to sum 1."""
         self._require_harmonic()
         partner = self.get_default_codomain()
-        profile = Field(partner, func(partner._radii()))
+        profile = Field(partner, func(partner.radii()))
         return Field(self, hartley(profile.val) / profile.s_sum())
