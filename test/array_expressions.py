@@ -111,6 +111,11 @@ EXPRESSIONS = _split("""
     np.nansum(a) ¦ np.nanmean(a, 0) ¦ np.nan_to_num(a) ¦ np.ptp(a) ¦ np.isclose(a, h)
     np.allclose(b, h) is True ¦ np.array_equal(a, b) is False ¦ np.select([k, ~k], [a, b])
     np.shape(a), np.ndim(a), np.size(a), np.iscomplexobj(z) ¦ np.result_type(f, 1.0) == "f4"
+    np.take_along_axis(v, i, -1) ¦ a.clip() ¦ np.isin(i, 2) ¦ np.array_equal(s, 1.5) ¦ np.nanmax(a)
+    np.nanmin(a, 0) ¦ np.delete(v, 2) ¦ np.place(a, k, v); a ¦ np.union1d(i, [7]) ¦ np.trim_zeros(i)
+    np.intersect1d(i, [0, 1]) ¦ np.setdiff1d(i, 2) ¦ np.setxor1d(i, [1, 9]) ¦ np.linalg.pinv(a)
+    np.unique_counts(i) ¦ np.tril_indices_from(m) ¦ np.linalg.lstsq(m, v)[0] ¦ np.linalg.cond(m)
+    np.fft.fft(z, out=None) ¦ np.take(v, i, None, None, "raise") ¦ np.average(a, 1, [1, 2, 3, 4])
     np.vdot(z, z) ¦ np.dot(a, 2.0) ¦ np.inner(v, v) ¦ np.outer(v, [1, 2]) ¦ np.kron(v, v)
     np.tensordot(t, a, ([1, 2], [0, 1])) ¦ np.matmul(t, m) ¦ np.cross(a[:, :3], b[:, :3])
     np.einsum("ij,j->i", a, v) ¦ np.einsum("ij,kj", a, h) ¦ np.einsum("ii", m)
@@ -137,6 +142,7 @@ REFUSED = _split("""
     np.maximum.accumulate(v) ¦ np.subtract.reduce(v) ¦ np.fft.fft(z, out=z) ¦ sp.erf(z)
     sp.jv(1.0, p) ¦ sp.stdtr(3.0, a) ¦ np.sort(v, stable=True) ¦ np.count_nonzero(k, keepdims=True)
     np.linalg.cholesky(m, upper=True) ¦ np.logical_not(z) ¦ np.add(v, [s, s, s, s])
+    np.meshgrid(m, m) ¦ np.roots(v)
 """)
 
 # CuPy would run these, but give wrong numbers or copy behind the gate.

@@ -221,7 +221,7 @@ class AnyArray(NdarrayMethods):
     __neg__, __pos__ = as_method(np.negative), as_method(np.positive)
     __abs__, __invert__ = as_method(np.absolute), as_method(np.invert)
 
-    def __imatmul__(self, other: Any) -> "AnyArray":
+    def __imatmul__(self, other: Any) -> "AnyArray":  # type: ignore[misc]
         product = self @ other
         if product.shape != self.shape:
             raise ValueError(f"@= must keep the shape {self.shape}, got {product.shape}")

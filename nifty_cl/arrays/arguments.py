@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..backends import array_methods
+from ..backends import array_methods, cupy_api
 from ..backends.host import HOST
+from ..backends.naming import qualified_name
 from ..backends.protocol import Backend
 from . import gate
 from .storage import Storage, leaves, numeric_ndarray
@@ -29,7 +30,7 @@ _SETTINGS = frozenset(
 )
 _SEQUENCES = frozenset({"arrays", "tup", "condlist", "choicelist", "multi_index"})
 _STACKED = frozenset({"choices", "keys"})
-_NEVER_SCALARS = frozenset({"a", "b", "v", "condition", "xp", "fp"})
+_NEVER_SCALARS = frozenset({"a", "b", "v", "condition", "xp", "fp", "a2", "ar2", "test_elements"})
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 # CuPy lacks these ufunc methods, but has the reductions under other names.
@@ -94,9 +95,20 @@ def canonical(function: Function, args: Any, kwargs: dict[str, Any]) -> Call:
         named["v"] = named.pop("x")
     if function is np.clip:
         named = {"a_min": named.pop("min", None), "a_max": named.pop("max", None), **named}
+        if named["a_min"] is None and named["a_max"] is None:
+            return np.positive, (named["a"],), {"out": named.get("out")}
+    named.pop("subok", None)  # Device arrays have no subclasses.
+    if function is np.take_along_axis:
+        named.setdefault("axis", -1)
     args = tuple(named.pop(name) for name in names[:leading] if name in named)
-    chosen = {k: v for k, v in named.items() if k not in defaults or v is not defaults[k]}
-    return function, args, chosen
+    for name in named.keys() & cupy_api.missing_parameters(qualified_name(function)):
+        if name in defaults and _is_default(named[name], defaults[name]):
+            del named[name]
+    return function, args, named
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (isinstance(value, str) and value == default)
 
 
 def _is_ufunc_call(function: Function) -> bool:
@@ -187,7 +199,7 @@ def for_device(
     function: Function, args: Any, kwargs: dict[str, Any], backend: Backend
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return the raw arguments of a `canonical` call, with all data on the device."""
-    if function is np.take and "mode" not in kwargs:
+    if function in (np.take, np.put) and "mode" not in kwargs:
         indices = _on_host(args[1])
         if not leaves(indices, []):  # Raise for positions that CuPy would wrap around.
             np.take(np.empty(np.shape(args[0]), "V0"), indices, kwargs.get("axis"))

@@ -74,7 +74,7 @@ def _run_on_device(
     function: Callable[..., Any], args: Any, kwargs: dict[str, Any], backend: Backend
 ) -> Any:
     args, kwargs = arguments.for_device(function, args, kwargs, backend)
-    for nbytes in hidden_reads(function, args):
+    for nbytes in hidden_reads(function, args, kwargs):
         gate.announce((), nbytes, backend, HOST, scalar=True)
     return backend.call(function, args, kwargs)
 

@@ -38,7 +38,7 @@ FUNCTIONS = (
         nanmedian nanmin nanprod nanstd nansum nanvar ndim nonzero ones ones_like outer packbits pad
         partition percentile piecewise place poly polyadd polyfit polymul polysub polyval prod ptp
         put put_along_axis putmask quantile ravel ravel_multi_index real real_if_close repeat
-        require reshape resize result_type roll rollaxis roots rot90 round searchsorted select
+        require reshape resize result_type roll rollaxis rot90 round searchsorted select
         setdiff1d setxor1d shape shares_memory sinc size sort sort_complex split squeeze stack std
         sum swapaxes take take_along_axis tensordot tile trace transpose trapezoid tri tril
         tril_indices_from trim_zeros triu triu_indices_from union1d unique unique_all unique_counts
@@ -80,6 +80,8 @@ REAL_ONLY = _names("logical_", "and not or xor") | (
     - _names("scipy.special.", "expm1 gamma log1p loggamma psi rgamma shichi sici xlog1py xlogy")
 )
 
+ONE_DIMENSIONAL = _names("", "meshgrid polyadd polysub trim_zeros")
+
 # NumPy returns a bool, and CuPy a 0-d array.
 VERDICTS = _names("", "allclose array_equal array_equiv")
 
@@ -96,12 +98,11 @@ AT_DTYPES = {
     "bitwise_xor.at": "ilqILQ",
 }
 
-# No function takes these parameters, but for those in `ONLY_HERE`.
-NEVER_TAKEN = frozenset({"where", "initial", "device", "like", "stable", "correction", "mean"})
-ONLY_HERE = {"copyto": {"where"}}
+# No function takes these parameters, except that `copyto` has ``where``.
+_NEVER_TAKEN = frozenset({"where", "initial", "device", "like", "stable", "correction", "mean"})
 
 # Further parameters that NumPy has and CuPy lacks.
-MISSING_PARAMETERS = {
+_MISSING_PARAMETERS = {
     "argpartition": {"kind", "order"},
     "argsort": {"order"},
     "array": {"ndmax"},
@@ -127,8 +128,16 @@ MISSING_PARAMETERS = {
     **{name: {"out"} for name in FUNCTIONS if name.startswith("fft.") and "shift" not in name},
 }
 
+
+def missing_parameters(name: str) -> frozenset[str]:
+    """The keywords that CuPy's function of this name does not take."""
+    missing = _NEVER_TAKEN.union(_MISSING_PARAMETERS.get(name, ()))
+    return missing - {"where"} if name == "copyto" else missing
+
+
 # CuPy has these, but no device offers them.
 WITHHELD = {
+    "roots": "CuPy's fails for nearly all polynomials",
     "add.reduceat": "CuPy's subtracts cumulative sums, and so loses small bins after large ones",
     **dict.fromkeys(
         ("array2string", "array_repr", "array_str", "save", "savetxt", "savez", "savez_compressed"),

@@ -96,7 +96,8 @@ def owner_of(raw: Any) -> Backend | None:
     if isinstance(raw, SimulatedArray):
         return raw.owner
     cupy = sys.modules.get("cupy")
-    return _cuda(raw.device.id) if isinstance(raw, getattr(cupy, "ndarray", ())) else None
+    kind: Any = getattr(cupy, "ndarray", ())
+    return _cuda(raw.device.id) if isinstance(raw, kind) else None
 
 
 def as_raw(value: Any) -> tuple[Any, Backend]:

@@ -28,11 +28,12 @@ def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[
     if isinstance(function, np.ufunc) and name != "matmul":
         refused = kwargs.keys() - _UFUNC_KEYWORDS
     else:
-        missing = cupy_api.NEVER_TAKEN.union(cupy_api.MISSING_PARAMETERS.get(name, ()))
-        refused = kwargs.keys() & missing.difference(cupy_api.ONLY_HERE.get(name, ()))
+        refused = kwargs.keys() & cupy_api.missing_parameters(name)
     if refused:
         raise TypeError(f"{name} takes no {min(refused)}= on a device, because CuPy's does not")
     if name in cupy_api.REAL_ONLY and any(map(np.iscomplexobj, args)):
         raise TypeError(f"{name} takes no complex values on a device, because CuPy's does not")
+    if name in cupy_api.ONE_DIMENSIONAL and any(np.ndim(value) > 1 for value in args):
+        raise ValueError(f"{name} takes only one-dimensional arrays on a device, as CuPy's does")
     if name in cupy_api.AT_DTYPES and args[0].dtype.char not in cupy_api.AT_DTYPES[name]:
         raise TypeError(f"{name} takes no {args[0].dtype} on a device, because CuPy's does not")

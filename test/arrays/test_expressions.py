@@ -37,12 +37,20 @@ def test_an_expression_gives_what_it_does_for_ndarrays(text, device_id):
 @pytest.mark.parametrize("text", REFUSED + MISLEADING)
 def test_what_cupy_cannot_do_works_on_the_host_alone(text, device):
     assert_same(evaluate(text, -1), evaluate(text), -1)
-    with pytest.raises((TypeError, NotImplementedError)):
+    with pytest.raises((TypeError, ValueError, NotImplementedError)):
         evaluate(text, device)
 
 
 @pytest.mark.parametrize(
-    "text", ["v[[4]]", "a[hi, hi + 2]", "v[[-5]] = 0; v", "v.take([9])", "np.add.at(v, [4], 1)"]
+    "text",
+    [
+        "v[[4]]",
+        "a[hi, hi + 2]",
+        "v[[-5]] = 0; v",
+        "v.take([9])",
+        "v.put(4, 0)",
+        "np.add.at(v, [4], 1)",
+    ],
 )
 def test_host_indices_out_of_range_are_refused(text, device_id):
     with pytest.raises(IndexError):

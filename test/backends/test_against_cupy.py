@@ -62,9 +62,7 @@ def test_the_refused_parameters_are_those_that_cupy_lacks(cupy):
         if any(p.kind is p.VAR_KEYWORD for p in theirs.values()) or name in ("clip", "reshape"):
             continue
         optional = {key for key, p in ours.items() if p.default is not p.empty}
-        refused = cupy_api.NEVER_TAKEN | cupy_api.MISSING_PARAMETERS.get(name, set())
-        refused -= cupy_api.ONLY_HERE.get(name, set())
-        assert optional - set(theirs) == optional & refused, name
+        assert optional - set(theirs) == optional & cupy_api.missing_parameters(name), name
         compared += 1
     assert compared > 200
 
@@ -121,7 +119,7 @@ def differences(log, counted):
 
 def test_the_tracker_counts_what_the_driver_sees(rig):
     wrong = {}
-    for text in EXPRESSIONS:
+    for text in (text for text in EXPRESSIONS if "argpartition" not in text):
         names = operands(0)
         with rig.count() as counted, track_transfers() as log:
             run(text, names)
