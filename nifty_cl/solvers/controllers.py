@@ -1,0 +1,313 @@
+"""Rules for when an iteration stops."""
+
+import copy
+import functools
+import math
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from ..base.checks import check_integer, check_real, check_type
+from ..base.log import logger
+from .outcomes import note
+
+
+class EnergyHistory:
+    """A list of ``(time stamp, energy value)`` pairs. ``+`` joins two of them."""
+
+    def __init__(self) -> None:
+        self._entries: list[tuple[float, float]] = []
+
+    def append(self, x: Iterable[float]) -> None:
+        """Add one pair."""
+        pair = tuple(x)
+        if len(pair) != 2:
+            raise ValueError(f"x must be a time stamp and an energy value, got {pair}")
+        self._entries.append((float(pair[0]), float(pair[1])))
+
+    def reset(self) -> None:
+        """Forget all pairs."""
+        self._entries = []
+
+    @property
+    def time_stamps(self) -> list[float]:
+        """The times, in seconds since the epoch."""
+        return [stamp for stamp, _ in self._entries]
+
+    @property
+    def energy_values(self) -> list[float]:
+        """The energies."""
+        return [value for _, value in self._entries]
+
+    def __getitem__(self, i: Any) -> Any:
+        return self._entries[i]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __iadd__(self, other: "EnergyHistory") -> Self:
+        self._entries += check_type("other", other, EnergyHistory)._entries
+        return self
+
+    def __add__(self, other: "EnergyHistory") -> "EnergyHistory":
+        joined = EnergyHistory()
+        joined._entries = self._entries + check_type("other", other, EnergyHistory)._entries
+        return joined
+
+
+def append_history(func: Callable[[Any, Any], int]) -> Callable[[Any, Any], int]:
+    """Decorate a controller's `start` or `check`, so that it logs the energy if asked to."""
+
+    @functools.wraps(func)
+    def logging_first(self: Any, energy: Any) -> int:
+        if self.history is not None:
+            self.history.append((time.time(), energy.value))
+        return func(self, energy)
+
+    return logging_first
+
+
+class IterationController:
+    """Decides whether a solver goes on.
+
+    A solver calls `start` once and `check` after each step. A subclass defines both; they return
+    ``CONTINUE``, ``CONVERGED`` or ``ERROR``.
+    """
+
+    CONVERGED, CONTINUE, ERROR = 0, 1, 2
+    _history: EnergyHistory | None = None
+
+    def __init__(self) -> None:
+        self._history = None
+
+    def start(self, energy: Any) -> int:
+        """Begin a run at `energy`, and return its status."""
+        raise NotImplementedError(f"{type(self).__name__} must define start")
+
+    def check(self, energy: Any) -> int:
+        """Return the status after a step that led to `energy`."""
+        raise NotImplementedError(f"{type(self).__name__} must define check")
+
+    def enable_logging(self) -> None:
+        """Keep the energies in `history` from now on, after any that it holds."""
+        if self._history is None:
+            self._history = EnergyHistory()
+
+    def disable_logging(self) -> None:
+        """Stop keeping energies, and drop `history`."""
+        self._history = None
+
+    @property
+    def history(self) -> EnergyHistory | None:
+        """The logged energies, or None. `start` and its first `check` both log the first one."""
+        return self._history
+
+    def fork(self) -> Self | None:
+        """An independent copy for another thread, or None if a user could tell the difference."""
+        return None
+
+
+def _tolerance(name: str, value: Any) -> float | None:
+    if value is None or (isinstance(value, float) and value == math.inf):
+        return value
+    return check_real(name, value, signed=False)
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return top / bottom if bottom else math.inf if top else 0.0
+
+
+class CountingController(IterationController):
+    """Counts up when a test passes and down when it fails, until `convergence_level`."""
+
+    def __init__(self, convergence_level: int, iteration_limit: int | None, name: Any) -> None:
+        super().__init__()
+        self._convergence_level = check_integer("convergence_level", convergence_level, 0)
+        unlimited = iteration_limit is None or iteration_limit == math.inf
+        self._iteration_limit = (
+            None if unlimited else check_integer("iteration_limit", iteration_limit, 0)
+        )
+        self._name = name
+        self._itcount, self._ccount = -1, 0
+
+    def _begin(self, energy: Any) -> None:
+        """Set up what `_passes` remembers, in new objects: forks share the old ones."""
+
+    def _passes(self, energy: Any) -> bool:
+        raise NotImplementedError(f"{type(self).__name__} must define _passes")
+
+    def _figures(self, energy: Any) -> str:
+        """What the last test saw, for the log."""
+        raise NotImplementedError(f"{type(self).__name__} must define _figures")
+
+    def _report(self, kind: str) -> None:
+        note(kind, self._name or type(self).__name__)
+
+    @append_history
+    def start(self, energy: Any) -> int:
+        self._itcount, self._ccount = -1, 0
+        self._begin(energy)
+        return self.check(energy)
+
+    @append_history
+    def check(self, energy: Any) -> int:
+        self._itcount += 1
+        self._ccount = self._ccount + 1 if self._passes(energy) else max(self._ccount - 1, 0)
+        if self._name is not None:
+            logger.info(
+                f"{self._name}: Iteration #{self._itcount} energy={energy.value:.6E}"
+                f" {self._figures(energy)} clvl={self._ccount}"
+            )
+        if self._ccount >= self._convergence_level:
+            self._report("converged")
+        elif self._iteration_limit is not None and self._itcount >= self._iteration_limit:
+            self._report("iteration_limit")
+        else:
+            return self.CONTINUE
+        return self.CONVERGED
+
+    def fork(self) -> Self | None:
+        observed = self._name is not None or self._history is not None
+        return None if observed or type(self).__module__ != __name__ else copy.copy(self)
+
+
+class GradientNormController(CountingController):
+    """Stops when ``‖g‖ ≤ tol_abs_gradnorm`` or ``‖g‖ ≤ tol_rel_gradnorm · ‖g₀‖``.
+
+    As in all controllers, a counter goes up when the test passes and down when it fails. The run
+    ends as ``CONVERGED`` when the counter reaches `convergence_level`, or after `iteration_limit`
+    steps. With a `name`, each step is logged.
+    """
+
+    def __init__(
+        self,
+        tol_abs_gradnorm: float | None = None,
+        tol_rel_gradnorm: float | None = None,
+        convergence_level: int = 1,
+        iteration_limit: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(convergence_level, iteration_limit, name)
+        self._tol_abs_gradnorm = _tolerance("tol_abs_gradnorm", tol_abs_gradnorm)
+        self._tol_rel_gradnorm = _tolerance("tol_rel_gradnorm", tol_rel_gradnorm)
+
+    def _begin(self, energy: Any) -> None:
+        self._bounds = [] if self._tol_abs_gradnorm is None else [self._tol_abs_gradnorm]
+        if self._tol_rel_gradnorm is not None:
+            self._bounds.append(self._tol_rel_gradnorm * energy.gradient_norm)
+
+    def _passes(self, energy: Any) -> bool:
+        return bool(self._bounds) and energy.gradient_norm <= max(self._bounds)
+
+    def _figures(self, energy: Any) -> str:
+        return f"gradnorm={energy.gradient_norm:.2E}"
+
+
+class GradInfNormController(CountingController):
+    """Stops when ``max |g| / |E| ≤ tol``. See `GradientNormController` for the other arguments."""
+
+    def __init__(
+        self,
+        tol: float | None,
+        convergence_level: int = 1,
+        iteration_limit: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(convergence_level, iteration_limit, name)
+        self._tol = _tolerance("tol", tol)
+
+    def _passes(self, energy: Any) -> bool:
+        if self._tol is not None or self._name is not None:
+            self._measured = _ratio(energy.gradient.norm(np.inf), abs(energy.value))
+        return self._tol is not None and self._measured <= self._tol
+
+    def _figures(self, energy: Any) -> str:
+        return f"crit={self._measured:.2E}"
+
+
+class DeltaEnergyController(CountingController):
+    """Stops when ``|E − E′| / max(|E|, |E′|) < tol_rel_deltaE`` for two energies in a row.
+
+    See `GradientNormController` for the other arguments.
+    """
+
+    def __init__(
+        self,
+        tol_rel_deltaE: float,
+        convergence_level: int = 1,
+        iteration_limit: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(convergence_level, iteration_limit, name)
+        self._tol = _tolerance("tol_rel_deltaE", tol_rel_deltaE)
+
+    def _begin(self, energy: Any) -> None:
+        self._previous = 0.0
+
+    def _passes(self, energy: Any) -> bool:
+        old, new = self._previous, float(energy.value)
+        self._previous, self._measured = new, _ratio(abs(new - old), max(abs(old), abs(new)))
+        return self._itcount > 0 and self._tol is not None and self._measured < self._tol
+
+    def _figures(self, energy: Any) -> str:
+        return f"reldiff={self._measured:.6E}"
+
+
+class AbsDeltaEnergyController(CountingController):
+    """Stops when ``|E − E′| < deltaE`` for two energies in a row.
+
+    See `GradientNormController` for the other arguments.
+    """
+
+    def __init__(
+        self,
+        deltaE: float,
+        convergence_level: int = 1,
+        iteration_limit: int | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(convergence_level, iteration_limit, name)
+        self._tol = _tolerance("deltaE", deltaE) or 0.0
+
+    def _begin(self, energy: Any) -> None:
+        self._previous = 0.0
+
+    def _passes(self, energy: Any) -> bool:
+        old, self._previous = self._previous, float(energy.value)
+        self._measured = abs(self._previous - old)
+        return self._itcount > 0 and self._measured < self._tol
+
+    def _figures(self, energy: Any) -> str:
+        return f"diff={self._measured:.6E} crit={self._tol:.1E}"
+
+
+class StochasticAbsDeltaEnergyController(CountingController):
+    """Stops when the last `memory_length` energies have a standard deviation below `deltaE`.
+
+    See `GradientNormController` for the other arguments.
+    """
+
+    def __init__(
+        self,
+        deltaE: float,
+        convergence_level: int = 1,
+        iteration_limit: int | None = None,
+        name: str | None = None,
+        memory_length: int = 10,
+    ) -> None:
+        super().__init__(convergence_level, iteration_limit, name)
+        self._tol = _tolerance("deltaE", deltaE) or 0.0
+        self.memory_length = check_integer("memory_length", memory_length, 1)
+
+    def _begin(self, energy: Any) -> None:
+        self._recent: list[float] = []
+
+    def _passes(self, energy: Any) -> bool:
+        self._recent = [*self._recent, float(energy.value)][-self.memory_length :]
+        self._measured = float(np.std(self._recent))
+        return self._itcount > 0 and self._measured < self._tol
+
+    def _figures(self, energy: Any) -> str:
+        return f"diff={self._measured:.6E} crit={self._tol:.1E}"

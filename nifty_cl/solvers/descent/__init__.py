@@ -1,0 +1,1 @@
+"""Minimisers that choose a direction and then search along it."""
