@@ -12,6 +12,7 @@ from ..fields import Field
 from .inputs import Placement, is_function, named_items
 from .matrices import Array
 from .options import Options
+from .runge_kutta import Slope
 
 
 class FieldSystem:
@@ -44,15 +45,22 @@ class FieldSystem:
         image = operator(Field(self._domain, AnyArray(psi.copy())))
         return self._place.returned(f"the result of {name}", image.val)
 
-    def times(self, time: float, psi: Array) -> Array:
-        """``H(time) psi``."""
-        if self.is_constant:
-            return self._apply("H", self._hamiltonian, psi)
-        return self._apply("H(t)", self._check("H(t)", self._hamiltonian(time)), psi)
+    def constant_part(self, psi: Array) -> Array:
+        """``H psi``, or None if `H` is a function of time."""
+        return self._apply("H", self._hamiltonian, psi) if self.is_constant else None
 
     def shifted(self, factor: complex, energy: float) -> Callable[[Array, Array], object]:
         """A function that writes ``factor (H - energy) psi`` to its second argument."""
-        return lambda psi, out: np.multiply(self.times(0.0, psi) - energy * psi, factor, out=out)
+        return lambda psi, out: np.multiply(self.constant_part(psi) - energy * psi, factor, out=out)
+
+    def slope(self, energy: float) -> Slope:
+        """``-i (H(t) - energy) psi``."""
+
+        def slope(time: float, psi: Array, out: Array) -> None:
+            image = self._apply("H(t)", self._check("H(t)", self._hamiltonian(time)), psi)
+            np.multiply(image - energy * psi if energy else image, -1j, out=out)
+
+        return slope
 
     def expects(self, states: Array) -> Array:
         """``<psi|O|psi>`` by observable and state, or None without observables."""

@@ -1,7 +1,6 @@
 """The forms in which a Hamiltonian matrix may depend on time."""
 
 from collections.abc import Callable
-from numbers import Number
 from typing import Any
 
 from ..arrays import AnyArray
@@ -22,13 +21,14 @@ def _is_term(entry: Any) -> bool:
 class Hamiltonian:
     """A matrix, a list of matrices and ``(matrix, coefficient)`` pairs, or a function of time.
 
-    `arrays` holds the inputs that decide device and dtype. Call `place` before using it.
+    `arrays` holds the inputs that decide device and dtype. After `place`, `fixed` is the sum of the
+    constant terms or None, and `driven` has the other terms by name.
     """
 
     def __init__(self, H: Any, start: float) -> None:
-        self._function = H if is_function(H) else None
+        self.function = H if is_function(H) else None
         self._coefficients: dict[str, Callable[[float], Any]] = {}
-        if self._function is not None:
+        if self.function is not None:
             given = {"H(t)": H(start)}
         elif isinstance(H, list | tuple) and any(map(_is_term, H)):
             given = {f"H[{index}]": term for index, term in enumerate(H)}
@@ -38,44 +38,40 @@ class Hamiltonian:
         else:
             given = {"H": H}
         self.arrays = {name: as_array(name, value) for name, value in given.items()}
-        self.is_constant = self._function is None and not self._coefficients
+        self.is_constant = self.function is None and not self._coefficients
 
     def place(self, placement: Placement, size: int) -> None:
         """Move the matrices once. What a function returns is only ever checked."""
         self._placement, self._size = placement, size
-        if self._function is not None:
+        self.fixed: Array = None
+        self.driven: dict[str, Array] = {}
+        if self.function is not None:
             self._checked(self.arrays["H(t)"])
             return
         terms = dict(zip(self.arrays, placement.matrices(self.arrays, size)))
-        self._driven = {name: terms.pop(name) for name in self._coefficients}
-        self._fixed = _total(list(terms.values())) if terms else None
+        self.driven = {name: terms.pop(name) for name in self._coefficients}
+        self.fixed = _total(list(terms.values())) if terms else None
 
     def _checked(self, matrix: AnyArray) -> Array:
         check_square("H(t)", matrix, self._size)
         return self._placement.returned("H(t)", matrix)
 
-    def _coefficient(self, name: str, time: float) -> complex:
+    def coefficient(self, name: str, time: float) -> complex:
+        """The factor of a driven term."""
         value = self._coefficients[name](time)
-        if not isinstance(value, Number) and getattr(value, "shape", None) != ():
-            raise TypeError(f"the function in {name} must return a number, got {describe(value)}")
-        return complex(value)
+        try:
+            return complex(value)
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"the function in {name} must return a number, got {describe(value)}"
+            ) from None
 
     def matrix(self, time: float) -> Array:
         """``H(time)``. Never write to it."""
-        if self._function is not None:
-            return self._checked(as_array("H(t)", self._function(time)))
-        terms = [self._coefficient(name, time) * term for name, term in self._driven.items()]
-        return _total(terms if self._fixed is None else [self._fixed, *terms])
-
-    def times(self, time: float, psi: Array) -> Array:
-        """``H(time) psi``. A list of terms is applied one by one, which builds no matrix."""
-        if self._function is not None:
-            matrix = self.matrix(time)
-            if matrix.dtype.kind == "c":
-                return matrix @ psi
-            return matrix @ psi.real + 1j * (matrix @ psi.imag)  # Promotion would copy the matrix.
-        images = [self._coefficient(name, time) * (m @ psi) for name, m in self._driven.items()]
-        return _total(images if self._fixed is None else [self._fixed @ psi, *images])
+        if self.function is not None:
+            return self._checked(as_array("H(t)", self.function(time)))
+        terms = [self.coefficient(name, time) * term for name, term in self.driven.items()]
+        return _total(terms if self.fixed is None else [self.fixed, *terms])
 
 
 def _total(arrays: list[Array]) -> Array:

@@ -7,8 +7,14 @@ import numpy as np
 
 from .hamiltonian import Hamiltonian
 from .inputs import Placement, as_array, named_arrays
-from .matrices import Array
+from .matrices import Array, zeros
 from .options import Options
+from .runge_kutta import Slope
+
+
+def _lower_diagonal(matrix: Array, amount: float) -> Array:
+    matrix.reshape(-1)[:: len(matrix) + 1] -= amount
+    return matrix
 
 
 class MatrixSystem:
@@ -27,16 +33,42 @@ class MatrixSystem:
         self.observables = len(observables)
         self._stacked = np.concatenate(place.matrices(observables, size)) if observables else None
 
-    def times(self, time: float, psi: Array) -> Array:
-        """``H(time) psi``."""
-        return self.hamiltonian.times(time, psi)
+    def constant_part(self, psi: Array) -> Array:
+        """The constant part of `H` times `psi`, or None if no such part is known."""
+        return None if self.hamiltonian.fixed is None else self.hamiltonian.fixed @ psi
 
     def shifted(self, factor: complex, energy: float) -> Callable[[Array, Array], object]:
         """A function that writes ``factor (H - energy) psi`` to its second argument."""
-        matrix = self.hamiltonian.matrix(0.0).copy()
-        matrix.reshape(-1)[:: len(matrix) + 1] -= energy
+        matrix = _lower_diagonal(self.hamiltonian.fixed.copy(), energy)
         matrix *= factor
         return lambda psi, out: np.matmul(matrix, psi, out=out)
+
+    def slope(self, energy: float) -> Slope:
+        """``-i (H(t) - energy) psi``, where `energy` is 0 unless there is a constant part."""
+        H = self.hamiltonian
+        if H.function is not None:
+            return self._slope_from_function
+        terms = [*H.driven.values(), *([] if H.fixed is None else [H.fixed])]
+        # One product applies all terms and a second adds them up, so H(t) is never built.
+        stacked, size = np.concatenate(terms), len(self.state)
+        _lower_diagonal(stacked[-size:], energy)
+        images = zeros((len(stacked), *self.state.shape[1:]), self.state)
+        rows, weights = images.reshape(len(terms), size), zeros((len(terms),), self.state) - 1j
+
+        def slope(time: float, psi: Array, out: Array) -> None:
+            for index, name in enumerate(H.driven):
+                weights[index] = -1j * H.coefficient(name, time)
+            np.dot(stacked, psi, out=images)
+            np.dot(weights, rows, out=out.reshape(size))
+
+        return slope
+
+    def _slope_from_function(self, time: float, psi: Array, out: Array) -> None:
+        matrix = self.hamiltonian.matrix(time)
+        if matrix.dtype.kind == "c":
+            np.multiply(matrix @ psi, -1j, out=out)
+        else:  # Promotion would copy the matrix.
+            out[...] = matrix @ psi.imag - 1j * (matrix @ psi.real)
 
     def expects(self, states: Array) -> Array:
         """``<psi|O|psi>`` by observable and state, or None without observables."""

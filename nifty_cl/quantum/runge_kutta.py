@@ -62,6 +62,8 @@ class RungeKuttaStepper(Stepper):
         self._slope, self._tableau = slope, _tableau(AnyArray(state).backend)
         self._errors = self._tableau.errors.astype(self._reals.dtype)
         self._earlier = [self._reals[:stage] for stage in range(_ROWS)]
+        self._stages = zeros((_ROWS, _ROWS), self._reals)
+        self._stage_weights = [self._stages[stage, :stage] for stage in range(_ROWS)]
         self._inner, self._final = zeros(state.shape, state), zeros(state.shape, state)
         self._rejected = False
         slope(float(times[0]), self._rows[0], self._rows[1])
@@ -76,7 +78,7 @@ class RungeKuttaStepper(Stepper):
     def _evaluate(self, stages: range, state: Array) -> None:
         flat = as_reals(state.reshape(-1))
         for stage in stages:
-            np.matmul(self._stages[stage, :stage], self._earlier[stage], out=flat)
+            np.dot(self._stage_weights[stage], self._earlier[stage], out=flat)
             time = min(self._start + self._tableau.nodes[stage] * self._taken, self._stop)
             self._slope(time, state, self._rows[stage])
         self.nevals += len(stages)
@@ -84,8 +86,7 @@ class RungeKuttaStepper(Stepper):
     def _attempt(self, time: float, limit: float) -> float:
         self._start, self._stop = time, min(time + self.step, limit)
         self._taken, self._has_dense_stages = self._stop - time, False
-        stages = self._tableau.stages * self._taken + self._tableau.state
-        self._stages = stages.astype(self._reals.dtype)
+        self._stages[...] = self._tableau.stages * self._taken + self._tableau.state
         self._evaluate(range(2, _END + 1), self._final)
         estimates = (self._errors * self._taken) @ self._earlier[_END + 1]
         fifth, third = np.linalg.norm(estimates[0]), np.linalg.norm(estimates[1])

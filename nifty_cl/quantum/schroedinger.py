@@ -19,8 +19,10 @@ from .taylor import TaylorStepper
 
 
 def _mean_energy(system: MatrixSystem | FieldSystem) -> float:
+    """The initial expectation value of the constant part of the Hamiltonian, or 0 without one."""
     unit = system.state / (AnyArray(system.state).norm() or 1.0)
-    return float(AnyArray(unit).vdot(system.times(0.0, unit)).real)
+    image = system.constant_part(unit)
+    return 0.0 if image is None else float(AnyArray(unit).vdot(image).real)
 
 
 def sesolve(
@@ -55,10 +57,7 @@ def sesolve(
     system = kind(H, psi0, exp_ops, float(times[0]), settings)
     recorder = Recorder(times, system.state, system.observables, settings.save_states)
     # The steps then follow the spread of the energies, and their mean becomes an exact phase.
-    energy = _mean_energy(system) if system.is_constant else 0.0
-
-    def slope(time: float, psi: Array, out: Array) -> None:
-        np.multiply(system.times(time, psi), -1j, out=out)
+    energy = _mean_energy(system)
 
     def save(chosen: np.ndarray, states: Array) -> None:
         if energy:
@@ -72,7 +71,6 @@ def sesolve(
             lambda unit: system.shifted(-1j * unit, energy), system.state, times, settings
         )
     else:
-        stepper = RungeKuttaStepper(slope, system.state, times, settings)
+        stepper = RungeKuttaStepper(system.slope(energy), system.state, times, settings)
     stepper.run("sesolve", save)
-    nevals = stepper.nevals + system.is_constant
-    return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=nevals)
+    return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)

@@ -171,6 +171,23 @@ def test_saved_times_and_an_energy_offset_cost_no_evaluations():
     np.testing.assert_allclose(offset.final_state, plain.final_state * np.exp(-2e5j), atol=1e-9)
 
 
+def test_an_energy_offset_costs_a_driven_system_no_evaluations():
+    plain, offset = (sesolve([SZ + e * np.eye(2), (SX, np.cos)], [1, 0], [0, 5]) for e in (0, 1e4))
+    assert offset.nevals == plain.nevals
+    np.testing.assert_allclose(offset.final_state, plain.final_state * np.exp(-5e4j), atol=1e-9)
+
+
+def test_the_memory_order_of_the_inputs_does_not_matter(rng):
+    H, drive, jump = hermitian(rng, 3), hermitian(rng, 3), noise(rng, 3, 3)
+
+    def solve(order):
+        terms, ket = [order(H), (order(drive), np.cos)], order(jump)[:, 0]
+        closed, damped = sesolve(terms, ket, [0, 1]), mesolve(terms, [order(jump)], ket, [0, 1])
+        return damped.final_state @ closed.final_state
+
+    np.testing.assert_allclose(solve(np.asfortranarray), solve(np.asarray), atol=1e-13)
+
+
 def test_all_jump_operators_share_two_real_products(monkeypatch):
     kinds, multiply = [], lindblad.multiply_into
     monkeypatch.setattr(

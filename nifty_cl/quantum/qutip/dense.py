@@ -51,7 +51,7 @@ class AnyDense(qutip_data.Data):
     def __init__(
         self,
         data: Any,
-        shape: tuple[int, int] | None = None,
+        shape: tuple[int, ...] | None = None,
         copy: bool | None = True,
         dtype: Any = None,
         device_id: Any = None,
