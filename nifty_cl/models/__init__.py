@@ -1,1 +1,8 @@
 """Priors and correlated fields."""
+
+from .distributions import LognormalTransform, NormalTransform
+
+__all__ = [
+    "LognormalTransform",
+    "NormalTransform",
+]

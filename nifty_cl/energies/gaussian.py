@@ -1,0 +1,136 @@
+"""The likelihood of Gaussian noise with a known covariance."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..algebra.constants import FieldConstant, value_of
+from ..algebra.diagonal import ScalingOperator
+from ..algebra.linear_operator import LinearOperator, sample_of
+from ..algebra.sandwich import SandwichOperator
+from ..base.checks import describe
+from ..base.dtypes import inexact, iscomplextype
+from ..domains.multi_domain import check_same_domain, makeDomain
+from ..fields.multi_field import arrays_of
+from .inputs import check_data, stored_arrays
+from .likelihood import LikelihoodEnergyOperator
+from .noise import (
+    check_variances,
+    dtypes_like,
+    listed_dtypes,
+    noise_arrays,
+    packed_dtypes,
+    with_sampling_dtype,
+)
+from .quadratic import floating, half_product
+
+
+def _common_domain(data: Any, weight: Any, domain: Any) -> Any:
+    given = {} if domain is None else {"domain": makeDomain(domain)}
+    if data is not None:
+        given["data"] = check_data("data", data, real=False).domain
+    if weight is not None:
+        if not isinstance(weight, LinearOperator):
+            raise TypeError(
+                f"inverse_covariance must be a LinearOperator, got {describe(weight)};"
+                " use makeOp(1 / variance)"
+            )
+        given["the input of inverse_covariance"] = weight.domain
+        given["the output of inverse_covariance"] = weight.target
+    if not given:
+        raise ValueError("one of data, inverse_covariance and domain must be given, got none")
+    first = next(iter(given.values()))
+    for name, found in given.items():
+        check_same_domain(name, found, first)
+    return first
+
+
+def _noise_dtype(stated: Any, values: Any, fallback: Any) -> Any:
+    if values is None:
+        return fallback if stated is None else stated
+    if stated is not None and iscomplextype(stated) != iscomplextype(values.dtype):
+        raise ValueError(
+            "the sampling_dtype of inverse_covariance must be complex for complex data and real"
+            f" for real data, got {np.dtype(stated)} for data of dtype {values.dtype}"
+        )
+    return inexact(values.dtype) if stated is None else stated
+
+
+class GaussianEnergy(LikelihoodEnergyOperator):
+    """``½ (x − data)ᴴ N⁻¹ (x − data)``, where ``N⁻¹`` is `inverse_covariance`.
+
+    Without `data` they are zero, and without `inverse_covariance` it is the identity; `domain` is
+    needed only if both are missing. Whether noise is real or complex follows from the first of:
+    the covariance's sampling dtype, the data, `sampling_dtype`, and the input. For complex data,
+    ``N`` is the covariance of the real part, and of the imaginary part.
+    """
+
+    def __init__(
+        self,
+        data: Any = None,
+        inverse_covariance: Any = None,
+        domain: Any = None,
+        sampling_dtype: Any = None,
+    ) -> None:
+        self._domain = domain = _common_domain(data, inverse_covariance, domain)
+        self._data = None if data is None else FieldConstant(data)
+        self._input_is_residual = data is None
+        weight = ScalingOperator(domain, 1.0, sampling_dtype if data is None else None)
+        fallbacks = listed_dtypes(weight.sampling_dtype, domain)
+        if inverse_covariance is not None:
+            weight = inverse_covariance
+            check_variances("inverse_covariance (1 / variance)", weight)
+        stated = getattr(weight, "sampling_dtype", None)
+        # The noise of a sandwich lives in its cheese, which need not resemble the data.
+        self._own_noise = isinstance(weight, SandwichOperator) and stated is not None
+        if not self._own_noise:
+            values = [None] * len(fallbacks) if data is None else arrays_of(data)
+            dtypes = map(_noise_dtype, listed_dtypes(stated, domain), values, fallbacks)
+            stated = packed_dtypes(list(dtypes), domain)
+        self._weight, self._sampling_dtype = weight, stated
+
+    def _misfit(self, x: Any) -> Any:
+        x = floating(x)
+        return x if self._data is None else x - self._data.like(x)
+
+    def _weight_like(self, misfit: Any) -> Any:
+        if self._own_noise:
+            return self._weight
+        return with_sampling_dtype(self._weight, dtypes_like(self._sampling_dtype, misfit))
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        misfit = self._misfit(value_of(x))
+        energy = half_product(x, misfit, self._weight(misfit))
+        return energy.add_metric(self._weight_like(misfit)) if x.want_metric else energy
+
+    @cached_property
+    def _whitening(self) -> Any:
+        if not hasattr(self._weight, "get_sqrt"):
+            raise NotImplementedError(
+                "inverse_covariance must have a get_sqrt for residuals and for sampling, got a"
+                f" {type(self._weight).__name__}; build it with makeOp or SandwichOperator.make"
+            )
+        return self._weight.get_sqrt()
+
+    @property
+    def data_domain(self) -> Any:
+        return self._domain
+
+    def normalized_residual(self, x: Any) -> Any:
+        self._check_operand(x, self._domain)
+        return self._whitening(self._misfit(x))
+
+    def get_transformation(self) -> tuple[Any, Any]:
+        return self._sampling_dtype, self._whitening
+
+    def _mock_data(self, x: Any, factor: float) -> Any:
+        weight = self._weight_like(self._misfit(x)).scale(factor)
+        return x + sample_of(weight, True, x.device_id)
+
+    def fingerprint_arrays(self) -> Iterator[np.ndarray]:
+        if self._data is not None:
+            yield from stored_arrays(self._data)
+        yield from noise_arrays(self._weight)

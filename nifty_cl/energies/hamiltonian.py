@@ -1,0 +1,98 @@
+"""The negative log-posterior of standard normal variables, and its average over samples."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+from ..algebra.constants import Adder
+from ..algebra.nonlinear import Sum
+from ..algebra.operator import Operator, is_operator
+from ..base.checks import check_type, describe
+from ..domains.domain_tuple import SCALAR
+from ..domains.multi_domain import check_same_domain
+from ..solvers.controllers import IterationController
+from ..solvers.enablers import SamplingEnabler
+from .gaussian import GaussianEnergy
+from .labels import stacked_transformations
+from .likelihood import EnergyOperator, is_likelihood_energy
+
+
+def _check_energy(name: str, op: Any) -> Any:
+    if not is_operator(op):
+        raise TypeError(f"{name} must be an energy operator, got {describe(op)}")
+    check_same_domain(f"the output of {name}", op.target, SCALAR)
+    return op
+
+
+class StandardHamiltonian(EnergyOperator):
+    """``lh(x) + ½ xᴴ x``: a likelihood with a standard normal prior on its input.
+
+    With the controller `ic_samp`, the metric is a `SamplingEnabler`, which draws from its inverse
+    by conjugate gradient. `prior_sampling_dtype` is a dtype or a dict of them; by default the
+    prior's samples are real or complex as the input is.
+    """
+
+    def __init__(self, lh: Operator, ic_samp: Any = None, prior_sampling_dtype: Any = None) -> None:
+        self._likelihood, self._domain = _check_energy("lh", lh), lh.domain
+        if ic_samp is not None:
+            check_type("ic_samp", ic_samp, IterationController)
+        self._controller, self._prior_dtype = ic_samp, prior_sampling_dtype
+        self._prior = GaussianEnergy(domain=lh.domain, sampling_dtype=prior_sampling_dtype)
+
+    @property
+    def likelihood_energy(self) -> Any:
+        """The likelihood."""
+        return self._likelihood
+
+    @property
+    def prior_energy(self) -> GaussianEnergy:
+        """The energy ``½ xᴴ x``."""
+        return self._prior
+
+    @property
+    def iteration_controller(self) -> Any:
+        """The controller for drawing samples, or None."""
+        return self._controller
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        likelihood, prior = self._likelihood(x), self._prior(x)
+        if likelihood.metric is None or self._controller is None:
+            return likelihood + prior
+        metric = SamplingEnabler(likelihood.metric, prior.metric, self._controller)
+        return x.new(likelihood.val + prior.val, likelihood.jac + prior.jac, metric)
+
+    def simplify_for_constant_input(self, c_inp: Any) -> tuple[None, Any]:
+        """Fix the keys of `c_inp`. Their prior, a constant, is left out of the new Hamiltonian."""
+        _, likelihood = self._likelihood.simplify_for_constant_input(c_inp)
+        if likelihood is self._likelihood:
+            return None, self
+        return None, StandardHamiltonian(likelihood, self._controller, self._prior_dtype)
+
+    def __repr__(self) -> str:
+        return "StandardHamiltonian:\n  " + repr(self._likelihood).replace("\n", "\n  ")
+
+
+class AveragedEnergy(EnergyOperator):
+    """The mean of ``h(x + r)`` over the fields ``r`` in `res_samples`, and of its metric."""
+
+    def __init__(self, h: Operator, res_samples: Iterable[Any]) -> None:
+        self._energy, self._domain = _check_energy("h", h), h.domain
+        self._shifts = [Adder(sample, domain=h.domain) for sample in res_samples]
+        if not self._shifts:
+            raise ValueError("res_samples must hold at least one field, got none")
+        self._total = Sum([h @ shift for shift in self._shifts])
+        self._is_likelihood = is_likelihood_energy(h)
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        return self._total(x).scale(1 / len(self._shifts))
+
+    def get_transformation(self) -> tuple[Any, Any]:
+        """As for a likelihood, if `h` is one. The target has a key ``"Sample i"`` for each."""
+        if not self._is_likelihood:
+            raise TypeError(f"h must be a likelihood, got {describe(self._energy)}")
+        dtype, transformation = self._energy.get_transformation()
+        weighted = transformation.scale(1 / math.sqrt(len(self._shifts)))
+        labels = [f"Sample {i}" for i in range(len(self._shifts))]
+        return stacked_transformations(labels, [(dtype, weighted @ s) for s in self._shifts])

@@ -1,0 +1,263 @@
+"""The base classes of energies, and the chains and sums that keep a likelihood one."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..algebra.constants import Adder, FieldConstant
+from ..algebra.diagonal import ScalingOperator
+from ..algebra.linear_combinations import identity, tree_repr
+from ..algebra.linearization import Linearization
+from ..algebra.nonlinear import Composition, Product, Sum, sum_of_parts
+from ..algebra.operator import Operator, is_operator
+from ..algebra.sandwich import SandwichOperator
+from ..base.checks import check_type
+from ..domains.domain_tuple import SCALAR
+from ..domains.multi_domain import MultiDomain, domain_union
+from ..fields.field import Field
+from ..fields.multi_field import MultiField
+from .inputs import stored_arrays
+from .labels import side_by_side, stacked_transformations
+
+
+class EnergyOperator(Operator):
+    """An operator whose output is one real number, such as a negative log-probability.
+
+    Given a Linearization with `want_metric`, it may attach a metric: a positive semi-definite
+    stand-in for its second derivative.
+    """
+
+    _target = SCALAR
+
+
+def is_likelihood_energy(obj: Any) -> bool:
+    """Whether `obj` is an energy with a `get_transformation`, as sampling requires."""
+    return is_operator(obj) and getattr(obj, "_is_likelihood", hasattr(obj, "get_transformation"))
+
+
+class LikelihoodEnergyOperator(EnergyOperator):
+    """A negative log-likelihood, whose metric is the Fisher information.
+
+    ``lh @ model``, ``factor * lh`` and ``lh + other`` are likelihoods again.
+
+    A subclass sets ``_domain`` and defines `apply` and `get_transformation`. For
+    `normalized_residual` it passes the operator `data_residual`, from the input to the misfit, and
+    the function `sqrt_data_metric_at`, from the input to the operator that whitens the misfit. Both
+    may be None.
+    """
+
+    # Defaults for subclasses that do not call __init__.
+    _name: str | None = None
+    _data_residual: Any = None
+    _whitening_at: Any = None
+    _input_is_residual = False
+
+    def __init__(self, data_residual: Any, sqrt_data_metric_at: Callable[[Any], Any] | None):
+        if data_residual is not None:
+            check_type("data_residual", data_residual, Operator)
+        self._data_residual, self._whitening_at = data_residual, sqrt_data_metric_at
+
+    @property
+    def name(self) -> str | None:
+        """The label in reports and in the keys of a sum. It can be set."""
+        return self._name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self._name = None if name is None else check_type("name", name, str)
+
+    @property
+    def data_domain(self) -> Any:
+        """The domain of the data, or None if the likelihood does not tell."""
+        return None if self._data_residual is None else self._data_residual.target
+
+    def normalized_residual(self, x: Any) -> Any:
+        """The misfit of each datum at the input `x`, in units of its standard deviation."""
+        if self._data_residual is None or self._whitening_at is None:
+            raise NotImplementedError(
+                f"{type(self).__name__} has no residuals: its data_residual or"
+                " sqrt_data_metric_at is None"
+            )
+        return self._whitening_at(x)(self._data_residual(x))
+
+    def get_transformation(self) -> tuple[Any, Any]:
+        """Return a sampling dtype, and the operator ``t`` for which the metric is ``t′ᴴ t′``.
+
+        The dtype is that of noise on the target of ``t``, and may be a dict if that has keys.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define get_transformation")
+
+    def get_metric_at(self, x: Any) -> Any:
+        """The metric ``t′ᴴ t′`` at the field `x`, with ``t`` from `get_transformation`."""
+        dtype, transformation = self.get_transformation()
+        jac = transformation(Linearization.make_var(x)).jac
+        return SandwichOperator.make(jac, sampling_dtype=dtype)
+
+    def draw_data(self, x: Any) -> Any:
+        """Draw mock data at the input `x` from `ift.random`, as a field on `data_domain`."""
+        self._check_operand(x, self.domain)
+        return self._mock_data(check_type("x", x, (Field, MultiField)), 1.0)
+
+    def _mock_data(self, x: Any, factor: float) -> Any:
+        """`draw_data` for `factor` times this energy."""
+        if type(self).draw_data is LikelihoodEnergyOperator.draw_data:
+            raise NotImplementedError(
+                f"{type(self).__name__} knows no distribution of its data; define draw_data"
+            )
+        self._refuse_scaled_draw(factor)
+        return self.draw_data(x)
+
+    def _refuse_scaled_draw(self, factor: float) -> None:
+        if factor != 1:
+            raise NotImplementedError(
+                f"{factor} times a {type(self).__name__} is no distribution of data;"
+                " call draw_data of the unscaled likelihood"
+            )
+
+    def fingerprint_arrays(self) -> Iterator[np.ndarray]:
+        """Yield the data and the noise parameters as host arrays, always in the same order."""
+        if self._data_residual is not None:
+            yield from _added_fields(self._data_residual)
+
+    def _chained_after(self, inner: Any) -> Any:
+        return LikelihoodChain(self, inner, 1.0, self.name)
+
+    def _scaled(self, factor: float) -> "LikelihoodChain":
+        return LikelihoodChain(self, identity(self.domain), factor, self.name)
+
+    def _followed_by(self, outer: Operator) -> Any:
+        if type(outer) is ScalingOperator and outer.factor.imag == 0 and outer.factor.real >= 0:
+            outer.require_covariance("the factor of a likelihood")
+            return self._scaled(float(outer.factor.real))
+        return None
+
+    def _summed_with(self, other: Any, negative: bool) -> Any:
+        if isinstance(other, LikelihoodEnergyOperator) and not negative:
+            return LikelihoodSum([self, other])
+        return super()._summed_with(other, negative)
+
+
+def _added_fields(model: Operator) -> Iterator[np.ndarray]:
+    """The fields that a model adds or subtracts, which is how data enter a residual."""
+    pending, seen = [model], set()
+    while pending:
+        op = pending.pop()
+        if id(op) in seen:
+            continue
+        seen.add(id(op))
+        if isinstance(op, Composition | Sum | Product):
+            pending += op._ops
+        elif type(op) is Adder and isinstance(op._term, FieldConstant):
+            yield from stored_arrays(op._term)
+
+
+class LikelihoodChain(LikelihoodEnergyOperator):
+    """``factor · likelihood(model(x))``. Build it with ``@`` and ``*``."""
+
+    def __init__(
+        self, likelihood: LikelihoodEnergyOperator, model: Any, factor: float, name: str | None
+    ) -> None:
+        self._likelihood, self._model, self._factor = likelihood, model, factor
+        self._domain, self._name = model.domain, name
+        self._input_is_residual = likelihood._input_is_residual
+
+    def _chained_after(self, inner: Any) -> Any:
+        return LikelihoodChain(self._likelihood, self._model @ inner, self._factor, self._name)
+
+    def _scaled(self, factor: float) -> "LikelihoodChain":
+        return LikelihoodChain(self._likelihood, self._model, self._factor * factor, self._name)
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        return self._likelihood(self._model(x)).scale(self._factor)
+
+    @property
+    def data_domain(self) -> Any:
+        return self._likelihood.data_domain
+
+    def normalized_residual(self, x: Any) -> Any:
+        return self._likelihood.normalized_residual(self._model(x))
+
+    def get_transformation(self) -> tuple[Any, Any]:
+        dtype, transformation = self._likelihood.get_transformation()
+        return dtype, transformation.scale(math.sqrt(self._factor)) @ self._model
+
+    def _mock_data(self, x: Any, factor: float) -> Any:
+        return self._likelihood._mock_data(self._model(x), self._factor * factor)
+
+    def fingerprint_arrays(self) -> Iterator[np.ndarray]:
+        yield from self._likelihood.fingerprint_arrays()
+        if self._input_is_residual:
+            yield from _added_fields(self._model)
+        if self._factor != 1:
+            yield np.asarray(self._factor)
+
+    def __repr__(self) -> str:
+        title = "Likelihood" + ("" if self._name is None else f" {self._name!r}")
+        title += "" if self._factor == 1 else f" times {self._factor}"
+        return tree_repr(title, [self._likelihood, self._model])
+
+
+class LikelihoodSum(LikelihoodEnergyOperator):
+    """The likelihood of several independent data sets. Build it with ``+``.
+
+    Residuals, mock data and the transformation have a key for each term: its name, or
+    ``"Likelihood i"``. A term that has keys itself gets ``"name: key"``.
+    """
+
+    def __init__(self, ops: Sequence[LikelihoodEnergyOperator]) -> None:
+        self._domain = domain_union(op.domain for op in ops)
+        self._input_is_residual = any(op._input_is_residual for op in ops)
+        self._ops: tuple[LikelihoodEnergyOperator, ...] = ()
+        for op in ops:
+            self._ops += op._ops if type(op) is LikelihoodSum else (op,)
+        if any(op.name is not None for op in ops) or all(type(op) is LikelihoodSum for op in ops):
+            side_by_side(self._labels(), self._ops)
+
+    def _labels(self) -> list[str]:
+        return [f"Likelihood {i}" if op.name is None else op.name for i, op in enumerate(self._ops)]
+
+    @property
+    def name(self) -> str | None:
+        """None: only the terms have names."""
+        return None
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        raise RuntimeError(f"a sum of likelihoods takes no name, got {name!r}; name its terms")
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        return sum_of_parts(self._ops, x)
+
+    def _with_data(self) -> tuple[list[str], list[Any]]:
+        pairs = [pair for pair in zip(self._labels(), self._ops) if pair[1].data_domain is not None]
+        return [label for label, _ in pairs], [op for _, op in pairs]
+
+    @property
+    def data_domain(self) -> Any:
+        labels, ops = self._with_data()
+        return MultiDomain(side_by_side(labels, (op.data_domain for op in ops))) if ops else None
+
+    def normalized_residual(self, x: Any) -> Any:
+        self._check_operand(x, self._domain)
+        labels, ops = self._with_data()
+        residuals = (op.normalized_residual(x.extract(op.domain)) for op in ops)
+        return MultiField.from_dict(side_by_side(labels, residuals))
+
+    def get_transformation(self) -> tuple[Any, Any]:
+        parts = [op.get_transformation() for op in self._ops]
+        return stacked_transformations(self._labels(), parts)
+
+    def _mock_data(self, x: Any, factor: float) -> Any:
+        draws = (op._mock_data(x.extract(op.domain), factor) for op in self._ops)
+        return MultiField.from_dict(side_by_side(self._labels(), draws))
+
+    def fingerprint_arrays(self) -> Iterator[np.ndarray]:
+        for op in self._ops:
+            yield from op.fingerprint_arrays()
+
+    def __repr__(self) -> str:
+        return tree_repr("Sum of likelihoods", self._ops)

@@ -1,0 +1,86 @@
+"""Normal and lognormal priors, as functions of standard normal variables."""
+
+from typing import Any
+
+import numpy as np
+
+from ...algebra.constants import Adder
+from ...algebra.diagonal import DiagonalOperator, ScalingOperator
+from ...algebra.keys import Variable
+from ...base.checks import check_entries, check_integer, check_type, describe
+from ...domains import UnstructuredDomain
+from ...domains.domain_tuple import SCALAR
+from ...fields.field import Field
+
+
+def _per_copy(name: str, value: Any, copies: int) -> np.ndarray:
+    if isinstance(value, Field):
+        value = value.asnumpy()
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} must have no masked entries, got {value}")
+    values = np.asarray(value)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be a real number or an array of them, got {describe(value)}")
+    if values.shape in ((), (1,)):
+        return np.full((copies,) if copies else (), values.item(), np.float64)
+    if values.shape != (copies,) or not copies:
+        wanted = f"one number or {copies} of them" if copies > 1 else "one number"
+        raise ValueError(f"{name} must be {wanted}, got shape {values.shape}")
+    return values.astype(np.float64)
+
+
+def _require(name: str, values: np.ndarray, good: Any, requirement: str) -> None:
+    good = good & np.isfinite(values)
+    if values.ndim == 0 and not good:
+        raise ValueError(f"{name} must be {requirement}, got {values}")
+    check_entries(name, values, good, requirement)
+
+
+def value_reshaper(x: Any, N: int) -> np.ndarray:
+    """Return one number, or `N` of them, as floats of shape ``(N,)``; ``N=0`` gives shape ()."""
+    return _per_copy("x", x, check_integer("N", N, 0))
+
+
+def _log_moments(mean: Any, sigma: Any, copies: int, owner: str) -> tuple[Any, Any]:
+    means = _per_copy(f"mean{owner}", mean, copies)
+    sigmas = _per_copy(f"sigma{owner}", sigma, copies)
+    _require(f"mean{owner}", means, means > 0, "finite and positive")
+    _require(f"sigma{owner}", sigmas, sigmas > 0, "finite and positive")
+    variance = np.log1p((sigmas / means) ** 2)
+    return np.log(means) - variance / 2, np.sqrt(variance)
+
+
+def lognormal_moments(mean: Any, sigma: Any, N: int = 0) -> tuple[Any, Any]:
+    """Return the mean and standard deviation of ``ln y``, from those of a lognormal ``y``.
+
+    They are ``ln(mean) − q/2`` and ``√q``, with ``q = ln(1 + sigma²/mean²)``. `N` sets their shape,
+    as in `value_reshaper`.
+    """
+    return _log_moments(mean, sigma, check_integer("N", N, 0), "")
+
+
+def NormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
+    """Return the operator ``mean + sigma · x`` of the standard normal variable named `key`.
+
+    It is a scalar, or `N_copies` numbers on an UnstructuredDomain; then `mean` and `sigma` may hold
+    one value for each.
+    """
+    copies, owner = check_integer("N_copies", N_copies, 0), f" of {check_type('key', key, str)!r}"
+    means = _per_copy(f"mean{owner}", mean, copies)
+    sigmas = _per_copy(f"sigma{owner}", sigma, copies)
+    _require(f"mean{owner}", means, True, "finite")
+    _require(f"sigma{owner}", sigmas, sigmas >= 0, "finite and non-negative")
+    if not copies:
+        return ScalingOperator(SCALAR, sigmas.item()) @ Variable(SCALAR, key) + means.item()
+    domain = UnstructuredDomain(copies)
+    spread = DiagonalOperator(Field(domain, sigmas))
+    return Adder(Field(domain, means)) @ spread @ Variable(domain, key)
+
+
+def LognormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
+    """Like `NormalTransform`, for a positive quantity whose logarithm is normal.
+
+    `mean` and `sigma` are the mean and standard deviation of the quantity itself.
+    """
+    copies = check_integer("N_copies", N_copies, 0)
+    return NormalTransform(*_log_moments(mean, sigma, copies, f" of {key!r}"), key, copies).exp()
