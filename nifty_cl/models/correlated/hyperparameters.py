@@ -1,0 +1,123 @@
+"""The priors of a correlated field's few numbers, and how copies of the field share them."""
+
+from typing import Any
+
+import numpy as np
+
+from ...arrays import AnyArray, DeviceConstant
+from ...arrays.indexing import IndexMap, gather, scatter_add
+from ...base.checks import describe
+from ...domains import DomainTuple, UnstructuredDomain
+from ..formula import Arrays, Formula
+
+
+class Sharing:
+    """Which of several models each of `total_N` copies uses. Zero copies mean a single field."""
+
+    def __init__(self, total_N: int, dofdex: Any) -> None:
+        index = np.zeros(total_N, int) if dofdex is None else np.asarray(dofdex)
+        if index.shape != (total_N,):
+            raise ValueError(f"dofdex must have total_N = {total_N} entries, got {dofdex!r}")
+        if total_N and index.dtype.kind not in "iu":
+            raise TypeError(f"dofdex must hold integers, got {dofdex!r}")
+        used = np.unique(index)
+        if not np.array_equal(used, np.arange(len(used))):
+            raise ValueError(f"dofdex must number the models 0, 1, ... without gaps, got {dofdex}")
+        self.models = DomainTuple.make([UnstructuredDomain(len(used))] if total_N else [])
+        self.copies = DomainTuple.make([UnstructuredDomain(total_N)] if total_N else [])
+        one_each = np.array_equal(index, np.arange(total_N))
+        self._table = None if one_each else IndexMap(index, len(used))
+
+    def distribute(self, values: AnyArray) -> AnyArray:
+        """From one row per model to one row per copy."""
+        return values if self._table is None else gather(values, self._table, 0)
+
+    def collect(self, values: AnyArray) -> AnyArray:
+        """The adjoint of `distribute`."""
+        return values if self._table is None else scatter_add(values, self._table, 0)
+
+
+def _moments(name: str, prior: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
+    wanted = f"{name} must be a pair (mean, standard deviation)"
+    if isinstance(prior, str | dict) or not np.iterable(prior):
+        raise TypeError(f"{wanted}, got {describe(prior)}")
+    moments = [np.asarray(moment) for moment in prior]
+    if len(moments) != 2:
+        raise ValueError(f"{wanted}, got {len(moments)} entries: {describe(prior)}")
+    if any(moment.dtype.kind not in "iuf" for moment in moments):
+        raise TypeError(f"{wanted} of real numbers, got {describe(prior)}")
+    if any(moment.size != 1 and moment.shape != shape for moment in moments):
+        each = f" or arrays with one entry for each of the {shape[0]} models" if shape else ""
+        raise ValueError(f"{wanted} of numbers{each}, got {describe(prior)}")
+    if not all(np.isfinite(moment).all() for moment in moments):
+        raise ValueError(f"{wanted} of finite numbers, got {describe(prior)}")
+    return [moment.astype(float).reshape(-1) for moment in moments]
+
+
+class Prior:
+    """Maps a standard normal latent variable to a normal or lognormal one, for each model.
+
+    Values are columns, of shape ``(1,)`` or ``(models, 1)``, so that they broadcast over bins.
+    """
+
+    def __init__(self, name: str, prior: Any, sharing: Sharing, *, lognormal: bool) -> None:
+        self._lognormal, self._shape = lognormal, sharing.models.shape
+        centre, width = _moments(name, prior, self._shape)
+        if lognormal and min(centre.min(), width.min()) <= 0:
+            raise ValueError(
+                f"the mean and the standard deviation of {name} must be positive,"
+                f" since it is lognormal, got {describe(prior)}"
+            )
+        if width.min() < 0:
+            raise ValueError(
+                f"the standard deviation of {name} must not be negative, got {describe(prior)}"
+            )
+        if lognormal:
+            log_variance = np.log1p((width / centre) ** 2)
+            centre, width = np.log(centre) - log_variance / 2, np.sqrt(log_variance)
+        self._centre, self._width = (
+            float(moment[0]) if moment.size == 1 else DeviceConstant(moment[:, None])
+            for moment in (centre, width)
+        )
+
+    @staticmethod
+    def _like(moment: Any, x: AnyArray) -> Any:
+        return moment.like(x) if isinstance(moment, DeviceConstant) else moment
+
+    def value(self, latent: AnyArray) -> AnyArray:
+        """The parameter."""
+        normal = self.push(latent) + self._like(self._centre, latent)
+        return np.exp(normal) if self._lognormal else normal
+
+    def push(self, change: AnyArray) -> AnyArray:
+        """The change of the parameter or, if it is lognormal, of its logarithm."""
+        return change.reshape((*self._shape, 1)) * self._like(self._width, change)
+
+    def pull(self, gradient: AnyArray) -> AnyArray:
+        """The adjoint of `push`. It also takes one number per model that is not a column."""
+        return self.push(gradient).reshape(self._shape)
+
+
+class LognormalParameter(Formula):
+    """The value of a lognormal `prior`, whose latent variable is `key`, for each copy."""
+
+    def __init__(self, key: str, prior: Prior, sharing: Sharing) -> None:
+        super().__init__({key: sharing.models}, [], sharing.copies)
+        self._prior, self._sharing = prior, sharing
+
+    def _per_copy(self, column: AnyArray) -> AnyArray:
+        return self._sharing.distribute(column).reshape(self._target.shape)
+
+    def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
+        value = self._prior.value(arguments[0])
+        return self._per_copy(value), [value]
+
+    def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:
+        return self._per_copy(kept[0] * self._prior.push(changes[0]))
+
+    def _pull(self, kept: Arrays, gradient: AnyArray) -> Arrays:
+        column = gradient.reshape((*self._target.shape, 1))
+        return [self._prior.pull(kept[0] * self._sharing.collect(column))]
+
+    def __repr__(self) -> str:
+        return f"LognormalParameter({self._keys[0]!r})"

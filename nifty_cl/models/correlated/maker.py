@@ -1,0 +1,362 @@
+"""Assembles correlated fields from amplitude models."""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from ...algebra import Operator, is_operator
+from ...base.checks import check_integer, check_real, check_type
+from ...base.log import logger
+from ...domains import DomainTuple, MultiDomain, StructuredDomain
+from ...domains.multi_domain import check_same_domain
+from ...fields.field import Field
+from ...operators import HarmonicTransformOperator
+from ...spaces import PowerSpace, RGSpace
+from . import realized
+from .amplitudes import MaternAmplitude, NonparametricAmplitude
+from .hyperparameters import LognormalParameter, Prior, Sharing
+from .synthesis import CroppedHartley, WeightedExcitations, padded_grid
+from .zero_mode import WithZeroMode
+
+
+def _one_space(name: str, domain: Any) -> Any:
+    spaces = DomainTuple.make(domain)
+    if len(spaces) != 1 or not isinstance(spaces[0], StructuredDomain):
+        raise ValueError(f"{name} must be a single structured space, got {domain}")
+    return spaces[0]
+
+
+def _bins_and_volume(space: Any, partner: Any, padding: Any, least: int) -> tuple[Any, float]:
+    if space.harmonic:
+        raise ValueError(f"target_subdomain must be a position space, got {space}")
+    whole = padded_grid(space, padding)
+    if partner is None:
+        partner = whole.get_default_codomain()
+    else:
+        partner = _one_space("harmonic_partner", partner)
+        whole.check_codomain(partner)
+    bins = PowerSpace(partner)
+    if bins.size < least:
+        raise ValueError(
+            f"target_subdomain must have at least {least} distinct wave numbers for this spectrum,"
+            f" got {bins.size} in {space}"
+        )
+    return bins, float(whole.total_volume)
+
+
+def _prior_draws(op: Any, count: int) -> np.ndarray:
+    return np.array([op.apply_to_random_sample().asnumpy() for _ in range(count)])
+
+
+class CorrelatedFieldMaker:
+    """Builds a Gaussian random field whose power spectrum is inferred along with it.
+
+    Call `add_fluctuations` or `add_fluctuations_matern` once for each space of the field, then
+    `set_amplitude_total_offset` and `finalize`. The result maps standard normal latent fields,
+    whose keys start with `prefix`, to ``offset_mean + HT(z · Π ã[bin of k] · xi)``. Here ``z`` is
+    the spread of the offset and ``ã`` are the normalised amplitudes.
+
+    With `total_N` above zero it makes that many fields at once, along a leading
+    UnstructuredDomain. Each prior is a pair (mean, standard deviation).
+
+    The model is that of Arras et al. 2022, Nature Astronomy 6, 259.
+    """
+
+    def __init__(self, prefix: str, total_N: int = 0) -> None:
+        self._prefix = check_type("prefix", prefix, str)
+        self._total_N = check_integer("total_N", total_N, 0)
+        self._a: list[Any] = []
+        self._target_subdomains: list[DomainTuple] = []
+        self._azm: Any = None
+        self._offset_mean: Any = None
+
+    def add_fluctuations(
+        self,
+        target_subdomain: Any,
+        fluctuations: Any,
+        flexibility: Any,
+        asperity: Any,
+        loglogavgslope: Any,
+        prefix: str = "",
+        index: int | None = None,
+        dofdex: Any = None,
+        harmonic_partner: Any = None,
+        padding: Any = 0.0,
+    ) -> None:
+        """Add a space whose spectrum is a power law with deviations of any shape.
+
+        :param target_subdomain: an RGSpace, HPSpace or GLSpace.
+        :param fluctuations: lognormal prior of the field's standard deviation along this space.
+        :param flexibility: lognormal prior of how far the spectrum bends, or None for a power law.
+        :param asperity: lognormal prior of the spectrum's roughness, which allows lines, or None.
+        :param loglogavgslope: normal prior of the exponent of the power law.
+        :param prefix: follows the maker's prefix in the keys of this spectrum.
+        :param index: the position among the spaces added so far; by default the last.
+        :param dofdex: for each of the `total_N` copies, the number of the spectrum that it uses.
+            By default all share one.
+        :param harmonic_partner: the harmonic space, if not the default one.
+        :param padding: the fraction by which each axis of an RGSpace is extended, so that its
+            opposite edges are not neighbours: one number, or one per axis. Lengths are rounded up
+            to products of 2, 3 and 5. The priors describe the extended grid, and the field is cut
+            back to `target_subdomain`.
+        """
+        if flexibility is None and asperity is not None:
+            raise ValueError(f"asperity must be None when flexibility is None, got {asperity}")
+        sharing = Sharing(self._total_N, dofdex)
+        optional = {"flexibility": flexibility, "asperity": asperity}
+        given = {name: prior for name, prior in optional.items() if prior is not None}
+        priors = {
+            name: Prior(name, prior, sharing, lognormal=True)
+            for name, prior in {"fluctuations": fluctuations, **given}.items()
+        }
+        priors["loglogavgslope"] = Prior("loglogavgslope", loglogavgslope, sharing, lognormal=False)
+        space = _one_space("target_subdomain", target_subdomain)
+        bins, volume = _bins_and_volume(space, harmonic_partner, padding, 3 if given else 2)
+        start = self._prefix + check_type("prefix", prefix, str)
+        self._add_space(space, NonparametricAmplitude(bins, volume, priors, start, sharing), index)
+
+    def add_fluctuations_matern(
+        self,
+        target_subdomain: Any,
+        scale: Any,
+        cutoff: Any,
+        loglogslope: Any,
+        prefix: str = "",
+        adjust_for_volume: bool = True,
+        harmonic_partner: Any = None,
+        padding: Any = 0.0,
+        dofdex: Any = None,
+    ) -> None:
+        """Add a space with the amplitude ``√V · scale · (1 + k²/cutoff²)^(loglogslope/4)``.
+
+        `scale` and `cutoff` have lognormal priors and `loglogslope` a normal one. ``V`` is the
+        volume of the space, or 1 if not `adjust_for_volume`; it is also the amplitude's zero mode.
+        The other arguments are those of `add_fluctuations`.
+        """
+        sharing = Sharing(self._total_N, dofdex)
+        priors = {
+            "scale": Prior("scale", scale, sharing, lognormal=True),
+            "cutoff": Prior("cutoff", cutoff, sharing, lognormal=True),
+            "loglogslope": Prior("loglogslope", loglogslope, sharing, lognormal=False),
+        }
+        space = _one_space("target_subdomain", target_subdomain)
+        bins, volume = _bins_and_volume(space, harmonic_partner, padding, 1)
+        start = self._prefix + check_type("prefix", prefix, str)
+        volume = volume if adjust_for_volume else 1.0
+        self._add_space(space, MaternAmplitude(bins, volume, priors, start, sharing), None)
+
+    def _add_space(self, space: Any, amplitude: Operator, index: int | None) -> None:
+        position = len(self._a) if index is None else check_integer("index", index)
+        for earlier in self._a:
+            for key in set(earlier.domain) & set(amplitude.domain):
+                if earlier.domain[key] is not amplitude.domain[key]:
+                    raise ValueError(
+                        f"prefix must differ between spaces, got the key {key!r} for two shapes"
+                    )
+        self._a.insert(position, amplitude)
+        self._target_subdomains.insert(position, DomainTuple.make(space))
+
+    def set_amplitude_total_offset(
+        self, offset_mean: Any, offset_std: Any, dofdex: Any = None
+    ) -> None:
+        """Set the prior of the field's spatial mean.
+
+        :param offset_mean: its expectation: a number, a Field that is added, or None for zero.
+        :param offset_std: its standard deviation: a lognormal prior, a number, or an operator with
+            one value per copy. None or 0 fixes the mean, which needs a field with a single space.
+        :param dofdex: for each of the `total_N` copies, the number of the lognormal variable that
+            it uses. By default all share one.
+        """
+        if offset_mean is not None and not isinstance(offset_mean, Field):
+            offset_mean = check_real("offset_mean", offset_mean)
+        sharing = Sharing(self._total_N, dofdex)
+        if is_operator(offset_std):
+            check_type("the domain of offset_std", offset_std.domain, MultiDomain)
+            check_same_domain("the target of offset_std", offset_std.target, sharing.copies)
+            spread = offset_std
+        elif offset_std is None or np.isscalar(offset_std):
+            spread = check_real("offset_std", offset_std or 0.0, signed=False)
+        else:
+            prior = Prior("offset_std", offset_std, sharing, lognormal=True)
+            spread = LognormalParameter(self._prefix + "zeromode", prior, sharing)
+        self._offset_mean, self._azm = offset_mean, spread
+
+    def finalize(self, prior_info: int = 0) -> Any:
+        """Return the field as an operator. `prior_info` has no effect: see `statistics_summary`."""
+        self._require_spaces()
+        grids = [subdomain[0] for subdomain in self._target_subdomains]
+        partners = [amplitude.target[-1].harmonic_partner for amplitude in self._a]
+        # The volume factor of the Hartley transforms is cheapest on the bins.
+        volume = math.prod(space.scalar_dvol for space in partners if isinstance(space, RGSpace))
+        field = WeightedExcitations(self._prefix + "xi", self._factors(volume))
+        for space, grid in enumerate(grids, start=len(field.target) - len(grids)):
+            if isinstance(grid, RGSpace):
+                field = CroppedHartley(field.target, space, grid) @ field
+            else:
+                field = HarmonicTransformOperator(field.target, grid, space) @ field
+        offset = self._offset_mean
+        if isinstance(offset, Field):
+            check_same_domain("offset_mean", offset.domain, field.target)
+            return field + offset
+        return field + offset if offset else field
+
+    def _factors(self, volume: float) -> list[Any]:
+        """One amplitude per space, such that their product is ``volume · z · Π ã``."""
+        spread, (first, *rest) = self.azm, self.get_normalized_amplitudes()
+        if type(self).get_normalized_amplitudes is CorrelatedFieldMaker.get_normalized_amplitudes:
+            return [WithZeroMode(self.fluctuations[0], spread, False, volume), *rest]
+        if is_operator(spread):
+            spread = spread.broadcast(len(spread.target), first.target[-1])
+        return [first * (spread or 1.0) * volume, *rest]
+
+    def _require_spaces(self) -> None:
+        if not self._a:
+            raise ValueError("the field has no space yet: call add_fluctuations first")
+
+    def _checked(self, space: int) -> int:
+        self._require_spaces()
+        if not 0 <= check_integer("space", space) < len(self._a):
+            raise ValueError(f"space must be from 0 to {len(self._a) - 1}, got {space}")
+        return space
+
+    # Parts of the model, as operators of the latent fields
+
+    @property
+    def fluctuations(self) -> tuple[Any, ...]:
+        """The amplitude of each space, whose zero mode is the volume of that space."""
+        return tuple(self._a)
+
+    @property
+    def amplitude_total_offset(self) -> Any:
+        """The standard deviation ``z`` of the field's spatial mean: an operator or a number."""
+        if self._azm is None:
+            raise ValueError("the offset has no prior yet: call set_amplitude_total_offset first")
+        return self._azm
+
+    @property
+    def azm(self) -> Any:
+        """Short for `amplitude_total_offset`."""
+        return self.amplitude_total_offset
+
+    def _nonzero_spread(self) -> Any:
+        if self.azm == 0:
+            raise ValueError(
+                f"offset_std must be positive for a field with several spaces, got {self.azm}"
+            )
+        return self.azm
+
+    def get_normalized_amplitudes(self) -> tuple[Any, ...]:
+        """The amplitudes ``ã``, with all bins but the first divided by ``z``.
+
+        Without a zero mode, the first bin is zero and the others stay as they are.
+        """
+        if self.azm == 0 and len(self._a) == 1:
+            return (WithZeroMode(self.fluctuations[0], 0.0, False),)
+        return tuple(WithZeroMode(a, self._nonzero_spread(), True) for a in self.fluctuations)
+
+    @property
+    def amplitude(self) -> Any:
+        """The square root of the power spectrum of a field with one space, zero mode included."""
+        self._require_spaces()
+        if len(self._a) > 1:
+            raise NotImplementedError(
+                f"amplitude needs a field with one space, got {len(self._a)}, whose spectra have"
+                " no scale of their own; use get_normalized_amplitudes"
+            )
+        return self._factors(1.0)[0]
+
+    @property
+    def power_spectrum(self) -> Any:
+        """The square of `amplitude`."""
+        return self.amplitude**2
+
+    # Fluctuations
+
+    def average_fluctuation(self, space: int) -> Any:
+        """The standard deviation ``f`` along `space` of the field's mean over the other spaces."""
+        return self._a[self._checked(space)].fluctuation_amplitude
+
+    def _relative_fluctuations(self) -> list[Any]:
+        return [a.fluctuation_amplitude / self._nonzero_spread() for a in self._a]
+
+    def slice_fluctuation(self, space: int) -> Any:
+        """The standard deviation along `space` at a fixed place in the other spaces.
+
+        It is ``f · sqrt(Π (1 + f′²/z²))``, with ``f′`` the average fluctuations of the others.
+        """
+        own = self.average_fluctuation(space)
+        if len(self._a) == 1:
+            return own
+        gains = [f**2 + 1.0 for i, f in enumerate(self._relative_fluctuations()) if i != space]
+        return own * functools.reduce(operator.mul, gains).sqrt()
+
+    @property
+    def total_fluctuation(self) -> Any:
+        """The standard deviation around the spatial mean: ``z · sqrt(Π (1 + f²/z²) − 1)``."""
+        if len(self._a) <= 1:
+            return self.average_fluctuation(0)
+        logs = [(f**2).log1p() for f in self._relative_fluctuations()]
+        return functools.reduce(operator.add, logs).expm1().sqrt() * self.azm
+
+    def moment_slice_to_average(
+        self, fluctuations_slice_mean: float, nsamples: int = 1000
+    ) -> float:
+        """The mean of `fluctuations` for one more space, given the spread wanted in its slices.
+
+        Call it after the other spaces and the offset are set. It averages the ratio of the two
+        over `nsamples` draws from the prior.
+        """
+        wanted = check_real("fluctuations_slice_mean", fluctuations_slice_mean, positive=True)
+        count = check_integer("nsamples", nsamples, 1)
+        gains = [1 + _prior_draws(f, count) ** 2 for f in self._relative_fluctuations()]
+        return wanted / float(np.mean(np.sqrt(math.prod(gains))))
+
+    def statistics_summary(self, prior_info: int) -> None:
+        """Log the mean and the spread of the offset and the fluctuations in `prior_info` draws."""
+        if check_integer("prior_info", prior_info, 0) == 0:
+            return
+        parts = {"spread of the offset": self.azm, "total fluctuation": self.total_fluctuation}
+        for space in range(len(self._a) if len(self._a) > 1 else 0):
+            parts[f"average fluctuation of space {space}"] = self.average_fluctuation(space)
+            parts[f"slice fluctuation of space {space}"] = self.slice_fluctuation(space)
+        for name, part in parts.items():
+            if not is_operator(part):
+                logger.info(f"Prior {name}: {part:.3g}, fixed")
+                continue
+            for copy, draws in enumerate(_prior_draws(part, prior_info).reshape(prior_info, -1).T):
+                where = f" in copy {copy}" if self._total_N else ""
+                spread = draws.std(ddof=min(1, prior_info - 1))
+                logger.info(f"Prior {name}{where}: {draws.mean():.3g} ± {spread:.3g}")
+
+    offset_amplitude_realized = staticmethod(realized.offset_amplitude_realized)
+    total_fluctuation_realized = staticmethod(realized.total_fluctuation_realized)
+    slice_fluctuation_realized = staticmethod(realized.slice_fluctuation_realized)
+    average_fluctuation_realized = staticmethod(realized.average_fluctuation_realized)
+
+
+def SimpleCorrelatedField(
+    target: Any,
+    offset_mean: Any,
+    offset_std: Any,
+    fluctuations: Any,
+    flexibility: Any,
+    asperity: Any,
+    loglogavgslope: Any,
+    prefix: str = "",
+    harmonic_partner: Any = None,
+    padding: Any = 0.0,
+) -> Any:
+    """Return a correlated field on one space; `CorrelatedFieldMaker` explains the arguments.
+
+    The operator has the attributes ``amplitude`` and ``power_spectrum``.
+    """
+    maker = CorrelatedFieldMaker(prefix)
+    priors = fluctuations, flexibility, asperity, loglogavgslope
+    maker.add_fluctuations(target, *priors, harmonic_partner=harmonic_partner, padding=padding)
+    maker.set_amplitude_total_offset(offset_mean, offset_std)
+    field = maker.finalize()
+    field.amplitude, field.power_spectrum = maker.amplitude, maker.power_spectrum
+    return field

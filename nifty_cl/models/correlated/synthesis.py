@@ -1,0 +1,125 @@
+"""The work on the full grid: weighting the excitations, and transforming them to the field."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ...algebra import LinearOperator, Operator
+from ...arrays import AnyArray
+from ...arrays.fourier import hartley
+from ...arrays.indexing import IndexMap, gather, scatter_add, with_length
+from ...arrays.primitives import filled, total
+from ...base.checks import check_real, describe
+from ...domains import DomainTuple
+from ...fields.field import Field
+from ...spaces import RGSpace
+from ..formula import Arrays, Formula
+
+
+def _product(arrays: Sequence[AnyArray]) -> AnyArray:
+    return functools.reduce(operator.mul, arrays)
+
+
+class WeightedExcitations(Formula):
+    """``xi · Π amplitude[bin of k]``, with one amplitude for each harmonic space."""
+
+    def __init__(self, key: str, amplitudes: Sequence[Operator]) -> None:
+        *copies, _ = amplitudes[0].target
+        bins = [amplitude.target[-1] for amplitude in amplitudes]
+        target = DomainTuple.make([*copies, *(space.harmonic_partner for space in bins)])
+        super().__init__({key: target}, amplitudes, target)
+        self._tables = [IndexMap(space.compact_pindex(), space.size) for space in bins]
+        self._copies = tuple(space.size for space in copies)
+        spaces = range(len(copies), len(target))
+        self._shapes = [target.shape_along((*range(len(copies)), space)) for space in spaces]
+        self._other_axes = [target.axes_of(tuple(s for s in spaces if s != own)) for own in spaces]
+
+    def _spread(self, amplitudes: Arrays) -> list[AnyArray]:
+        """Each amplitude on its own harmonic space, ready to broadcast over the others."""
+        return [
+            gather(amplitude, table, len(self._copies)).reshape(shape)
+            for amplitude, table, shape in zip(amplitudes, self._tables, self._shapes)
+        ]
+
+    def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
+        xi, factors = arguments[0], self._spread(arguments[1:])
+        return _product(factors) * xi, [xi, *factors]
+
+    def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:
+        xi, *factors = kept
+        terms = [
+            _product([*factors[:i], change, *factors[i + 1 :]])
+            for i, change in enumerate(self._spread(changes[1:]))
+        ]
+        return _product(factors) * changes[0] + functools.reduce(operator.add, terms) * xi
+
+    def _pull(self, kept: Arrays, gradient: AnyArray) -> Arrays:
+        xi, *factors = kept
+        per_mode = xi.conjugate() * gradient if xi.dtype.kind == "c" else xi * gradient
+        per_mode = per_mode.real if per_mode.dtype.kind == "c" else per_mode
+        pulled = [_product(factors) * gradient]
+        for i, (table, axes) in enumerate(zip(self._tables, self._other_axes)):
+            own = per_mode
+            if axes:
+                own = total(_product([*factors[:i], *factors[i + 1 :], per_mode]), axes)
+            flat = own.reshape((*self._copies, table.count))
+            pulled.append(scatter_add(flat, table, len(self._copies)))
+        return pulled
+
+
+class CroppedHartley(LinearOperator):
+    """The Hartley transform of one space, without a volume factor, cut to the grid `visible`."""
+
+    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+
+    def __init__(self, domain: DomainTuple, space: int, visible: RGSpace) -> None:
+        self._domain, self._axes = domain, domain.axes[space]
+        self._target = DomainTuple.make([*domain[:space], visible, *domain[space + 1 :]])
+        self._cut_axes = [a for a in self._axes if self._target.shape[a] < domain.shape[a]]
+        self._window = tuple(slice(length) for length in self._target.shape)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        values = x.val
+        if mode == self.TIMES:
+            values = hartley(values, self._axes)
+            return Field._wrap(self._target, values[self._window] if self._cut_axes else values)
+        for axis in self._cut_axes:
+            margin = with_length(values.shape, axis, self._domain.shape[axis] - values.shape[axis])
+            zeros = filled(margin, 0, values.dtype, values.backend)
+            values = np.concatenate([values, zeros], axis=axis)
+        return Field._wrap(self._domain, hartley(values, self._axes))
+
+
+def _fast_length(least: int) -> int:
+    """The next length with no prime factor above 5.
+
+    It sets the shape of saved latent fields, so it must not follow an FFT library's changing taste.
+    """
+    while pow(30, least.bit_length(), least):
+        least += 1
+    return least
+
+
+def padded_grid(grid: Any, padding: Any) -> Any:
+    """The grid with each axis longer by at least the fraction `padding`."""
+    given = list(padding) if np.iterable(padding) else [padding]
+    fractions = [check_real("padding", fraction, signed=False) for fraction in given]
+    if not any(fractions):
+        return grid
+    if not isinstance(grid, RGSpace):
+        raise ValueError(f"padding must be 0 unless the space is an RGSpace, got {padding}, {grid}")
+    if len(fractions) not in (1, len(grid.shape)):
+        raise ValueError(
+            f"padding must be one fraction or one per axis of {grid.shape}, got {describe(padding)}"
+        )
+    fractions *= len(grid.shape) // len(fractions)
+    shape = [
+        _fast_length(n + math.ceil(round(n * fraction, 9))) if fraction else n
+        for n, fraction in zip(grid.shape, fractions)
+    ]
+    return RGSpace(shape, grid.distances)
