@@ -14,7 +14,7 @@ from ..base.checks import check_shape
 from ..base.log import logger
 from . import dispatch, gate, pointwise
 from .ndarray_methods import NdarrayMethods, as_method
-from .storage import Storage, check_host_creation, numeric_ndarray
+from .storage import Storage, check_host_creation, leaves, numeric_ndarray
 
 _PYTHON_NUMBERS = (float, int, complex, bool)
 _DLPACK_HOST, _DLPACK_CUDA = (1, 0), 2
@@ -139,10 +139,11 @@ class AnyArray(NdarrayMethods):
 
     def _execute(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Every operation passes here, so that a subclass can record it instead."""
-        for array in dispatch.leaves((args, tuple(kwargs.values())), []):
+        arrays = leaves((*args, *kwargs.values()), [])
+        for array in arrays:
             if type(array) is not AnyArray:
                 return array._execute(function, args, kwargs)
-        return dispatch.execute(function, args, kwargs, wrap)
+        return dispatch.execute(function, args, kwargs, wrap, arrays)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if not kwargs and method == "__call__" and ufunc.nout == 1:
@@ -161,7 +162,7 @@ class AnyArray(NdarrayMethods):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in _FROM_METADATA:
             return function(*map(_placeholder, args), **kwargs)
-        if function in _CONSTRUCTORS and not dispatch.leaves((args, tuple(kwargs.values())), []):
+        if function in _CONSTRUCTORS and not leaves((*args, *kwargs.values()), []):
             # Only like= names this array.
             if function in _FROM_NUMBERS:
                 kwargs = {key: value for key, value in kwargs.items() if value is not None}

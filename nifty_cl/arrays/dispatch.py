@@ -26,6 +26,11 @@ _WRITE_TO_FIRST = frozenset(
         np.put_along_axis,
     }
 )
+# These write to no argument, so a call on one host array needs no checks.
+_FREQUENT = frozenset(
+    {array_methods.getitem, array_methods.astype, np.reshape, np.transpose, np.ravel}
+    | {np.real, np.imag, np.broadcast_to}
+)
 _READ_ONLY_VIEWS = (np.broadcast_to, np.diagonal, np.lib.stride_tricks.sliding_window_view)
 _VERDICTS = tuple(getattr(np, name) for name in cupy_api.VERDICTS)
 
@@ -81,7 +86,7 @@ def _run_on_device(
 
 def _wrapped(value: Any, arrays: list[Any], backend: Backend, wrap: Wrap) -> Any:
     """Wrap the arrays in a result. A view inherits its parent's lock."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         items = [_wrapped(item, arrays, backend, wrap) for item in value]
         return getattr(value, "_make", type(value))(items)
     if backend is HOST:
@@ -98,17 +103,26 @@ def _wrapped(value: Any, arrays: list[Any], backend: Backend, wrap: Wrap) -> Any
     for array in arrays:
         if array._backend is backend and backend.may_share_memory(value, array._raw):
             if array.readonly:
-                wrapped.lock()
+                wrapped.lock()._aliased = array._aliased
             else:
                 wrapped._aliased = array._aliased = True
     return wrapped
 
 
-def execute(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], wrap: Wrap) -> Any:
-    """Call `function` on raw arrays and wrap the arrays that it returns."""
-    arrays = leaves(args, [])
-    for value in kwargs.values():
-        leaves(value, arrays)
+def execute(
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: dict[str, Any],
+    wrap: Wrap,
+    arrays: list[Any] | None = None,
+) -> Any:
+    """Call `function` on raw arrays and wrap its result. `arrays` are the arguments' `leaves`."""
+    if arrays is None:
+        arrays = leaves((*args, *kwargs.values()), [])
+    if len(arrays) == 1 and not kwargs and function in _FREQUENT:
+        array = arrays[0]
+        if array is args[0] and array._backend is HOST:
+            return _wrapped(function(array._raw, *args[1:]), arrays, HOST, wrap)
     backend = common_backend(arrays)
     if backend is not HOST:
         function, args, kwargs = arguments.canonical(function, args, kwargs)
@@ -130,7 +144,9 @@ def execute(function: Callable[..., Any], args: Any, kwargs: dict[str, Any], wra
     result = _wrapped(result, arrays, backend, wrap)
     if backend is not HOST:
         if function in _READ_ONLY_VIEWS:
-            return wrap(result._raw, backend).lock()
+            view = wrap(result._raw, backend).lock()  # `result` may be the argument itself.
+            view._aliased = result._aliased = result._aliased or not result.readonly
+            return view
         if function in _VERDICTS:
             return bool(result)
     return result

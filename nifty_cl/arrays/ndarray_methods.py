@@ -209,11 +209,13 @@ class NdarrayMethods(Storage):
 
     @property
     def imag(self) -> Self:
-        """The imaginary part: a view, or read-only zeros for a real array."""
-        return np.imag(self) if self.dtype.kind == "c" else np.imag(self).lock()
+        """The imaginary part: a view, or zeros for a real array."""
+        return np.imag(self)
 
     @imag.setter
     def imag(self, values: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError(f"an array of dtype {self.dtype} has no imaginary part to set")
         self.imag[...] = values
 
     @property

@@ -126,5 +126,8 @@ def leaves(value: Any, found: list[Any]) -> list[Any]:
         found.append(value)
     elif type(value) in (list, tuple):
         for item in value:
-            leaves(item, found)
+            if isinstance(item, Storage):
+                found.append(item)
+            elif type(item) in (list, tuple):
+                leaves(item, found)
     return found

@@ -126,6 +126,14 @@ def test_frozen_arrays_cannot_be_reached_through_older_views(device_id):
     assert frozen(fresh) is fresh and fresh.readonly
 
 
+@pytest.mark.parametrize("view", ["np.broadcast_to(v, (2, 4))", "np.broadcast_to(v, (2, 4))[1]"])
+def test_frozen_read_only_views_do_not_follow_their_source(view, device_id):
+    names = operands(device_id)
+    kept = frozen(run(view, names))
+    names["v"][:] = 0
+    assert_array_equal(kept.asnumpy(), evaluate(view))
+
+
 @pytest.mark.parametrize("locked", [False, True])
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x, 5))])
 def test_clones_keep_device_and_lock(clone, locked, device_id):
