@@ -3,6 +3,7 @@
 # Each layer's `__all__` lists its public names.
 # ruff: noqa: F401, F403
 
+from . import extra
 from .algebra import *
 from .arrays import *
 from .arrays import pointwise

@@ -2,17 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from nifty_cl.backends.devices import device_count
-from nifty_cl.base import config, random
+from nifty_cl.base import random
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
-
-
-@pytest.fixture(params=[-1, 0], ids=["host", "device"])
-def device_id(request):
-    with config.override(simulated_devices=0 if device_count() else 2):
-        yield request.param
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,134 @@
+"""Checks of any operator at one position."""
+
+import collections
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ..algebra.interception import intercepting
+from ..algebra.linear_operator import LinearOperator
+from ..algebra.linearization import Linearization
+from ..algebra.operator import Operator, is_operator
+from ..backends.host import HOST
+from ..backends.protocol import Backend
+from ..base.checks import check_integer, check_real, check_type, describe
+from ..base.dtypes import inexact
+from ..base.log import logger
+from ..domains.multi_domain import check_same_domain
+from ..fields.field import Field
+from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from .devices import Rules, chosen_devices
+from .differences import DifferenceCheck
+from .linear import LinearCheck
+from .metric import check_metric
+from .vectors import failure, undisturbed
+
+
+def _floating(x: Any) -> Any:
+    return from_arrays(x.domain, (v.astype(inexact(v.dtype), copy=False) for v in arrays_of(x)))
+
+
+def _warn_of_repeated_work(op: Operator, x: Any) -> None:
+    calls: collections.Counter[Any] = collections.Counter()
+    kept = []  # An id names an array only while it lives.
+
+    def count(inner: Any, apply: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if args and args[0].jac is None and not isinstance(inner, LinearOperator):
+            kept.append((inner, arrays := arrays_of(args[0])))
+            calls[type(inner).__name__, id(inner), *map(id, arrays)] += 1
+        return apply(inner, *args, **kwargs)
+
+    with intercepting(count):
+        op(x)
+    for (name, *_), times in calls.most_common(1):
+        if times > 1:
+            logger.warning(
+                f"One evaluation applies the same {name} {times} times to the same input;"
+                " optimise_operator removes such repeats."
+            )
+
+
+def check_operator(
+    op: Operator,
+    loc: Any,
+    tol: float | None = None,
+    ntries: int = 100,
+    perf_check: bool = True,
+    only_r_differentiable: bool = True,
+    metric_sampling: bool = True,
+    force_device_ids: Iterable[Any] = (-1,),
+    assert_fixed_device: bool = True,
+    no_device_copies: bool = True,
+    *,
+    assert_fixed_precision: bool = False,
+    _device_ids: Iterable[Any] | None = None,
+) -> None:
+    """Test an operator at the field `loc`; raise an AssertionError that names what fails.
+
+    The value must be finite and repeatable, and the same for a field and a Linearization. The
+    Jacobian must match finite differences and pass `check_linear_operator`, which also describes
+    the devices and the last arguments. A metric must be symmetric and not negative.
+
+    :param tol: The allowed relative error; finite differences may be off by its square root. By
+        default 1e-11, and 1e-4 in single precision.
+    :param ntries: The number of random directions, and of samples from a metric. Each key of a
+        MultiField also gets a direction of its own.
+    :param perf_check: Log a warning if one evaluation repeats the same work.
+    :param only_r_differentiable: If false, the Jacobian must be linear over the complex numbers.
+    :param metric_sampling: A metric must draw samples, and be their covariance.
+    """
+    if not is_operator(op):
+        raise TypeError(f"op must be an operator, got {describe(op)}")
+    check_same_domain("loc", check_type("loc", loc, (Field, MultiField)).domain, op.domain)
+    ntries, name = check_integer("ntries", ntries, 1), type(op).__name__
+    rules = Rules(
+        chosen_devices(force_device_ids, _device_ids, *(v.backend for v in arrays_of(loc))),
+        None if tol is None else check_real("tol", tol, signed=False),
+        0.0,
+        assert_fixed_device,
+        no_device_copies,
+        assert_fixed_precision,
+    )
+    with undisturbed():
+        x, first = _floating(loc.at(HOST)), rules.devices[0]
+        value = rules.run_everywhere(name, lambda device: op, x, op.target)
+        lins: dict[Backend, Linearization] = {}
+
+        def linearized_value(device: Backend, position: Any) -> Any:
+            lins[device] = op(Linearization.make_var(position, True))
+            return lins[device].val
+
+        label = f"{name} on a Linearization"
+        same = rules.run_everywhere(
+            label, lambda device: functools.partial(linearized_value, device), x, op.target
+        )
+        claim = f"{name} must give the same value for a field and for a Linearization"
+        rules.require_equal("value of the Linearization", claim, same, value, x)
+
+        jacobian = lins[first].jac
+        if jacobian.domain is not op.domain or jacobian.capability & 3 != 3:
+            raise failure(
+                "Jacobian",
+                f"that of {name} must offer times and adjoint_times on {op.domain},"
+                f" got capability {jacobian.capability} on {jacobian.domain}",
+            )
+        label, y = f"the Jacobian of {name}", _floating(value)
+        # A Jacobian may be singular where its class offers an inverse.
+        linear = LinearCheck(label, lambda d: lins[d].jac, x, y, rules, only_r_differentiable, 3)
+        differences = DifferenceCheck(
+            name,
+            lambda position: op(position.at(first)),
+            lambda tangent: jacobian(tangent.at(first)),
+            x,
+            math.sqrt(rules.tolerance(x, value)),
+        )
+        keys = len(arrays_of(x))
+        for part in [*range(keys if keys > 1 else 0), *[None] * ntries]:
+            differences.along_noise(part)
+        linear.everything()
+        if lins[first].metric is not None:
+            samples = ntries if metric_sampling else 0
+            check_metric(f"the metric of {name}", lambda d: lins[d].metric, x, rules, samples)
+        if perf_check:
+            _warn_of_repeated_work(op, x.at(first))
