@@ -111,7 +111,7 @@ EXPRESSIONS = _split("""
     np.nansum(a) ¦ np.nanmean(a, 0) ¦ np.nan_to_num(a) ¦ np.ptp(a) ¦ np.isclose(a, h)
     np.allclose(b, h) is True ¦ np.array_equal(a, b) is False ¦ np.select([k, ~k], [a, b])
     np.shape(a), np.ndim(a), np.size(a), np.iscomplexobj(z) ¦ np.result_type(f, 1.0) == "f4"
-    np.take_along_axis(v, i, -1) ¦ a.clip() ¦ np.isin(i, 2) ¦ np.array_equal(s, 1.5) ¦ np.nanmax(a)
+    np.take_along_axis(v, i, -1) ¦ np.isin(i, 2) ¦ np.array_equal(s, 1.5) ¦ np.nanmax(a)
     np.nanmin(a, 0) ¦ np.delete(v, 2) ¦ np.place(a, k, v); a ¦ np.union1d(i, [7]) ¦ np.trim_zeros(i)
     np.intersect1d(i, [0, 1]) ¦ np.setdiff1d(i, 2) ¦ np.setxor1d(i, [1, 9]) ¦ np.linalg.pinv(a)
     np.unique_counts(i) ¦ np.tril_indices_from(m) ¦ np.linalg.lstsq(m, v)[0] ¦ np.linalg.cond(m)
@@ -132,11 +132,14 @@ EXPRESSIONS = _split("""
     sp.logit(p, out=a); a
 """)
 
+if np.lib.NumpyVersion(np.__version__) >= "2.1.0":
+    EXPRESSIONS.append("a.clip()")
+
 # Each works on ndarrays, and fails in CuPy.
 REFUSED = _split("""
     np.add(a, b, out=p, where=k) ¦ np.exp(a, order="F") ¦ a.sum(initial=1) ¦ a.max(initial=0)
     a.mean(where=k) ¦ np.take(v, i, mode="clip") ¦ np.einsum("ij->j", a, out=v)
-    np.insert(v, 0, 1) ¦ np.block([a, b]) ¦ np.vecdot(a, b) ¦ np.spacing(a) ¦ np.unstack(a)
+    np.insert(v, 0, 1) ¦ np.block([a, b]) ¦ np.vecdot(a, b) ¦ np.spacing(a) ¦ np.polyder(v)
     np.linalg.multi_dot([m, m, m]) ¦ np.linalg.vector_norm(v) ¦ np.nanquantile(a, 0.5)
     np.add.at(z[0], i, 1); z ¦ np.multiply.at(v, i, 2); v ¦ np.subtract.at(v, i, 2); v
     np.maximum.accumulate(v) ¦ np.subtract.reduce(v) ¦ np.fft.fft(z, out=z) ¦ sp.erf(z)

@@ -52,10 +52,12 @@ class _Signature(NamedTuple):
 _SIGNATURES = {
     np.bincount: _Signature(("x", "weights", "minlength"), 1),
     np.concatenate: _Signature(("arrays", "axis", "out"), 1),
+    np.copyto: _Signature(("dst", "src", "casting", "where"), 2),
     np.dot: _Signature(("a", "b", "out"), 2),
     np.empty_like: _Signature(("a", "dtype", "order", "subok", "shape"), 1),
     np.inner: _Signature(("a", "b"), 2),
     np.lexsort: _Signature(("keys", "axis"), 1),
+    np.putmask: _Signature(("a", "mask", "values"), 3),
     np.ravel_multi_index: _Signature(("multi_index", "dims", "mode", "order"), 2),
     np.reshape: _Signature(("a", "shape", "order"), 2),
     np.unravel_index: _Signature(("indices", "shape", "order"), 2),
