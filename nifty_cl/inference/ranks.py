@@ -23,11 +23,13 @@ from ..fields.multi_field import MultiField, arrays_of, from_arrays
 
 __all__ = [
     "broadcast",
+    "dealt_out",
     "ensure_all_tasks_succeed",
     "in_order",
     "is_master",
     "join",
     "local_range",
+    "on_master",
     "ordered_reduce",
     "ordered_sum",
     "shares",
@@ -116,6 +118,38 @@ def in_order(
     for owner, count in enumerate(owners):
         for _ in range(count):
             yield broadcast(next(items) if owner == rank else None, comm, owner, like)
+
+
+def on_master(local_items: Iterable[Any], owners: Sequence[int], comm: Any) -> Iterator[Any]:
+    """Yield all ranks' items on rank 0, on the host, and None for each on the other ranks.
+
+    The ranks meet before each item. So inside `ensure_all_tasks_succeed`, an error in making or
+    in using an item is raised on all of them.
+    """
+    rank, items = mpi.get_MPI_params_from_comm(comm)[1], iter(local_items)
+    for owner, count in enumerate(owners):
+        for _ in range(count):
+            with ensure_all_tasks_succeed(comm):
+                message = _pack(next(items)) if owner == rank else None
+            if owner == rank != 0:
+                mpi.send(message, comm, 0)
+            elif rank == 0 != owner:
+                message = mpi.receive(comm, owner)
+            yield _unpack(message, None) if rank == 0 else None
+
+
+def dealt_out(items: Iterator[Any], count: int, comm: Any) -> list[Any]:
+    """Spread the `count` items that rank 0 yields as `local_range` does, and return this rank's."""
+    rank, own = mpi.get_MPI_params_from_comm(comm)[1], []
+    for owner, share in enumerate(shares(count, comm)):
+        for _ in range(share):
+            with ensure_all_tasks_succeed(comm):
+                item = next(items) if rank == 0 else None
+            if owner == rank:
+                own.append(item if rank == 0 else _unpack(mpi.receive(comm, 0), None))
+            elif rank == 0:
+                mpi.send(_pack(item), comm, owner)
+    return own
 
 
 def ordered_reduce(

@@ -4,12 +4,15 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
+from ...backends.devices import DeviceId
 from ...base.checks import check_type
 from ...domains.multi_domain import check_same_domain
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from .. import ranks
-from .sample_list import SampleListBase, checked_fields
+from ..storage import results
+from ..storage.contents import Contents
+from .sample_list import SampleList, SampleListBase, checked_fields, load_on
 
 
 def _check_residuals(residuals: Iterable[Any], mean: Any) -> None:
@@ -76,3 +79,40 @@ class ResidualSampleList(SampleListBase):
         moved = copy.copy(self)
         moved._mean, moved._domain = mean, mean.domain
         return moved
+
+    def _contents(self) -> Contents:
+        return Contents(self._domain, self._mean, self.n_samples, zip(self._residuals, self._neg))
+
+    @classmethod
+    def _from_contents(cls, contents: Contents, comm: Any, name: Any) -> Any:
+        fields, neg = [item[0] for item in contents.items], [item[1] for item in contents.items]
+        if contents.mean is not None:
+            return cls(contents.mean, fields, neg, comm)
+        _require_one_sample(contents, name)
+        mean = ranks.broadcast(fields[0] if fields else None, comm)
+        return cls(mean, [(0 * field) for field in fields], neg, comm)
+
+    @classmethod
+    def load_mean(cls, file_name_base: Any) -> Any:
+        """Read only the mean, on the host. A single sample, as from a MAP run, is its own."""
+        with results.opened(file_name_base) as contents:
+            if contents.mean is not None:
+                return contents.mean
+            _require_one_sample(contents, file_name_base)
+            return next(iter(contents.items))[0]
+
+
+def _require_one_sample(contents: Contents, name: Any) -> None:
+    if contents.n_samples != 1:
+        raise ValueError(
+            f"{name} holds {contents.n_samples} samples without a mean; use SampleList.load"
+        )
+
+
+def load_with_state(
+    file_name_base: Any, comm: Any = None, device_id: DeviceId = -1
+) -> tuple[SampleListBase, Any]:
+    """Return saved samples, as the kind of list that they were, and the state saved with them."""
+    contents = load_on(file_name_base, comm, device_id)
+    kind = SampleList if contents.mean is None else ResidualSampleList
+    return kind._from_contents(contents, comm, file_name_base), contents.state

@@ -1,30 +1,20 @@
 """Lists of samples that may be spread over MPI ranks."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Self
 
-from ...algebra.operator import is_operator
-from ...base import mpi
+from ...backends.devices import DeviceId, backend_for
+from ...base import mpi, random
 from ...base.checks import check_integer, check_type, describe
-from ...domains.multi_domain import check_same_domain, makeDomain
+from ...domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from .. import ranks
-from . import moments
-
-Transform = Callable[[Any], Any] | None
-
-
-def as_function(op: Transform) -> Callable[[Any], Any]:
-    """The function that applies `op` to a sample; an operator takes just the keys it needs."""
-    if op is None:
-        return lambda sample: sample
-    if is_operator(op):
-        return op.force  # type: ignore[attr-defined]
-    if not callable(op):
-        raise TypeError(f"op must be an operator, a function or None, got {describe(op)}")
-    return op
+from ..storage import results
+from ..storage.contents import Contents
+from . import fits_export, hdf5_export, labelled, moments, quantiles, summary
+from .outputs import Transform, as_function
 
 
 def checked_fields(name: str, fields: Iterable[Any]) -> list[Any]:
@@ -32,6 +22,23 @@ def checked_fields(name: str, fields: Iterable[Any]) -> list[Any]:
     if isinstance(fields, Field | MultiField) or not isinstance(fields, Iterable):
         raise TypeError(f"{name} must be a list of fields, got {describe(fields)}")
     return [check_type(f"{name}[{i}]", f, (Field, MultiField)) for i, f in enumerate(fields)]
+
+
+def load_on(file_name_base: Any, comm: Any, device_id: DeviceId) -> Contents:
+    """Return this rank's part of saved samples on a device; shared residuals stay shared."""
+    with ranks.ensure_all_tasks_succeed(comm):
+        backend = backend_for(device_id)
+    contents = results.load(file_name_base, comm)
+    distinct = {id(field): field for field, _ in contents.items}
+    moved = {key: field.at(backend) for key, field in distinct.items()}
+    return contents._replace(
+        mean=None if contents.mean is None else contents.mean.at(backend),
+        items=[(moved[id(field)], negative) for field, negative in contents.items],
+    )
+
+
+def _spaces_text(domain: Any) -> str:
+    return " × ".join(f"{type(space).__name__}{list(space.shape)}" for space in domain) or "scalar"
 
 
 class SampleListBase:
@@ -98,9 +105,12 @@ class SampleListBase:
         samples = ranks.in_order(self.local_iterator(), self._owners, self._comm, like)
         return map(as_function(op), samples)
 
-    def _reduce(self, combine: Callable[[Any, Any], Any], function: Callable[[Any], Any]) -> Any:
+    def _require_samples(self) -> None:
         if not self.n_samples:
-            raise ValueError("statistics need at least one sample, but the list is empty")
+            raise ValueError("this needs at least one sample, but the list is empty")
+
+    def _reduce(self, combine: Callable[[Any, Any], Any], function: Callable[[Any], Any]) -> Any:
+        self._require_samples()
         like = None if self.n_local_samples else self._model()
         with ranks.ensure_all_tasks_succeed(self._comm):
             items = map(function, self.local_iterator())
@@ -120,6 +130,141 @@ class SampleListBase:
         function = as_function(op)
         total = self._reduce(moments.merged, lambda sample: moments.moments_of(function(sample)))
         return moments.mean_and_variance(total)
+
+    def quantile(self, q: Any, op: Transform = None) -> Any:
+        """Return the quantile `q` of ``op(sample)`` in each pixel; for several `q`, a tuple.
+
+        The sorted values ``x[0] … x[n−1]`` are interpolated linearly at ``q·(n − 1)``, as by
+        `numpy.quantile`. Rank 0 holds all values on the host meanwhile.
+        """
+        return quantiles.quantile(self, q, op)
+
+    def credible_interval(self, op: Transform = None, level: float = 0.68) -> tuple[Any, Any]:
+        """Return the quantiles ``(1 − level)/2`` and ``(1 + level)/2`` of ``op(sample)``.
+
+        The interval never reaches past the samples, so with few of them it is too narrow.
+        """
+        return self.quantile(quantiles.central(level), op)
+
+    def summary(self, model: Any = None, level: float = 0.68) -> summary.Summary:
+        """Return a table of the hyperparameters: mean, spread, median and credible interval.
+
+        `model` is an operator or a likelihood. Its priors of at most 16 values are found, and are
+        shown in their own units. A dict of names and operators gives the rows instead, and None
+        shows the small latent keys as they are.
+        """
+        return summary.summarise(self, model, level)
+
+    def posterior_predictive(self, likelihood: Any, n_draws: int = 1) -> "SampleList":
+        """Return `n_draws` simulated data sets for each sample, from ``likelihood.draw_data``.
+
+        Each sample has its own random stream, so the draws do not depend on the number of ranks.
+        """
+        if not hasattr(likelihood, "draw_data"):
+            raise TypeError(f"likelihood must be a likelihood energy, got {describe(likelihood)}")
+        n_draws, draws = check_integer("n_draws", n_draws, 1), []
+        self._require_samples()
+        first = sum(self._owners[: mpi.get_MPI_params_from_comm(self._comm)[1]])
+        seeds = random.spawn_sseq(self.n_samples)[first:]
+        with ranks.ensure_all_tasks_succeed(self._comm):
+            for sample, seed in zip(self.local_iterator(), seeds):
+                with random.Context(seed):
+                    position = sample.extract(likelihood.domain)
+                    draws += [likelihood.draw_data(position) for _ in range(n_draws)]
+        return SampleList(draws, self._comm)
+
+    # Files and other libraries
+
+    def _contents(self) -> Contents:
+        items = ((sample, False) for sample in self.local_iterator())
+        return Contents(self._domain, None, self.n_samples, items)
+
+    @classmethod
+    def _from_contents(cls, contents: Contents, comm: Any, name: Any) -> Any:
+        raise NotImplementedError(f"{cls.__name__} must define load; SampleList.load reads it too")
+
+    def save(self, file_name_base: Any, overwrite: bool = False, *, state: Any = None) -> None:
+        """Write all samples to the one file ``file_name_base + ".samples.h5"``, atomically.
+
+        `state` is any JSON value to keep with them. Any number of ranks can load the file, on any
+        device.
+        """
+        contents = self._contents()._replace(state=state)
+        results.save(file_name_base, contents, self._owners, self._comm, overwrite)
+
+    @classmethod
+    def load(cls, file_name_base: Any, comm: Any = None, *, device_id: DeviceId = -1) -> Self:
+        """Read what `save` wrote, or the pickles of nifty.cl 9 or NIFTy 8, onto a device."""
+        return cls._from_contents(load_on(file_name_base, comm, device_id), comm, file_name_base)
+
+    def save_to_hdf5(
+        self,
+        file_name: Any,
+        op: Transform = None,
+        samples: bool = False,
+        mean: bool = False,
+        std: bool = False,
+        overwrite: bool = False,
+    ) -> None:
+        """Write ``op(sample)`` to a plain HDF5 file for other programs, atomically.
+
+        The flags choose among ``samples/0``, ``samples/1``, …, ``stats/mean`` and
+        ``stats/standard deviation``. Each is a dataset, or for a MultiField a group of them.
+        """
+        hdf5_export.write(self, file_name, op, samples, mean, std, overwrite)
+
+    def save_to_fits(
+        self,
+        file_name: Any,
+        op: Transform = None,
+        samples: bool = False,
+        wcs: Any = None,
+        unit: str | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the mean and the standard deviation of ``op(sample)`` as FITS images.
+
+        With `samples`, those follow. Axis 0 of the field is the first FITS axis. The world
+        coordinates are `wcs`, an ``astropy.wcs.WCS`` or a header, or else the grid's own. `unit`
+        is the unit of the values.
+        """
+        fits_export.write(self, file_name, op, samples, wcs, unit, overwrite)
+
+    def to_xarray(
+        self,
+        op: Transform | Mapping[str, Transform] = None,
+        dims: Any = None,
+        coords: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Return ``op(sample)`` as an xarray Dataset, with the dimension "sample" first.
+
+        Each key of a MultiField, or of a dict of operators, is a variable; a lone Field is named
+        "value". Grids, power spectra and spheres bring their coordinates. `dims` names the axes:
+        a list for a lone variable, or lists by variable. `coords` gives coordinates by name.
+        """
+        return labelled.to_xarray(self, op, dims, coords)
+
+    def to_arviz(
+        self,
+        op: Transform | Mapping[str, Transform] = None,
+        likelihood: Any = None,
+        dims: Any = None,
+        coords: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Return `to_xarray` as the posterior of ArviZ, in one chain.
+
+        With a `likelihood`, its posterior predictive draws are included.
+        """
+        predictive = None if likelihood is None else self.posterior_predictive(likelihood)
+        return labelled.to_arviz(self, op, predictive, dims, coords)
+
+    def __repr__(self) -> str:
+        text = f"{type(self).__name__} of {self.n_samples} sample{'s' * (self.n_samples != 1)}"
+        if len(self._owners) > 1:
+            text += f" ({self.n_local_samples} on this rank of {len(self._owners)})"
+        if not isinstance(self._domain, MultiDomain):
+            return f"{text} on {_spaces_text(self._domain)}"
+        return text + "".join(f"\n  {k!r}: {_spaces_text(d)}" for k, d in self._domain.items())
 
     def deep_eq(self, other: Any) -> Any:
         """Whether another list has the same samples in the same order."""
@@ -150,3 +295,9 @@ class SampleList(SampleListBase):
 
     def local_item(self, i: int) -> Any:
         return self._samples[i]
+
+    @classmethod
+    def _from_contents(cls, contents: Contents, comm: Any, name: Any) -> Any:
+        mean = contents.mean
+        samples = [f if mean is None else mean.flexible_addsub(f, neg) for f, neg in contents.items]
+        return cls(samples, comm, contents.domain)

@@ -1,0 +1,94 @@
+"""How well samples fit the data and the prior: reduced χ² and mean of the normalised residuals."""
+
+from typing import Any
+
+import numpy as np
+
+from ...base.checks import check_type, describe
+from ...fields.multi_field import MultiField
+from .. import ranks
+from ..samples import SampleListBase
+from .table import formatted
+
+_SECTIONS = ("data_residuals", "latent_variables")
+
+
+def _measures(field: Any) -> tuple[Any, ...]:
+    """The reduced χ², the mean, and how many entries count and how many do not."""
+    values = field.val
+    values = values.astype(np.result_type(values.dtype, np.float64), copy=False)
+    values = np.where(np.isnan(values), 0, values)
+    count = int((values != 0).sum().item())
+    with np.errstate(over="ignore"):
+        chi_square = (values.conjugate() * values).real.sum().item()
+    return (
+        chi_square / max(count, 1),
+        values.sum().item() / max(count, 1),
+        count,
+        field.size - count,
+    )
+
+
+def _by_key(field: Any, lone_name: str) -> dict[str, tuple[Any, ...]]:
+    fields = field.items() if isinstance(field, MultiField) else [(lone_name, field)]
+    return {key: _measures(part) for key, part in fields}
+
+
+def _spread(values: list[Any]) -> dict[str, Any]:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return {"mean": np.mean(values), "std": np.std(values, ddof=1) if values[1:] else None}
+
+
+def fit_statistics(likelihood_energy: Any, samples: SampleListBase) -> dict[str, Any]:
+    """Return the values of `minisanity`, without the table."""
+    check_type("samples", samples, SampleListBase)._require_samples()
+    if not hasattr(likelihood_energy, "normalized_residual"):
+        raise TypeError(
+            f"likelihood_energy must be a likelihood, got {describe(likelihood_energy)}."
+            " For a Hamiltonian, pass its likelihood_energy"
+        )
+    name = getattr(likelihood_energy, "name", None) or "<None>"
+    with ranks.ensure_all_tasks_succeed(samples.comm):
+        own = []
+        for sample in samples.local_iterator():
+            residual = likelihood_energy.normalized_residual(
+                sample.extract(likelihood_energy.domain)
+            )
+            own.append((_by_key(residual, name), _by_key(sample, "<None>")))
+    rows = list(ranks.in_order(own, samples.owners, samples.comm))
+    values: dict[str, Any] = {
+        measure: {section: {} for section in _SECTIONS}
+        for measure in ("redchisq", "scmean", "ndof", "nigndof")
+    }
+    for section, per_sample in zip(_SECTIONS, zip(*rows)):
+        for key in per_sample[0]:
+            chi_squares, means, counts, ignored = zip(*(row[key] for row in per_sample))
+            values["redchisq"][section][key] = _spread(list(chi_squares))
+            values["scmean"][section][key] = _spread(list(means))
+            values["ndof"][section][key] = counts[-1]
+            values["nigndof"][section][key] = ignored[-1]
+    return values
+
+
+def minisanity(
+    likelihood_energy: Any,
+    samples: SampleListBase,
+    terminal_colors: bool = True,
+    return_values: bool = False,
+) -> Any:
+    """Return a table of how well `samples` fit each data set, and the standard normal prior.
+
+    For the normalised residuals r of a data set, or the values r of a latent key, it shows the
+    reduced χ², ``Σ |r|² / n``, and the mean, ``Σ r / n``, each averaged over the samples with its
+    standard deviation. They should be near 1 and 0. Entries that are NaN or exactly zero, as
+    flagged data are, do not count towards n. With `terminal_colors`, a χ² that is off by a factor
+    of 2 is yellow, and by 5 red.
+
+    With `return_values`, the table is followed by ``values[measure][section][key]``. The measures
+    are "redchisq" and "scmean", each a dict of "mean" and "std" (None for one sample), and "ndof"
+    and "nigndof", the entries of the last sample that count and that do not. The sections are
+    "data_residuals" and "latent_variables".
+    """
+    values = fit_statistics(likelihood_energy, samples)
+    table = formatted(values, terminal_colors)
+    return (table, values) if return_values else table

@@ -1,0 +1,114 @@
+"""The table of hyperparameters."""
+
+import html
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...algebra.keys import Variable
+from ...algebra.operator import is_operator
+from ...base.checks import describe
+from ...domains.multi_domain import MultiDomain
+from .. import ranks
+from . import quantiles
+from .moments import as_inexact
+from .outputs import as_function, stacked
+from .priors import priors_in
+
+_MOST_VALUES = 16
+
+
+class Estimate(NamedTuple):
+    """One number's mean, standard deviation (with n − 1), median and credible interval."""
+
+    mean: float
+    std: float
+    median: float
+    lower: float
+    upper: float
+
+
+class Summary(Mapping[str, Estimate]):
+    """Estimates by name, with the fields mean, std, median, lower and upper; it prints as a table.
+
+    ``pandas.DataFrame(summary.values(), summary.keys())`` turns it into a data frame.
+    """
+
+    def __init__(self, rows: Mapping[str, Estimate], level: float, n_samples: int) -> None:
+        self._rows, self.level, self.n_samples = dict(rows), level, n_samples
+
+    def __getitem__(self, name: str) -> Estimate:
+        if name not in self._rows:
+            raise KeyError(f"name must be one of {list(self._rows)}, got {name!r}")
+        return self._rows[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _cells(self) -> list[list[str]]:
+        tails = [f"{100 * q:.4g}%" for q in quantiles.central(self.level)]
+        title = f"{self.n_samples} sample{'s' * (self.n_samples != 1)}"
+        cells = [[title, "mean", "std", "median", *tails]]
+        for name, row in self._rows.items():
+            # Enough digits that the spread shows in the values.
+            ratio = abs(row.mean) / row.std if row.std > 0 and np.isfinite(row.mean) else 1
+            digits = int(np.clip(np.log10(max(ratio, 1)) + 3, 4, 16))
+            values = [f"{x:.{3 if i == 1 else digits}g}" for i, x in enumerate(row)]
+            cells.append([name, *values])
+        return cells
+
+    def __repr__(self) -> str:
+        cells = self._cells()
+        first, *widths = (max(map(len, column)) for column in zip(*cells))
+        rows = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in cells)
+        return "\n".join("  ".join(row) for row in rows)
+
+    def _repr_html_(self) -> str:
+        rows = (
+            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+            for tag, row in zip(["th"] + ["td"] * len(self), self._cells())
+        )
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+
+def _operators(domain: Any, model: Any) -> Mapping[str, Any]:
+    if isinstance(model, Mapping):
+        return model
+    if model is None:
+        if isinstance(domain, MultiDomain):
+            small = {k: Variable(d, k) for k, d in domain.items() if d.size <= _MOST_VALUES}
+        else:
+            small = {"value": None} if domain.size <= _MOST_VALUES else {}
+    elif is_operator(model):
+        priors = priors_in(model)
+        small = {name: op for name, op in priors.items() if op.target.size <= _MOST_VALUES}
+    else:
+        raise TypeError(f"model must be an operator, a dict of them or None, got {describe(model)}")
+    if not small:
+        raise ValueError(
+            f"found no {'latent key' if model is None else 'prior in model'} of at most"
+            f" {_MOST_VALUES} values; pass a dict of names and operators to choose the rows"
+        )
+    return small
+
+
+def summarise(samples: Any, model: Any, level: float) -> Summary:
+    """See `SampleListBase.summary`."""
+    levels = (0.5, *quantiles.central(level))
+    functions = {name: as_function(op) for name, op in _operators(samples.domain, model).items()}
+    stacks = stacked(samples, lambda sample: {name: f(sample) for name, f in functions.items()})
+    rows = {}
+    for name, (_, values) in ranks.broadcast(stacks, samples.comm).items():
+        sides = {".real": values.real, ".imag": values.imag} if values.dtype.kind == "c" else None
+        for side, real in (sides or {"": values}).items():
+            real = as_inexact(real).astype(np.float64)
+            mean, std = real.mean(0), real.std(0, ddof=min(1, len(real) - 1))
+            columns = [mean, std, *quantiles.of_stack(real, levels)]
+            for index in np.ndindex(mean.shape):
+                label = name + side + (str(list(index)) if mean.size > 1 else "")
+                rows[label] = Estimate(*(float(column[index]) for column in columns))
+    return Summary(rows, level, samples.n_samples)

@@ -1,0 +1,75 @@
+"""Saving and loading by base name. Only rank 0 touches the disk."""
+
+import itertools
+from collections import deque
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+
+from .. import ranks
+from . import old_results, sample_file
+from .contents import Contents
+from .errors import as_path, refuse_existing
+
+SUFFIX = ".samples.h5"
+
+
+def file_for(file_name_base: Any) -> Path:
+    """The file in which samples are saved under a base name; the suffix may be there already."""
+    path = as_path("file_name_base", file_name_base)
+    return path if path.name.endswith(SUFFIX) else Path(f"{path}{SUFFIX}")
+
+
+def find(file_name_base: Any) -> Path | None:
+    """The file from which loading would start, in our format or an old one, or None."""
+    base = as_path("file_name_base", file_name_base)
+    options = file_for(base), old_results.file_of(base, 0), old_results.file_of(base, "mean")
+    return next((path for path in options if path.exists()), None)
+
+
+def opened(file_name_base: Any) -> AbstractContextManager[Contents]:
+    """A context in which one process reads the contents under a base name, item by item."""
+    path = find(file_name_base)
+    if path is None:
+        raise FileNotFoundError(
+            f"no samples are saved under the base name {str(file_name_base)!r}: there is neither"
+            f" {file_for(file_name_base)} nor {old_results.file_of(file_name_base, 0)}"
+        )
+    if path.name.endswith(SUFFIX):
+        return sample_file.opened(path)
+    return nullcontext(old_results.read(Path(file_name_base)))
+
+
+def save(
+    file_name_base: Any, contents: Contents, owners: Sequence[int], comm: Any, overwrite: bool
+) -> None:
+    """Write the items of all ranks to one file. Rank r has ``owners[r]`` of them."""
+    with ranks.ensure_all_tasks_succeed(comm):
+        path, items = file_for(file_name_base), ranks.on_master(contents.items, owners, comm)
+        if ranks.is_master(comm):
+            refuse_existing(find(file_name_base) or path, overwrite)
+            sample_file.write(path, contents._replace(items=items))
+        deque(items, 0)
+
+
+def load(file_name_base: Any, comm: Any = None) -> Contents:
+    """Return the contents under a base name, on the host, with this rank's share of the items."""
+    with ExitStack() as stack:
+        summary, items = None, iter(())
+        with ranks.ensure_all_tasks_succeed(comm):
+            if ranks.is_master(comm):
+                contents = stack.enter_context(opened(file_name_base))
+                summary, items = tuple(contents._replace(items=())), iter(contents.items)
+        contents = Contents(*ranks.broadcast(summary, comm))
+        own = ranks.dealt_out(items, contents.n_samples, comm)
+    for before, index in itertools.pairwise(range(len(own))):
+        if sample_file.same_bits(own[before][0], own[index][0]):  # A mirrored pair needs one copy.
+            own[index] = own[before][0], own[index][1]
+    return contents._replace(items=own)
+
+
+def load_state(file_name_base: Any) -> Any:
+    """Return the state that was saved with some samples, or None. It involves no other rank."""
+    with opened(file_name_base) as contents:
+        return contents.state
