@@ -10,6 +10,10 @@ from ..fields.constructors import from_random
 from .vectors import device_of
 
 
+def _real_product(a: Any, b: Any) -> Any:
+    return (a.conjugate() * b).real if hasattr(a, "conjugate") else a * b
+
+
 class StatCalculator:
     """The running mean and variance of numbers, arrays or fields, by Welford's method."""
 
@@ -19,11 +23,11 @@ class StatCalculator:
     def add(self, value: Any) -> None:
         """Take one more value into account."""
         if self._count == 0:
-            self._mean, self._squares = 1.0 * value, 0.0 * value
+            self._mean, self._squares = 1.0 * value, _real_product(0.0 * value, value)
         else:
             deviation = value - self._mean
             self._mean = self._mean + deviation * (1 / (self._count + 1))
-            self._squares = self._squares + deviation * (value - self._mean)
+            self._squares = self._squares + _real_product(deviation, value - self._mean)
         self._count += 1
 
     @property
@@ -35,7 +39,7 @@ class StatCalculator:
 
     @property
     def var(self) -> Any:
-        """``Σ (x − mean)² / (n − 1)``."""
+        """``Σ |x − mean|² / (n − 1)``."""
         if self._count < 2:
             raise RuntimeError(f"a variance needs at least two values, got {self._count}")
         return self._squares * (1 / (self._count - 1))
@@ -78,4 +82,4 @@ def approximation2endo(op: Any, nsamples: int, *, like: Any = None) -> Any:
     for _ in range(check_integer("nsamples", nsamples, 2)):
         statistics.add(sample_of(op, False, -1 if like is None else device_of(like)))
     variance = statistics.var._each_array(lambda values: values + (values == 0))
-    return variance if like is None else variance.real.astype(like.real.dtype)
+    return variance if like is None else variance.astype(like.real.dtype)
