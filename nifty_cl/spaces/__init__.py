@@ -3,5 +3,6 @@
 from .dof_space import DOFSpace
 from .power_space import PowerSpace
 from .rg_space import RGSpace
+from .sphere import GLSpace, HPSpace, LMSpace
 
-__all__ = ["DOFSpace", "PowerSpace", "RGSpace"]
+__all__ = ["DOFSpace", "GLSpace", "HPSpace", "LMSpace", "PowerSpace", "RGSpace"]

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.any_array import AnyArray
 from ..arrays.fourier import hartley
 from ..base.checks import check_real, check_shape, check_type
 from ..base.memory import require_memory
 from ..domains.domain import StructuredDomain
 from ..fields.field import Field
+from .tables import radial_profile
 
 _SAME_LENGTH = 1e-12  # Lengths closer than this, relative to the largest, differ by rounding.
 
@@ -124,8 +126,10 @@ class RGSpace(StructuredDomain):
         return lambda k: (rate * k * k).exp() if isinstance(k, Field) else np.exp(rate * k * k)
 
     def get_conv_kernel_from_func(self, func: Callable[[np.ndarray], np.ndarray]) -> Field:
-        """For a harmonic grid: the transform of the radial profile `func`, normalised to sum 1."""
+        """For a harmonic grid: the transform of the radial profile `func`.
+
+        It is normalised so that the zero mode is this grid's pixel volume.
+        """
         self._require_harmonic()
-        partner = self.get_default_codomain()
-        profile = Field(partner, func(partner.radii()))
-        return Field(self, hartley(profile.val) / profile.s_sum())
+        profile = radial_profile(func, self.get_default_codomain().radii())
+        return Field(self, hartley(AnyArray(profile)) * self.scalar_dvol)

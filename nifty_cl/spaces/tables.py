@@ -27,3 +27,16 @@ def read_only(table: np.ndarray) -> np.ndarray:
     """Lock an array that several objects share."""
     table.flags.writeable = False
     return table
+
+
+def radial_profile(func: Any, radii: np.ndarray, volumes: Any = 1.0) -> np.ndarray:
+    """``func(radii)`` times the pixel volumes, normalised to sum 1."""
+    if not callable(func):
+        raise TypeError(f"func must be a function of the distance, got {describe(func)}")
+    values = real_table("the result of func", func(radii))
+    if values.shape not in ((), radii.shape):
+        raise ValueError(f"func must keep the shape {radii.shape} of its input, got {values.shape}")
+    values = np.broadcast_to(values, radii.shape) * volumes
+    if (integral := values.sum()) == 0:
+        raise ValueError("func must have an integral other than zero to be normalised, got 0")
+    return values / integral

@@ -1,10 +1,12 @@
-"""Periodic convolutions with radial kernels."""
+"""Convolutions with radial kernels, on periodic grids and on the sphere."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ...algebra.diagonal import ScalingOperator
+from ...algebra.diagonal import DiagonalOperator, ScalingOperator
 from ...algebra.linear_operator import EndomorphicOperator
 from ...arrays.any_array import AnyArray
 from ...arrays.constant import DeviceConstant
@@ -12,8 +14,9 @@ from ...arrays.fourier import irfftn, rfftn
 from ...base.checks import check_real
 from ...domains.domain_tuple import DomainTuple
 from ...fields.field import Field
-from ...spaces import RGSpace
-from .one_space import chosen_space, part_by_part
+from ...spaces import GLSpace, HPSpace, RGSpace
+from .one_space import chosen_space, part_by_part, replaced
+from .spherical import SHTOperator
 
 # Gains below this change no digit, but would fill the transform with slow subnormal numbers.
 _NEGLIGIBLE_GAIN = 1e-24
@@ -25,14 +28,14 @@ class GridConvolution(EndomorphicOperator):
     `gain` covers the modes of a real transform: the last axis lacks its negative half.
     """
 
-    _capability = EndomorphicOperator._all_ops
-
-    def __init__(self, domain: DomainTuple, space: int, gain: np.ndarray) -> None:
+    def __init__(self, domain: DomainTuple, space: int, gain: np.ndarray, invertible: bool) -> None:
         self._domain, self._axes = domain, domain.axes[space]
         gain = gain.reshape(gain.shape + (1,) * (len(domain.shape) - 1 - self._axes[-1]))
         pixels = domain[space].size
         self._factor = DeviceConstant(np.where(abs(gain) < _NEGLIGIBLE_GAIN, 0, gain / pixels))
-        self._divisor = DeviceConstant(gain * pixels)
+        self._capability = self._all_ops if invertible else self.TIMES | self.ADJOINT_TIMES
+        if invertible:
+            self._divisor = DeviceConstant(gain * pixels)
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
@@ -48,6 +51,43 @@ class GridConvolution(EndomorphicOperator):
         return Field._wrap(self._domain, part_by_part(convolved, x.val))
 
 
+class SphereConvolution(EndomorphicOperator):
+    """Multiplies the harmonics of one pixelised sphere by `gain`, a Field on an LMSpace.
+
+    The mean bypasses the transforms, whose quadrature is not exact on a HEALPix map.
+    """
+
+    _capability = EndomorphicOperator.TIMES | EndomorphicOperator.ADJOINT_TIMES
+
+    def __init__(self, domain: DomainTuple, space: int, gain: Field) -> None:
+        self._domain, self._space = domain, space
+        modes = replaced(domain, space, gain.domain[0])
+        transform = SHTOperator(modes, domain[space], space)
+        diagonal = DiagonalOperator(gain * (4 * math.pi), modes, space)
+        self._filter = transform @ diagonal @ transform.adjoint
+
+    def _mean(self, x: Field) -> Field:
+        return x.mean(self._space).broadcast(self._space, self._domain[self._space])
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        if mode == self.TIMES:
+            mean = self._mean(x)
+            return mean + self._filter((x - mean).weight(1, self._space))
+        filtered = self._filter(x)
+        rest = x.weight(-1, self._space) - filtered
+        return (filtered + self._mean(rest)).weight(1, self._space)
+
+
+def _position_space(
+    domain: Any, space: int | None, kinds: tuple[type, ...]
+) -> tuple[DomainTuple, int]:
+    domain, index = chosen_space(domain, space, kinds)
+    if domain[index].harmonic:
+        raise TypeError(f"space {index} of domain must not be harmonic, got {domain[index]}")
+    return domain, index
+
+
 def HarmonicSmoothingOperator(domain: Any, sigma: float, space: int | None = None) -> Any:
     """The periodic Gaussian blur of the RGSpace number `space`.
 
@@ -56,9 +96,24 @@ def HarmonicSmoothingOperator(domain: Any, sigma: float, space: int | None = Non
     """
     if check_real("sigma", sigma, signed=False) == 0:
         return ScalingOperator(domain, 1.0)
-    domain, index = chosen_space(domain, space, (RGSpace,))
-    if domain[index].harmonic:
-        raise TypeError(f"space {index} of domain must not be harmonic, got {domain[index]}")
+    domain, index = _position_space(domain, space, (RGSpace,))
     modes = domain[index].get_default_codomain()
     gain = modes.get_fft_smoothing_kernel_function(sigma)(modes.radii(halved_axes=[-1]))
-    return GridConvolution(domain, index, gain)
+    return GridConvolution(domain, index, gain, invertible=True)
+
+
+def FuncConvolutionOperator(
+    domain: Any, func: Callable[[np.ndarray], np.ndarray], space: int | None = None
+) -> Any:
+    """The convolution of the space number `space` with the kernel ``func(distance)``.
+
+    The kernel is normalised, so the mean of a field stays as it is. An RGSpace is periodic; on a
+    GLSpace or an HPSpace the distance is an angle in radians.
+    """
+    domain, index = _position_space(domain, space, (RGSpace, GLSpace, HPSpace))
+    modes = domain[index].get_default_codomain()
+    kernel = modes.get_conv_kernel_from_func(func)
+    if not isinstance(modes, RGSpace):
+        return SphereConvolution(domain, index, kernel)
+    gain = kernel.asnumpy()[..., : modes.shape[-1] // 2 + 1] / modes.scalar_dvol
+    return GridConvolution(domain, index, gain, invertible=False)

@@ -8,11 +8,11 @@ import numpy as np
 from ...algebra.linear_operator import LinearOperator
 from ...arrays.indexing import IndexMap, gather, scatter_add
 from ...base.checks import check_entries, check_type
-from ...domains.domain import Domain, StructuredDomain
+from ...domains.domain import Domain
 from ...domains.domain_tuple import DomainTuple
 from ...fields.field import Field
 from ...spaces import DOFSpace, PowerSpace
-from .one_space import chosen_space, flattened, replaced
+from .one_space import chosen_space, flattened, harmonic_space, replaced
 
 # A table is as large as the grid, so all distributors of a PowerSpace share one.
 _bin_tables: "weakref.WeakValueDictionary[PowerSpace, IndexMap]" = weakref.WeakValueDictionary()
@@ -71,10 +71,8 @@ class PowerDistributor(DOFDistributor):
     def __init__(
         self, target: Any, power_space: PowerSpace | None = None, space: int | None = None
     ) -> None:
-        target, index = chosen_space(target, space, (StructuredDomain,), "target")
+        target, index = harmonic_space(target, space, "target")
         modes = target[index]
-        if not modes.harmonic:
-            raise ValueError(f"space {index} of target must be harmonic, got {modes}")
         bins = PowerSpace(modes) if power_space is None else power_space
         if check_type("power_space", bins, PowerSpace).harmonic_partner != modes:
             raise ValueError(f"power_space must have the harmonic partner {modes}, got {bins}")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...arrays.any_array import AnyArray
-from ...domains.domain import Domain
+from ...domains.domain import Domain, StructuredDomain
 from ...domains.domain_tuple import DomainTuple, infer_space
 
 
@@ -18,6 +18,14 @@ def chosen_space(
     if not isinstance(domain[index], kinds):
         wanted = " or ".join(kind.__name__ for kind in kinds)
         raise TypeError(f"space {index} of {name} must be of type {wanted}, got {domain[index]}")
+    return domain, index
+
+
+def harmonic_space(domain: Any, space: int | None, name: str = "domain") -> tuple[DomainTuple, int]:
+    """`chosen_space` for a space that must be harmonic."""
+    domain, index = chosen_space(domain, space, (StructuredDomain,), name)
+    if not domain[index].harmonic:
+        raise ValueError(f"space {index} of {name} must be harmonic, got {domain[index]}")
     return domain, index
 
 
@@ -43,7 +51,7 @@ def flattened(values: AnyArray, domain: DomainTuple, index: int) -> tuple[AnyArr
     return values.reshape((*shape[:first], math.prod(shape[first:last]), *shape[last:])), first
 
 
-def part_by_part(function: Callable[[AnyArray], AnyArray], values: AnyArray) -> AnyArray:
+def part_by_part(function: Callable[[Any], Any], values: Any) -> Any:
     """Extend a linear function of real arrays to complex ones."""
     if values.dtype.kind == "c":
         return function(values.real) + 1j * function(values.imag)

@@ -2,13 +2,17 @@
 
 from typing import Any
 
-from ...algebra.linear_operator import LinearOperator
+import numpy as np
+
+from ...algebra.linear_operator import EndomorphicOperator, LinearOperator
 from ...arrays.any_array import AnyArray
 from ...arrays.fourier import fftn, hartley
 from ...domains.domain import StructuredDomain
+from ...domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ...fields.field import Field
-from ...spaces import RGSpace
+from ...spaces import LMSpace, RGSpace
 from .one_space import chosen_space, with_codomain
+from .spherical import SHTOperator
 
 
 class _GridTransform(LinearOperator):
@@ -64,9 +68,40 @@ class HarmonicTransformOperator(LinearOperator):
         domain, index = chosen_space(domain, space, (StructuredDomain,))
         if not domain[index].harmonic:
             raise TypeError(f"space {index} of domain must be harmonic, got {domain[index]}")
-        self._transform = HartleyOperator(domain, target, index)
+        kind = SHTOperator if isinstance(domain[index], LMSpace) else HartleyOperator
+        self._transform: LinearOperator = kind(domain, target, index)
         self._domain, self._target = domain, self._transform.target
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         return self._transform.apply(x, mode)
+
+
+class FFTShiftOperator(EndomorphicOperator):
+    """Rolls each axis of some RGSpaces by ``n//2``, which moves the zero mode to the centre.
+
+    `spaces` are indices into `domain`, which may count from the end. None picks every RGSpace.
+    """
+
+    _capability = EndomorphicOperator._all_ops
+
+    def __init__(self, domain: Any, spaces: Spaces = None) -> None:
+        self._domain = domain = DomainTuple.make(domain)
+        if spaces is None:
+            spaces = [i for i, space in enumerate(domain) if isinstance(space, RGSpace)]
+            if not spaces:
+                raise TypeError(f"domain must contain an RGSpace, got {domain}")
+        given: Any = spaces if np.iterable(spaces) else [spaces]
+        count = len(domain)
+        indices = [i + count if i in range(-count, 0) else i for i in given]
+        for index in parse_spaces(indices, count):
+            chosen_space(domain, index, (RGSpace,))
+        self._axes = domain.axes_of(indices)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        if not self._axes:
+            return x
+        sign = 1 if mode in (self.TIMES, self.ADJOINT_INVERSE_TIMES) else -1
+        shifts = tuple(sign * (x.shape[axis] // 2) for axis in self._axes)
+        return Field._wrap(self._domain, np.roll(x.val, shifts, self._axes))

@@ -1,0 +1,104 @@
+"""Power spectra: sampling them, measuring them, and the covariances that they define."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...algebra.diagonal import DiagonalOperator
+from ...base.checks import check_type, describe
+from ...base.dtypes import inexact
+from ...domains.domain import StructuredDomain
+from ...domains.domain_tuple import DomainTuple, Spaces, parse_spaces
+from ...fields.field import Field
+from ...spaces import GLSpace, HPSpace, LMSpace, PowerSpace, RGSpace
+from .distributors import PowerDistributor
+from .one_space import chosen_space, harmonic_space, with_codomain
+
+Spectrum = Callable[[np.ndarray], Any]
+
+
+def PS_field(pspace: PowerSpace, function: Spectrum, device_id: Any = -1) -> Field:
+    """The Field ``function(pspace.k_lengths)``, on a device."""
+    check_type("pspace", pspace, PowerSpace)
+    if not callable(function):
+        raise TypeError(f"the spectrum must be a function of k, got {describe(function)}")
+    return Field(pspace, function(pspace.k_lengths)).at(device_id)
+
+
+def _bin_means(power: Field, spaces: tuple[int, ...], binbounds: Any) -> Field:
+    for index in spaces:
+        bins = PowerSpace(power.domain[index], binbounds)
+        sums = PowerDistributor(power.domain, bins, index).adjoint_times(power)
+        power = sums.weight(-1, index) * float(bins.harmonic_partner.scalar_dvol)
+    return power
+
+
+def power_analyze(
+    field: Field, spaces: Spaces = None, binbounds: Any = None, keep_phase_information: bool = False
+) -> Field:
+    """The mean of ``|field|²`` in each bin of ``|k|``.
+
+    Each of the harmonic `spaces`, all by default, becomes a `PowerSpace` with `binbounds`. With
+    `keep_phase_information` the result is complex: the spectrum of the field's real part, plus
+    ``i`` times that of its imaginary part.
+    """
+    chosen = parse_spaces(spaces, len(check_type("field", field, Field).domain))
+    if not chosen:
+        raise ValueError(f"spaces must name at least one space of {field.domain}, got {spaces}")
+    for index in chosen:
+        harmonic_space(field.domain, index, "the field's domain")
+    if field.dtype.kind != "c":
+        if keep_phase_information:
+            raise ValueError(f"keep_phase_information needs a complex field, got {field.dtype}")
+        return _bin_means(field.astype(inexact(field.dtype)) ** 2, chosen, binbounds)
+    real, imag = field.real**2, field.imag**2
+    if keep_phase_information:
+        return _bin_means(real, chosen, binbounds) + 1j * _bin_means(imag, chosen, binbounds)
+    return _bin_means(real + imag, chosen, binbounds)
+
+
+def create_power_operator(
+    domain: Any,
+    power_spectrum: Spectrum | Field,
+    space: int | None = None,
+    sampling_dtype: Any = None,
+) -> DiagonalOperator:
+    """The diagonal operator ``P(|k|)`` on the harmonic space number `space` of `domain`.
+
+    `power_spectrum` is a function of ``|k|`` or a Field on a PowerSpace. With a `sampling_dtype`
+    the operator can draw samples.
+    """
+    domain, index = harmonic_space(domain, space)
+    if not isinstance(power_spectrum, Field):
+        power_spectrum = PS_field(PowerSpace(domain[index]), power_spectrum)
+    bins = power_spectrum.domain
+    if len(bins) != 1 or not isinstance(bins[0], PowerSpace):
+        raise TypeError(f"power_spectrum must live on one PowerSpace, got {bins}")
+    diagonal = PowerDistributor(domain[index], bins[0])(power_spectrum)
+    return DiagonalOperator(diagonal, domain, index, sampling_dtype)
+
+
+def create_harmonic_smoothing_operator(domain: Any, space: int, sigma: float) -> DiagonalOperator:
+    """The Gaussian blur of width `sigma`, as a diagonal on the harmonic space number `space`."""
+    domain, index = harmonic_space(domain, space)
+    kernel = domain[index].get_fft_smoothing_kernel_function(sigma)
+    return DiagonalOperator(kernel(domain[index].get_k_length_array()), domain, index)
+
+
+def get_signal_variance(spec: Spectrum, space: StructuredDomain) -> float:
+    """``ΔV² Σ spec(|k|)`` over the modes of a harmonic space, or of a PowerSpace.
+
+    On a grid this is the variance in a pixel of the harmonic transform of a sample.
+    """
+    bins = space if isinstance(space, PowerSpace) else PowerSpace(space)
+    return PS_field(bins, spec).s_integrate() * bins.harmonic_partner.scalar_dvol
+
+
+def get_default_codomain(domainoid: Any, space: int | None = None) -> Any:
+    """The harmonic partner of a space, or a product with its space number `space` so replaced."""
+    domain, index = chosen_space(
+        domainoid, space, (RGSpace, GLSpace, HPSpace, LMSpace), "domainoid"
+    )
+    partner: DomainTuple = with_codomain(domain, index, None)
+    return partner[0] if isinstance(domainoid, StructuredDomain) else partner

@@ -1,0 +1,16 @@
+"""What instruments measure of a grid: line integrals, samples and Fourier components."""
+
+from .fixed_nufft import Gridder, Nufft
+from .interpolation import LinearInterpolator, RegriddingOperator
+from .lines_of_sight import LOSResponse
+from .moving_nufft import ShiftedPositionFFT, VariablePositionNufft
+
+__all__ = [
+    "Gridder",
+    "LOSResponse",
+    "LinearInterpolator",
+    "Nufft",
+    "RegriddingOperator",
+    "ShiftedPositionFFT",
+    "VariablePositionNufft",
+]
