@@ -1,11 +1,31 @@
 """Priors and correlated fields."""
 
 from .correlated import CorrelatedFieldMaker, SimpleCorrelatedField
-from .distributions import LognormalTransform, NormalTransform
+from .distributions import (
+    BetaOperator,
+    GammaOperator,
+    InverseGammaOperator,
+    LaplaceOperator,
+    LogInverseGammaOperator,
+    LognormalTransform,
+    NormalTransform,
+    UniformOperator,
+)
+from .dynamics import dynamic_lightcone_operator, dynamic_operator
+from .light_cone import LightConeOperator
 
 __all__ = [
+    "BetaOperator",
     "CorrelatedFieldMaker",
+    "GammaOperator",
+    "InverseGammaOperator",
+    "LaplaceOperator",
+    "LightConeOperator",
+    "LogInverseGammaOperator",
     "LognormalTransform",
     "NormalTransform",
     "SimpleCorrelatedField",
+    "UniformOperator",
+    "dynamic_lightcone_operator",
+    "dynamic_operator",
 ]
