@@ -1,6 +1,7 @@
 """Priors and correlated fields."""
 
 from .correlated import CorrelatedFieldMaker, SimpleCorrelatedField
+from .density import density_estimator
 from .distributions import (
     BetaOperator,
     GammaOperator,
@@ -26,6 +27,7 @@ __all__ = [
     "NormalTransform",
     "SimpleCorrelatedField",
     "UniformOperator",
+    "density_estimator",
     "dynamic_lightcone_operator",
     "dynamic_operator",
 ]

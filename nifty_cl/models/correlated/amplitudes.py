@@ -66,10 +66,24 @@ class IntegratedWienerProcess:
 class Amplitude(Formula):
     """An amplitude per bin and copy, whose zero mode is the constant `volume`."""
 
-    def __init__(self, keys: Mapping[str, Any], bins: Any, volume: float, sharing: Sharing) -> None:
+    def __init__(
+        self,
+        keys: Mapping[str, Any],
+        priors: Mapping[str, Prior],
+        prefix: str,
+        bins: Any,
+        volume: float,
+        sharing: Sharing,
+    ) -> None:
         super().__init__(keys, [], DomainTuple.make([*sharing.copies, bins]))
         self._volume, self._sharing = volume, sharing
         self._is_zero_mode = DeviceConstant(np.arange(bins.size) == 0)
+        self._priors = {prefix + name: prior for name, prior in priors.items()}
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """For each hyperparameter's latent key, the operator that gives it its own units."""
+        return {key: prior.as_operator(key) for key, prior in self._priors.items()}
 
     def _without_zero_mode(self, values: AnyArray, filling: float = 0.0) -> AnyArray:
         return np.where(self._is_zero_mode.like(values), filling, values)
@@ -96,7 +110,7 @@ class NonparametricAmplitude(Amplitude):
             keys[prefix + "spectrum"] = DomainTuple.make([*sharing.models, noise])
         if self._asperity:
             keys[prefix + "asperity"] = sharing.models
-        super().__init__(keys, bins, volume, sharing)
+        super().__init__(keys, priors, prefix, bins, volume, sharing)
 
         lengths = np.asarray(bins.k_lengths)
         logs = np.concatenate([[0.0], np.log(lengths[1:] / lengths[1])])
@@ -187,7 +201,8 @@ class MaternAmplitude(Amplitude):
         self, bins: Any, volume: float, priors: Mapping[str, Prior], prefix: str, sharing: Sharing
     ) -> None:
         names = "scale", "cutoff", "loglogslope"
-        super().__init__({prefix + name: sharing.models for name in names}, bins, volume, sharing)
+        keys = {prefix + name: sharing.models for name in names}
+        super().__init__(keys, priors, prefix, bins, volume, sharing)
         self._scale, self._cutoff, self._slope = (priors[name] for name in names)
         self._lengths = DeviceConstant(np.asarray(bins.k_lengths, float))
 

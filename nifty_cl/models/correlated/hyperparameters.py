@@ -8,6 +8,7 @@ from ...arrays import AnyArray, DeviceConstant
 from ...arrays.indexing import IndexMap, gather, scatter_add
 from ...base.checks import describe
 from ...domains import DomainTuple, UnstructuredDomain
+from ..distributions import NormalTransform, lognormal_moments
 from ..formula import Arrays, Formula
 
 
@@ -73,12 +74,17 @@ class Prior:
                 f"the standard deviation of {name} must not be negative, got {describe(prior)}"
             )
         if lognormal:
-            log_variance = np.log1p((width / centre) ** 2)
-            centre, width = np.log(centre) - log_variance / 2, np.sqrt(log_variance)
+            centre, width = lognormal_moments(centre, width, max(centre.size, width.size))
+        self._moments = centre, width
         self._centre, self._width = (
             float(moment[0]) if moment.size == 1 else DeviceConstant(moment[:, None])
             for moment in (centre, width)
         )
+
+    def as_operator(self, key: str) -> Any:
+        """The parameter of each model, as an operator of the latent variable `key`."""
+        normal = NormalTransform(*self._moments, key, sum(self._shape))
+        return normal.exp() if self._lognormal else normal
 
     @staticmethod
     def _like(moment: Any, x: AnyArray) -> Any:
@@ -104,6 +110,11 @@ class LognormalParameter(Formula):
     def __init__(self, key: str, prior: Prior, sharing: Sharing) -> None:
         super().__init__({key: sharing.models}, [], sharing.copies)
         self._prior, self._sharing = prior, sharing
+
+    @property
+    def priors(self) -> dict[str, Any]:
+        """The operator that gives the latent key its own units."""
+        return {key: self._prior.as_operator(key) for key in self._keys}
 
     def _per_copy(self, column: AnyArray) -> AnyArray:
         return self._sharing.distribute(column).reshape(self._target.shape)
