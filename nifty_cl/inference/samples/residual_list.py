@@ -4,6 +4,8 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from ...backends.devices import DeviceId
 from ...base.checks import check_type
 from ...domains.multi_domain import check_same_domain
@@ -84,13 +86,13 @@ class ResidualSampleList(SampleListBase):
         return Contents(self._domain, self._mean, self.n_samples, zip(self._residuals, self._neg))
 
     @classmethod
-    def _from_contents(cls, contents: Contents, comm: Any, name: Any) -> Any:
+    def _from_contents(cls, contents: Contents, comm: Any, name: Any, device: DeviceId) -> Any:
         fields, neg = [item[0] for item in contents.items], [item[1] for item in contents.items]
         if contents.mean is not None:
             return cls(contents.mean, fields, neg, comm)
         _require_one_sample(contents, name)
-        mean = ranks.broadcast(fields[0] if fields else None, comm)
-        return cls(mean, [(0 * field) for field in fields], neg, comm)
+        mean = ranks.broadcast(fields[0] if fields else None, comm).at(device)
+        return cls(mean, [field._each_array(np.zeros_like) for field in fields], neg, comm)
 
     @classmethod
     def load_mean(cls, file_name_base: Any) -> Any:
@@ -115,4 +117,4 @@ def load_with_state(
     """Return saved samples, as the kind of list that they were, and the state saved with them."""
     contents = load_on(file_name_base, comm, device_id)
     kind = SampleList if contents.mean is None else ResidualSampleList
-    return kind._from_contents(contents, comm, file_name_base), contents.state
+    return kind._from_contents(contents, comm, file_name_base, device_id), contents.state

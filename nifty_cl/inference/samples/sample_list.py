@@ -180,7 +180,7 @@ class SampleListBase:
         return Contents(self._domain, None, self.n_samples, items)
 
     @classmethod
-    def _from_contents(cls, contents: Contents, comm: Any, name: Any) -> Any:
+    def _from_contents(cls, contents: Contents, comm: Any, name: Any, device: DeviceId) -> Any:
         raise NotImplementedError(f"{cls.__name__} must define load; SampleList.load reads it too")
 
     def save(self, file_name_base: Any, overwrite: bool = False, *, state: Any = None) -> None:
@@ -195,7 +195,8 @@ class SampleListBase:
     @classmethod
     def load(cls, file_name_base: Any, comm: Any = None, *, device_id: DeviceId = -1) -> Self:
         """Read what `save` wrote, or the pickles of nifty.cl 9 or NIFTy 8, onto a device."""
-        return cls._from_contents(load_on(file_name_base, comm, device_id), comm, file_name_base)
+        contents = load_on(file_name_base, comm, device_id)
+        return cls._from_contents(contents, comm, file_name_base, device_id)
 
     def save_to_hdf5(
         self,
@@ -297,7 +298,7 @@ class SampleList(SampleListBase):
         return self._samples[i]
 
     @classmethod
-    def _from_contents(cls, contents: Contents, comm: Any, name: Any) -> Any:
+    def _from_contents(cls, contents: Contents, comm: Any, name: Any, device: DeviceId) -> Any:
         mean = contents.mean
         samples = [f if mean is None else mean.flexible_addsub(f, neg) for f, neg in contents.items]
         return cls(samples, comm, contents.domain)

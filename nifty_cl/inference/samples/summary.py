@@ -85,7 +85,7 @@ def _operators(domain: Any, model: Any) -> Mapping[str, Any]:
             small = {"value": None} if domain.size <= _MOST_VALUES else {}
     elif is_operator(model):
         priors = priors_in(model)
-        small = {name: op for name, op in priors.items() if op.target.size <= _MOST_VALUES}
+        small = {name: p for name, p in priors.items() if p.op.target.size <= _MOST_VALUES}
     else:
         raise TypeError(f"model must be an operator, a dict of them or None, got {describe(model)}")
     if not small:
