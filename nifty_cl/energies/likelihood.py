@@ -128,7 +128,7 @@ class LikelihoodEnergyOperator(EnergyOperator):
         return LikelihoodChain(self, identity(self.domain), factor, self.name)
 
     def _followed_by(self, outer: Operator) -> Any:
-        if type(outer) is ScalingOperator and outer.factor.imag == 0 and outer.factor.real >= 0:
+        if type(outer) is ScalingOperator and outer.factor.imag == 0 and not outer.factor.real < 0:
             outer.require_covariance("the factor of a likelihood")
             return self._scaled(float(outer.factor.real))
         return None

@@ -36,7 +36,9 @@ class _Tabulated(QuantileMap):
         self._table = table
 
     def _mapped(self, x: Any, parameter: Any, with_slope: bool) -> tuple[Any, Any]:
-        value, slope = self._table.value_and_slope(x) if with_slope else (self._table.value(x), None)
+        value, slope = (
+            self._table.value_and_slope(x) if with_slope else (self._table.value(x), None)
+        )
         return value + parameter, slope
 
 
@@ -190,4 +192,6 @@ class BetaOperator(_Tabulated):
         decay = np.exp(-abs(logit))
         larger = 1 / (1 + decay)
         smaller = decay * larger
-        return np.where(logit < 0, smaller, larger), smaller * larger * slope if with_slope else None
+        return np.where(
+            logit < 0, smaller, larger
+        ), smaller * larger * slope if with_slope else None

@@ -6,10 +6,10 @@ import numpy as np
 
 from ...algebra.constants import Adder
 from ...algebra.diagonal import DiagonalOperator, ScalingOperator
-from ...algebra.keys import Variable
+from ...algebra.operator import Operator
 from ...base.checks import check_entries, check_integer, check_type, describe
 from ...domains import UnstructuredDomain
-from ...domains.domain_tuple import SCALAR
+from ...domains.domain_tuple import SCALAR, DomainTuple
 from ...fields.field import Field
 
 
@@ -59,6 +59,29 @@ def lognormal_moments(mean: Any, sigma: Any, N: int = 0) -> tuple[Any, Any]:
     return _log_moments(mean, sigma, check_integer("N", N, 0), "")
 
 
+class _Normal(Operator):
+    """``mean + sigma · x``, or its exponential. One node, so that summaries can find the prior."""
+
+    def __init__(self, mean: Any, sigma: Any, exponentiated: bool) -> None:
+        self._domain = self._target = SCALAR
+        if np.ndim(mean):
+            self._domain = self._target = DomainTuple.make(UnstructuredDomain(len(mean)))
+            self._spread: Any = DiagonalOperator(Field(self._domain, sigma))
+            self._shift = Adder(Field(self._domain, mean))
+        else:
+            self._spread = ScalingOperator(SCALAR, float(sigma))
+            self._shift = Adder(float(mean), domain=SCALAR)
+        self._exponentiated = exponentiated
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        normal = self._shift(self._spread(x))
+        return normal.exp() if self._exponentiated else normal
+
+    def __repr__(self) -> str:
+        return "LognormalTransform" if self._exponentiated else "NormalTransform"
+
+
 def NormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
     """Return the operator ``mean + sigma · x`` of the standard normal variable named `key`.
 
@@ -70,11 +93,7 @@ def NormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
     sigmas = _per_copy(f"sigma{owner}", sigma, copies)
     _require(f"mean{owner}", means, True, "finite")
     _require(f"sigma{owner}", sigmas, sigmas >= 0, "finite and non-negative")
-    if not copies:
-        return ScalingOperator(SCALAR, sigmas.item()) @ Variable(SCALAR, key) + means.item()
-    domain = UnstructuredDomain(copies)
-    spread = DiagonalOperator(Field(domain, sigmas))
-    return Adder(Field(domain, means)) @ spread @ Variable(domain, key)
+    return _Normal(means, sigmas, False).ducktape(key)
 
 
 def LognormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
@@ -82,5 +101,5 @@ def LognormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> An
 
     `mean` and `sigma` are the mean and standard deviation of the quantity itself.
     """
-    copies = check_integer("N_copies", N_copies, 0)
-    return NormalTransform(*_log_moments(mean, sigma, copies, f" of {key!r}"), key, copies).exp()
+    copies, owner = check_integer("N_copies", N_copies, 0), f" of {check_type('key', key, str)!r}"
+    return _Normal(*_log_moments(mean, sigma, copies, owner), True).ducktape(key)

@@ -15,9 +15,20 @@ REACH = 37.0  # Tail probabilities underflow a little further out.
 _NEGLIGIBLE = -40.0  # Below this logarithm, the first term of a series is exact in float64.
 
 
+def _narrow_log_gamma_quantile(shape: float, x: np.ndarray) -> np.ndarray:
+    """Temme's uniform asymptotic inversion, as power series in ``η = x/√shape``."""
+    eta = x / math.sqrt(shape)
+    first = np.polyval([5 / 18144, -7 / 6480, 1 / 1620, 1 / 36, -1 / 3], eta)
+    eta = eta + (first - (7 / 405 + 7 / 2592 * eta) / shape) / shape
+    series = [-139 / 5443200, 1 / 17010, 1 / 4320, -1 / 270, 1 / 36, -1 / 6, 1, math.log(shape)]
+    return np.polyval(series, eta)
+
+
 def _log_gamma_quantile(shape: float, x: np.ndarray) -> np.ndarray:
     from scipy import special
 
+    if shape > 5e4:  # SciPy's lower tail loses digits for larger shapes.
+        return _narrow_log_gamma_quantile(shape, x)
     result = (special.log_ndtr(x) + special.gammaln(shape + 1)) / shape
     for side, inverse in (x <= 0, special.gammaincinv), (x > 0, special.gammainccinv):
         todo = side & (result > _NEGLIGIBLE)

@@ -14,8 +14,14 @@ from .normal_tail import TWICE_PEAK, scaled_tail, tail_position, tail_table
 class _Symmetric(QuantileMap):
     def __init__(self, domain: Any, loc: float = 0, scale: float = 1) -> None:
         super().__init__(domain)
-        self._loc, self._scale = check_real("loc", loc), check_real("scale", scale, positive=True)
+        self._loc, self._scale = check_real("loc", loc), check_real("scale", scale, signed=False)
         self._table = tail_table()
+
+    def _invertible(self, y: Any) -> list[Any]:
+        self._check_operand(y, self._target)
+        if self._scale == 0:
+            raise ValueError("scale must be positive for an inverse, got 0")
+        return self._real_arrays(y)
 
 
 class UniformOperator(_Symmetric):
@@ -29,8 +35,7 @@ class UniformOperator(_Symmetric):
 
     def inverse(self, field: Any) -> Any:
         """The standard normal field that the operator maps to `field`."""
-        self._check_operand(field, self._target)
-        inputs, low, high = self._real_arrays(field), self._loc, self._loc + self._scale
+        inputs, low, high = self._invertible(field), self._loc, self._loc + self._scale
         require("field", field, lambda y: (y >= low) & (y <= high), f"from {low} to {high}")
 
         def position(y: Any) -> Any:
@@ -51,7 +56,6 @@ class LaplaceOperator(_Symmetric):
 
     def inverse(self, x: Any) -> Any:
         """The standard normal field that the operator maps to `x`."""
-        self._check_operand(x, self._target)
-        offsets = ((y - self._loc) / self._scale for y in self._real_arrays(x))
+        offsets = ((y - self._loc) / self._scale for y in self._invertible(x))
         positions = (np.sign(y) * tail_position(self._table, abs(y)) for y in offsets)
         return from_arrays(self._domain, positions)
