@@ -1,6 +1,9 @@
 """Concrete operators, grouped by subject."""
 
+from .conversion import SciPyOperator, to_dense, to_scipy_operator
 from .counting import CountingOperator
+from .einsum import LinearEinsum, MultiLinearEinsum
+from .functions import FunctionOperator
 from .harmonic import (
     DOFDistributor,
     FFTOperator,
@@ -18,8 +21,11 @@ from .harmonic import (
     get_signal_variance,
     power_analyze,
 )
+from .jax_wrappers import JaxLinearOperator, JaxOperator
+from .matrices import MatrixProductOperator
 from .padding import FieldZeroPadder
-from .relabelling import GeometryRemover
+from .pixelwise import PartialConjugate, WeightApplier
+from .relabelling import GeometryRemover, Multifield2Vector, PrependKey
 from .responses import (
     Gridder,
     LinearInterpolator,
@@ -29,33 +35,52 @@ from .responses import (
     ShiftedPositionFFT,
     VariablePositionNufft,
 )
-from .selection import MaskOperator
+from .selection import DomainTupleFieldInserter, ExtractAtIndices, MaskOperator, ValueInserter
+from .slicing import SliceOperator, SplitOperator
 
 __all__ = [
     "CountingOperator",
     "DOFDistributor",
+    "DomainTupleFieldInserter",
+    "ExtractAtIndices",
     "FFTOperator",
     "FFTShiftOperator",
     "FieldZeroPadder",
     "FuncConvolutionOperator",
+    "FunctionOperator",
     "GeometryRemover",
     "Gridder",
     "HarmonicSmoothingOperator",
     "HarmonicTransformOperator",
     "HartleyOperator",
+    "JaxLinearOperator",
+    "JaxOperator",
     "LOSResponse",
+    "LinearEinsum",
     "LinearInterpolator",
     "MaskOperator",
+    "MatrixProductOperator",
+    "MultiLinearEinsum",
+    "Multifield2Vector",
     "Nufft",
     "PS_field",
+    "PartialConjugate",
     "PowerDistributor",
+    "PrependKey",
     "RegriddingOperator",
     "SHTOperator",
+    "SciPyOperator",
     "ShiftedPositionFFT",
+    "SliceOperator",
+    "SplitOperator",
+    "ValueInserter",
     "VariablePositionNufft",
+    "WeightApplier",
     "create_harmonic_smoothing_operator",
     "create_power_operator",
     "get_default_codomain",
     "get_signal_variance",
     "power_analyze",
+    "to_dense",
+    "to_scipy_operator",
 ]

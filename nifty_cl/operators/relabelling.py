@@ -1,11 +1,17 @@
 """Operators that keep all values and change their domain or their keys."""
 
+import itertools
 from typing import Any
 
+import numpy as np
+
 from ..algebra.linear_operator import LinearOperator
+from ..base.checks import check_type
 from ..domains.domain import UnstructuredDomain
 from ..domains.domain_tuple import DomainTuple, parse_spaces
+from ..domains.multi_domain import MultiDomain
 from ..fields.field import Field
+from ..fields.multi_field import MultiField, arrays_of, from_arrays
 
 _BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 
@@ -25,3 +31,42 @@ class GeometryRemover(LinearOperator):
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         return Field._wrap(self._tgt(mode), x.val)
+
+
+class PrependKey(LinearOperator):
+    """Puts the text `pre` in front of each key of a MultiField."""
+
+    _capability = _BOTH_WAYS
+
+    def __init__(self, domain: Any, pre: str) -> None:
+        self._domain, pre = MultiDomain.make(domain), check_type("pre", pre, str)
+        self._target = MultiDomain({pre + key: part for key, part in self._domain.items()})
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        return MultiField._wrap(self._tgt(mode), x.values())  # A common prefix keeps the order.
+
+
+class Multifield2Vector(LinearOperator):
+    """Lists all values of a MultiField, key after key and in C order, as one Field.
+
+    If some keys are complex, all of the result is.
+    """
+
+    _capability = _BOTH_WAYS
+
+    def __init__(self, domain: Any) -> None:
+        self._domain = MultiDomain.make(domain)
+        if not len(self._domain):
+            raise ValueError("domain must have at least one key, got none")
+        self._target = DomainTuple.make(UnstructuredDomain(self._domain.size))
+        ends = itertools.accumulate((part.size for part in self._domain.values()), initial=0)
+        self._ranges = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        if mode == self.TIMES:
+            flat = [values.reshape((values.size,)) for values in arrays_of(x)]
+            return Field._wrap(self._target, np.concatenate(flat))
+        parts = zip(self._ranges, self._domain.values())
+        return from_arrays(self._domain, (x.val[run].reshape(part.shape) for run, part in parts))

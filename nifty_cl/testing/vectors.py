@@ -13,16 +13,20 @@ from ..base.dtypes import issingleprec
 from ..fields.multi_field import arrays_of, from_arrays
 
 
+def private_stream() -> random.Context:
+    """A random stream that follows the user's seed without advancing it."""
+    return random.Context(int(copy.deepcopy(random.current_rng()).integers(2**63)))
+
+
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """Allow copies, and draw from a stream that follows the user's seed without advancing it."""
-    seed = int(copy.deepcopy(random.current_rng()).integers(2**63))
+    """Allow the copies that checks make, and draw from a `private_stream`."""
     guards = (
         "fail_on_device_copy",
         "break_on_device_copy",
         "fail_on_nontrivial_anyarray_creation_on_host",
     )
-    with config.override(dict.fromkeys(guards, False)), random.Context(seed):
+    with config.override(dict.fromkeys(guards, False)), private_stream():
         yield
 
 

@@ -1,0 +1,115 @@
+"""Linear operators as SciPy's operators and as dense matrices, and back.
+
+Vectors list the pixels in C order, and the keys of a MultiField in sorted order.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from ..algebra.linear_operator import LinearOperator
+from ..arrays.any_array import AnyArray
+from ..base.checks import check_integer, check_type, describe
+from ..base.dtypes import inexact, to_complex, to_real
+from ..domains.domain import UnstructuredDomain
+from ..domains.multi_domain import MultiDomain, makeDomain
+from ..fields.multi_field import arrays_of, from_arrays
+
+
+def _flat(x: Any) -> np.ndarray:
+    return np.concatenate([values.asnumpy().ravel() for values in arrays_of(x)] or [np.zeros(0)])
+
+
+def _field(domain: Any, vector: np.ndarray, device_id: Any) -> Any:
+    parts = domain.values() if isinstance(domain, MultiDomain) else [domain]
+    pieces = np.split(vector, np.cumsum([part.size for part in parts])[:-1])
+    arrays = (AnyArray(piece.reshape(part.shape).copy()) for piece, part in zip(pieces, parts))
+    return from_arrays(domain, arrays).at(device_id)
+
+
+def _product(op: LinearOperator, vector: Any, mode: int, dtype: Any, device_id: Any) -> np.ndarray:
+    is_complex = np.iscomplexobj(vector) or np.dtype(dtype).kind == "c"
+    values = np.asarray(vector, to_complex(dtype) if is_complex else to_real(dtype)).ravel()
+    return _flat(op.apply(_field(op._dom(mode), values, device_id), mode))
+
+
+def to_scipy_operator(op: LinearOperator, dtype: Any = np.float64, device_id: Any = -1) -> Any:
+    """Return `op` as a `scipy.sparse.linalg.LinearOperator` on flat host vectors.
+
+    Its products run on the device `device_id`, with input of `dtype` or its complex partner. SciPy
+    takes an operator to be linear over the complex numbers, which `Realizer`, for one, is not.
+    """
+    from scipy.sparse import linalg
+
+    check_type("op", op, LinearOperator)
+
+    def times(vector: np.ndarray) -> np.ndarray:
+        return _product(op, vector, op.TIMES, dtype, device_id)
+
+    def adjoint(vector: np.ndarray) -> np.ndarray:
+        return _product(op, vector, op.ADJOINT_TIMES, dtype, device_id)
+
+    result_dtype = np.result_type(dtype, times(np.zeros(op.domain.size)))
+    shape = op.target.size, op.domain.size
+    return linalg.LinearOperator(shape, times, adjoint, dtype=result_dtype)
+
+
+def to_dense(
+    op: LinearOperator, dtype: Any = np.float64, device_id: Any = -1, max_entries: int = 2**24
+) -> np.ndarray:
+    """Return the matrix of `op`: column ``j`` is the image of the ``j``-th unit vector.
+
+    The unit vectors have `dtype` and live on `device_id`. Each takes one product, so a matrix of
+    more than `max_entries` numbers is refused.
+    """
+    rows, columns = check_type("op", op, LinearOperator).target.size, op.domain.size
+    if rows * columns > check_integer("max_entries", max_entries, 0):
+        raise ValueError(
+            f"op must have at most max_entries={max_entries} entries, got {rows} × {columns};"
+            " raise max_entries, or use to_scipy_operator"
+        )
+    units = (np.eye(1, columns, j) for j in range(columns))
+    images = [_product(op, unit, op.TIMES, dtype, device_id) for unit in units]
+    return np.stack(images, axis=1) if images else np.zeros((rows, 0), dtype)
+
+
+class SciPyOperator(LinearOperator):
+    """Applies `matrix`: a SciPy LinearOperator, a sparse matrix or a two-dimensional ndarray.
+
+    `domain` and `target` need as many pixels as it has columns and rows, and are unstructured by
+    default. Products run on the host; results return to the input's device and precision.
+    """
+
+    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+    recordable = False
+
+    def __init__(self, matrix: Any, domain: Any = None, target: Any = None) -> None:
+        from scipy.sparse.linalg import aslinearoperator
+
+        if len(getattr(matrix, "shape", ())) != 2:
+            raise TypeError(
+                f"matrix must be a SciPy LinearOperator or have two axes, got {describe(matrix)}"
+            )
+        if isinstance(matrix, AnyArray):
+            matrix = matrix.asnumpy()
+        self._matrix = aslinearoperator(matrix.copy() if hasattr(matrix, "copy") else matrix)
+        rows, columns = matrix.shape
+        self._domain, self._target = (
+            _sized("domain", domain, columns),
+            _sized("target", target, rows),
+        )
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        vector = _flat(x)
+        image = (self._matrix.matvec if mode == self.TIMES else self._matrix.rmatvec)(vector)
+        convert = to_complex if np.iscomplexobj(image) else to_real
+        values = np.asarray(image, convert(inexact(vector.dtype)))
+        return _field(self._tgt(mode), values, max(v.device_id for v in arrays_of(x)))
+
+
+def _sized(name: str, domain: Any, size: int) -> Any:
+    domain = makeDomain(UnstructuredDomain(size) if domain is None else domain)
+    if domain.size != size:
+        raise ValueError(f"{name} must have {size} pixels to fit the matrix, got {domain}")
+    return domain

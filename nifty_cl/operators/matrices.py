@@ -1,0 +1,63 @@
+"""Multiplication by a dense or a sparse matrix."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..algebra.linear_operator import EndomorphicOperator
+from ..arrays.any_array import AnyArray, frozen
+from ..arrays.constant import DeviceConstant
+from ..arrays.indexing import SparseMatrix, sparse_product
+from ..base.dtypes import inexact
+from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
+from ..fields.field import Field
+
+
+class MatrixProductOperator(EndomorphicOperator):
+    """Multiplies by a square matrix along some `spaces`, or all: ``y[i] = Σ matrix[i, j] x[j]``.
+
+    The shape of `matrix` is that of those spaces, in their given order, twice. With `flatten` it
+    is ``(n, n)`` for the domain's ``n`` pixels in C order. A SciPy sparse matrix stays sparse.
+    """
+
+    _capability = EndomorphicOperator.TIMES | EndomorphicOperator.ADJOINT_TIMES
+
+    def __init__(
+        self, domain: Any, matrix: Any, spaces: Spaces = None, flatten: bool = False
+    ) -> None:
+        self._domain = DomainTuple.make(domain)
+        if flatten and spaces is not None:
+            raise ValueError(f"spaces must be None if flatten is true, got {spaces}")
+        axes = [a for i in parse_spaces(spaces, len(self._domain)) for a in self._domain.axes[i]]
+        active = tuple(self._domain.shape[axis] for axis in axes)
+        length = math.prod(active)
+        sparse = hasattr(matrix, "tocsr")
+        matrix = matrix if sparse else frozen(matrix, "matrix")
+        wanted = (length, length) if flatten else active * 2
+        if tuple(matrix.shape) != wanted:
+            hint = "; pass flatten=True" if matrix.shape == (self._domain.size,) * 2 else ""
+            raise ValueError(f"matrix must have the shape {wanted}, got {matrix.shape}{hint}")
+        self._matrix: SparseMatrix | DeviceConstant
+        if sparse:
+            self._matrix = SparseMatrix.from_scipy(matrix)
+        else:
+            square = matrix.astype(inexact(matrix.dtype), copy=False).reshape((length, length))
+            self._matrix = DeviceConstant(square)
+        self._order = (*(a for a in range(len(self._domain.shape)) if a not in axes), *axes)
+        self._order_back = tuple(map(int, np.argsort(self._order)))
+        self._rows_shape = self._domain.size // (length or 1), length
+
+    def _multiplied(self, rows: AnyArray, mode: int) -> AnyArray:
+        if isinstance(self._matrix, SparseMatrix):
+            return sparse_product(rows, self._matrix if mode == 1 else self._matrix.adjoint, 1)
+        matrix = self._matrix.like(rows)
+        if mode == self.TIMES:
+            return rows @ matrix.T
+        return (rows.conjugate() @ matrix).conjugate()  # It spares a copy of the matrix.
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        values = np.transpose(x.val.astype(inexact(x.dtype), copy=False), self._order)
+        product = self._multiplied(values.reshape(self._rows_shape), mode).reshape(values.shape)
+        return Field._wrap(self._domain, np.transpose(product, self._order_back))

@@ -1,0 +1,43 @@
+"""Linear operators that weight or conjugate each pixel."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ..algebra.linear_operator import EndomorphicOperator
+from ..base.checks import check_real
+from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
+from ..domains.multi_domain import MultiDomain
+from ..fields.multi_field import MultiField
+
+
+class WeightApplier(EndomorphicOperator):
+    """Multiplies by the pixel volumes of some `spaces`, or all, raised to `power`."""
+
+    _capability = EndomorphicOperator._all_ops
+
+    def __init__(self, domain: Any, spaces: Spaces, power: float) -> None:
+        self._domain, self._power = DomainTuple.make(domain), check_real("power", power)
+        self._spaces = parse_spaces(spaces, len(self._domain))
+        self._domain.structured(self._spaces)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        return x.weight(self._power if mode & 3 else -self._power, self._spaces)
+
+
+class PartialConjugate(EndomorphicOperator):
+    """Conjugates the `conjugation_keys` of a MultiField. It is linear over the reals only."""
+
+    _capability = EndomorphicOperator._all_ops
+
+    def __init__(self, domain: Any, conjugation_keys: Iterable[str]) -> None:
+        self._domain = MultiDomain.make(domain)
+        keys = [conjugation_keys] if isinstance(conjugation_keys, str) else list(conjugation_keys)
+        if unknown := [key for key in keys if key not in self._domain]:
+            raise ValueError(f"conjugation_keys must be from {list(self._domain)}, got {unknown}")
+        self._keys = frozenset(keys)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        fields = (field.conjugate() if key in self._keys else field for key, field in x.items())
+        return MultiField._wrap(self._domain, tuple(fields))
