@@ -1,3 +1,5 @@
+import errno
+import os
 import sys
 
 import h5py
@@ -156,6 +158,19 @@ def test_fits_carries_a_celestial_system(tmp_path):
     with pytest.raises(TypeError, match="must be real"):
         images().save_to_fits(tmp_path / "b.fits", lambda x: 1j * x)
     assert not (tmp_path / "b.fits").exists()
+
+
+@pytest.mark.parametrize("method", ["save_to_fits", "save_to_hdf5"])
+def test_a_full_disk_is_reported_with_the_name(tmp_path, monkeypatch, method):
+    pytest.importorskip("astropy.io.fits")
+
+    def full(*args):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space.*image"):
+        patch.setattr(os, "write", full)
+        getattr(images(), method)(tmp_path / "image", samples=True)
+    assert not os.listdir(tmp_path)
 
 
 def test_a_missing_package_names_its_extra(monkeypatch):

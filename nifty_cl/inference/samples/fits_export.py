@@ -1,5 +1,6 @@
 """The mean, the standard deviation and the samples as FITS images with world coordinates."""
 
+import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from ... import spaces
 from ...base.checks import describe
 from .. import ranks
-from ..storage.atomic import atomic_file
+from ..storage.atomic import write_atomically
 from ..storage.errors import as_path, refuse_existing
 from .moments import as_inexact
 from .outputs import Part, Transform, as_function, extra, parts_of, stacked
@@ -87,7 +88,8 @@ def write(
     with ranks.ensure_all_tasks_succeed(samples.comm):
         if not samples.MPI_master:
             return
-        images, variances = [], parts_of(variance)
+        images: list[Any] = []
+        variances = parts_of(variance)
         for key, part in parts_of(mean).items():
             planes = {"MEAN": part.values, "STD": np.sqrt(variances[key].values)}
             if each:
@@ -95,5 +97,6 @@ def write(
             images += _images(fits, key, part, planes, wcs, unit)
         primary = fits.PrimaryHDU(images[0].data, images[0].header)
         primary.header["NSAMPLES"] = samples.n_samples, "samples behind MEAN and STD"
-        with atomic_file(path) as descriptor, open(descriptor, "wb", closefd=False) as stream:
-            fits.HDUList([primary, *images[1:]]).writeto(stream, checksum=True)
+        content = io.BytesIO()  # Writing to the file itself, astropy would hide a full disk.
+        fits.HDUList([primary, *images[1:]]).writeto(content, checksum=True)
+        write_atomically(path, content.getbuffer())

@@ -78,6 +78,7 @@ class Summary(Mapping[str, Estimate]):
 def _operators(domain: Any, model: Any) -> Mapping[str, Any]:
     if isinstance(model, Mapping):
         return model
+    small: dict[str, Any]
     if model is None:
         if isinstance(domain, MultiDomain):
             small = {k: Variable(d, k) for k, d in domain.items() if d.size <= _MOST_VALUES}

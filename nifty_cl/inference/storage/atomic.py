@@ -77,7 +77,7 @@ def atomic_file(path: Path) -> Iterator[int]:
         raise
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | memoryview) -> None:
     """Replace the file `path` by one that holds `data`."""
     with atomic_file(path) as descriptor:
         write_all(descriptor, data)

@@ -164,7 +164,7 @@ def read(base: Path) -> Contents:
             f"{file_of(base, count)} is missing, so {file_of(base, count + 1)} and later files are"
             " taken for the remains of an earlier, longer list"
         )
-    first = _read(file_of(base, 0)) if count else None
+    first: Any = _read(file_of(base, 0)) if count else None
     if _is_field(first):  # Any mean beside it belongs to an earlier iteration.
         return Contents(first.domain, None, count, _items(base, count, first, None))
     with blamed_on(file_of(base, 0)):

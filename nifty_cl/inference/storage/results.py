@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
@@ -56,7 +56,8 @@ def save(
 def load(file_name_base: Any, comm: Any = None) -> Contents:
     """Return the contents under a base name, on the host, with this rank's share of the items."""
     with ExitStack() as stack:
-        summary, items = None, iter(())
+        summary = None
+        items: Iterator[Any] = iter(())
         with ranks.ensure_all_tasks_succeed(comm):
             if ranks.is_master(comm):
                 contents = stack.enter_context(opened(file_name_base))
