@@ -1,1 +1,5 @@
-"""Figures of fields."""
+"""Quick figures of fields."""
+
+from .plot import Plot, plot_priorsamples, single_plot
+
+__all__ = ["Plot", "plot_priorsamples", "single_plot"]
