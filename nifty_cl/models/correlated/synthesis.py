@@ -40,8 +40,9 @@ class WeightedExcitations(Formula):
 
     def _spread(self, amplitudes: Arrays) -> list[AnyArray]:
         """Each amplitude on its own harmonic space, ready to broadcast over the others."""
+        # The Jacobian can keep a view of a locked array without copying it.
         return [
-            gather(amplitude, table, len(self._copies)).reshape(shape)
+            gather(amplitude, table, len(self._copies)).lock().reshape(shape)
             for amplitude, table, shape in zip(amplitudes, self._tables, self._shapes)
         ]
 
