@@ -38,3 +38,31 @@ def from_host_vector(domain: Any, vector: np.ndarray) -> Any:
     pieces = np.split(np.ravel(vector), np.cumsum([part.size for part in parts])[:-1])
     arrays = (AnyArray(piece.reshape(part.shape).copy()) for piece, part in zip(pieces, parts))
     return from_arrays(domain, arrays)
+
+
+class RealCoordinates:
+    """Fields like `model` as float64 vectors on the host, with two entries for a complex pixel."""
+
+    def __init__(self, model: Any) -> None:
+        self._domain, self._models = model.domain, arrays_of(model)
+        self._dtypes = [complex if a.dtype.kind == "c" else float for a in self._models]
+        self.size = sum(a.size * (2 if a.dtype.kind == "c" else 1) for a in self._models)
+
+    def vector(self, field: Any) -> np.ndarray:
+        """The coordinates of a field."""
+        parts = []
+        for array, dtype in zip(arrays_of(field), self._dtypes):
+            values = array.asnumpy() if dtype is complex else array.asnumpy().real
+            parts.append(values.astype(dtype).ravel().view(float))
+        return np.concatenate(parts)
+
+    def field(self, vector: np.ndarray) -> Any:
+        """The field of some coordinates, with the devices and dtypes of the model."""
+        vector = np.ascontiguousarray(vector, float).ravel()
+        arrays, start = [], 0
+        for model, dtype in zip(self._models, self._dtypes):
+            stop = start + model.size * (2 if dtype is complex else 1)
+            values = vector[start:stop].view(dtype).reshape(model.shape)
+            arrays.append(AnyArray(values.astype(inexact(model.dtype))).at(model.backend))
+            start = stop
+        return from_arrays(self._domain, arrays)

@@ -1,0 +1,1 @@
+"""Gaussian variational inference, the evidence bound, and other one-call inference."""

@@ -1,0 +1,101 @@
+"""The exact posterior of a linear model with Gaussian signal and noise."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from ...algebra.blocks import makeOp
+from ...algebra.diagonal import ScalingOperator
+from ...algebra.linear_operator import LinearOperator, sample_of
+from ...base import random
+from ...base.checks import check_entries, check_integer, check_real, check_type
+from ...base.dtypes import inexact
+from ...domains.multi_domain import check_same_domain
+from ...fields.field import Field
+from ...fields.multi_field import MultiField, arrays_of
+from ...solvers.controllers import GradientNormController, IterationController
+from ...solvers.enablers import solve_from_zero
+from ...solvers.vectors import device_of
+from ...solvers.wiener_curvature import WienerFilterCurvature
+from .. import ranks
+from ..samples import ResidualSampleList
+
+_ITERATION_LIMIT = 10_000
+
+
+def _require(name: str, field: Any, test: Any, requirement: str) -> None:
+    for array in arrays_of(field):
+        if not np.all(test(array)):
+            check_entries(name, array.asnumpy(), test(array.asnumpy()), requirement)
+
+
+def _covariance(name: str, value: Any, like: Any) -> Any:
+    """An operator from an operator, a variance or a field of variances, for fields like `like`."""
+    if isinstance(value, Real):
+        return ScalingOperator(like.domain, check_real(name, value, positive=True), like.dtype)
+    if isinstance(value, Field | MultiField):
+        check_same_domain(f"the variances {name}", value.domain, like.domain)
+        _require(name, value, lambda v: np.isfinite(v) & (v > 0), "finite and positive")
+        return makeOp(value, sampling_dtype=like.dtype)
+    return check_type(name, value, (LinearOperator, Field, MultiField, Real))
+
+
+def wiener_filter(
+    R: Any,
+    N: Any,
+    S: Any,
+    data: Any,
+    n_samples: int = 0,
+    *,
+    mirror_samples: bool = True,
+    iteration_controller: IterationController | None = None,
+    comm: Any = None,
+) -> tuple[Any, ResidualSampleList]:
+    """Solve ``data = R s + n`` for Gaussian ``s`` and ``n`` of mean 0 and covariances `S` and `N`.
+
+    Returns the posterior mean ``D Rᴴ N⁻¹ data``, with ``D = (Rᴴ N⁻¹ R + S⁻¹)⁻¹``, and a list of
+    `n_samples` draws from the posterior, or of as many pairs with `mirror_samples`. Both have the
+    device and the precision of `data`. With `comm`, the ranks share the draws.
+
+    A covariance is one variance, a field of variances, or an operator with an inverse; for samples,
+    the operator needs a sampling dtype. By default, conjugate gradient reduces the residual by a
+    factor of 1e-9, or 1e-5 in single precision, within 10,000 steps.
+    """
+    check_type("R", R, LinearOperator)
+    check_same_domain("data", check_type("data", data, (Field, MultiField)).domain, R.target)
+    data = data._each_array(lambda values: values.astype(inexact(values.dtype), copy=False))
+    _require("data", data, np.isfinite, "finite")
+    n_samples = check_integer("n_samples", n_samples, 0)
+    N = _covariance("N", N, data)
+    signal = R.adjoint_times(data)
+    S = _covariance("S", S, signal)
+    curvature = WienerFilterCurvature(R, N, S)
+    if iteration_controller is None:
+        single = any(np.finfo(array.dtype).bits < 64 for array in arrays_of(data))
+        iteration_controller = GradientNormController(
+            tol_rel_gradnorm=1e-5 if single else 1e-9, iteration_limit=_ITERATION_LIMIT
+        )
+    controller = check_type("iteration_controller", iteration_controller, IterationController)
+
+    def filtered(observed: Any) -> Any:
+        source = R.adjoint_times(N.inverse_times(observed))
+        solution, status = solve_from_zero(curvature, source, controller, S)
+        if status != IterationController.CONVERGED:
+            raise ValueError("N and S must be finite and positive definite, but the solver failed")
+        return solution
+
+    def draw(covariance: Any, like: Any) -> Any:
+        return sample_of(covariance, False, device_of(like)).astype(like.dtype)
+
+    # Samples come first, so that a covariance that cannot draw fails before any long work.
+    seeds, residuals = random.spawn_sseq(n_samples), []
+    with ranks.ensure_all_tasks_succeed(comm):
+        for index in ranks.local_range(n_samples, comm):
+            with random.Context(seeds[index]):
+                truth, noise = draw(S, signal), draw(N, data)
+            # The filter's error on mock data has the posterior's covariance.
+            residuals.append(truth - filtered(R(truth) + noise))
+    mean, signs = filtered(data), [False, True] if mirror_samples else [False]
+    repeated = [residual for residual in residuals for _ in signs]
+    return mean, ResidualSampleList(mean, repeated, signs * len(residuals), comm)

@@ -1,0 +1,68 @@
+"""Limited-memory BFGS (Nocedal and Wright, Numerical Optimization, algorithm 7.4)."""
+
+from collections import deque
+from typing import Any
+
+from ...base.checks import check_integer
+from ..controllers import IterationController
+from ..vectors import real_dot
+from .loop import DescentMinimizer
+
+
+class _LimitedMemoryBFGS(DescentMinimizer):
+    def __init__(
+        self,
+        controller: IterationController,
+        line_searcher: Any = None,
+        max_history_length: int = 5,
+    ) -> None:
+        super().__init__(controller, line_searcher)
+        self.max_history_length = check_integer("max_history_length", max_history_length, 1)
+        self._forget()
+
+    def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
+        self.reset()
+        try:
+            return super().__call__(energy)
+        finally:
+            self._forget()
+
+    def reset(self) -> None:
+        self._forget()
+
+    def _forget(self) -> None:
+        self._pairs: deque[tuple[Any, Any, float]] = deque(maxlen=self.max_history_length)
+        self._last: tuple[Any, Any] | None = None
+        self._scale = 1.0
+
+    def _remember(self, position: Any, gradient: Any) -> None:
+        if self._last is not None:
+            step, change = position - self._last[0], gradient - self._last[1]
+            # Without positive curvature the pair would turn the direction uphill.
+            if (curvature := real_dot(step, change)) > 0:
+                self._pairs.append((step, change, curvature))
+                self._scale = curvature / real_dot(change, change)
+        self._last = position, gradient
+
+    def get_descent_direction(self, energy: Any, _: float | None = None) -> Any:
+        self._remember(energy.position, energy.gradient)
+        direction, weights = -energy.gradient, []
+        for step, change, curvature in reversed(self._pairs):
+            weights.append(real_dot(step, direction) / curvature)
+            direction = direction - change * weights[-1]
+        if self._pairs:
+            direction = direction * self._scale
+        for step, change, curvature in self._pairs:
+            direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)
+        return direction
+
+
+class L_BFGS(_LimitedMemoryBFGS):
+    """Searches along ``−H g``, with an inverse Hessian ``H`` estimated from gradients alone.
+
+    ``H`` is built from the last `max_history_length` steps, each of which keeps two fields.
+    """
+
+
+class VL_BFGS(_LimitedMemoryBFGS):
+    """`L_BFGS` under the name of its vector-free form, whose directions are the same."""

@@ -1,0 +1,82 @@
+"""The loop that all descent methods share, and its simplest use."""
+
+import copy
+import math
+from typing import Any, Self
+
+from ...base.checks import check_type, describe
+from ..controllers import IterationController
+from ..minimizer import Minimizer
+from ..outcomes import note
+from .line_search import LineSearch
+
+
+class DescentMinimizer(Minimizer):
+    """Repeats two things until `controller` says stop: choose a direction, search along it.
+
+    A subclass defines `get_descent_direction`, and `reset` if it remembers earlier steps.
+    `line_searcher` defaults to ``LineSearch()``.
+    """
+
+    def __init__(self, controller: IterationController, line_searcher: Any = None) -> None:
+        self._controller = check_type("controller", controller, IterationController)
+        self.line_searcher = LineSearch() if line_searcher is None else line_searcher
+        if not hasattr(self.line_searcher, "perform_line_search"):
+            raise TypeError(f"line_searcher must be a LineSearch, got {describe(line_searcher)}")
+
+    @property
+    def controller(self) -> IterationController:
+        """The controller that ends the run."""
+        return self._controller
+
+    def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
+        """Minimise from `energy`. Returns the last energy, and ``CONVERGED`` or ``ERROR``."""
+        old_value = None
+        status = self._controller.start(energy)
+        while status == IterationController.CONTINUE:
+            if energy.gradient_norm == 0:
+                return energy, IterationController.CONVERGED
+            if not math.isfinite(energy.gradient_norm) or math.isnan(value := energy.value):
+                note("not_finite", type(self).__name__)
+                return energy, IterationController.ERROR
+            found, success = self.line_searcher.perform_line_search(
+                energy=energy,
+                pk=self.get_descent_direction(energy, old_value),
+                f_k_minus_1=old_value,
+            )
+            if not success:
+                self.reset()
+            if found.value > value:
+                note("energy_increased", type(self).__name__)
+                return energy, IterationController.ERROR
+            if found.value == value:
+                note("stalled", type(self).__name__)
+                return found, IterationController.CONVERGED
+            energy, old_value = found, value
+            status = self._controller.check(energy)
+        return energy, status
+
+    def reset(self) -> None:
+        """Forget earlier steps. Called when a line search fails."""
+
+    def get_descent_direction(self, energy: Any, old_value: float | None = None) -> Any:
+        """The direction to search from `energy`. `old_value` is the energy one step earlier."""
+        raise NotImplementedError(f"{type(self).__name__} must define get_descent_direction")
+
+    def fork(self) -> Self | None:
+        """An independent copy for another thread, or None if a user could tell the difference."""
+        built_in = type(self).__module__.startswith(f"{__package__}.")
+        controller = self._controller.fork()
+        if not built_in or controller is None or type(self.line_searcher) is not LineSearch:
+            return None
+        twin = copy.copy(self)
+        twin._controller = controller
+        twin.reset()
+        return twin
+
+
+class SteepestDescent(DescentMinimizer):
+    """Searches along ``−g``."""
+
+    def get_descent_direction(self, energy: Any, _: float | None = None) -> Any:
+        return -energy.gradient

@@ -1,0 +1,113 @@
+"""Descent along the inverse metric times the gradient."""
+
+from typing import Any, Self
+
+from ...algebra.blocks import makeOp
+from ...base.checks import check_integer, check_real
+from ..controllers import (
+    AbsDeltaEnergyController,
+    EnergyHistory,
+    GradientNormController,
+    IterationController,
+)
+from ..enablers import solve_from_zero
+from ..outcomes import note
+from ..probing import approximation2endo
+from .line_search import LineSearch
+from .loop import DescentMinimizer
+
+_FIRST_CG_STEPS = 5
+
+
+def _metric_of(energy: Any) -> Any:
+    if (metric := energy.metric) is None:
+        raise ValueError(
+            f"energy must have a metric for a Newton method, but this {type(energy).__name__} has"
+            " none; build it with want_metric=True, or use L_BFGS"
+        )
+    return metric
+
+
+class RelaxedNewton(DescentMinimizer):
+    """Searches along ``−M⁻¹ g``. The metric must offer its inverse, see `InversionEnabler`."""
+
+    def __init__(self, controller: IterationController, line_searcher: Any = None) -> None:
+        super().__init__(controller, LineSearch(1.0) if line_searcher is None else line_searcher)
+
+    def get_descent_direction(self, energy: Any, _: float | None = None) -> Any:
+        return -_metric_of(energy).inverse_times(energy.gradient)
+
+
+class _FirstStepController(GradientNormController):
+    def _report(self, kind: str) -> None:
+        """Its fixed number of steps is no news."""
+
+
+class _LaterStepController(AbsDeltaEnergyController):
+    def _report(self, kind: str) -> None:
+        if kind == "iteration_limit":
+            note("cg_limit", self._name or "NewtonCG")
+
+
+class NewtonCG(DescentMinimizer):
+    """Searches along a solution of ``M p = −g`` that conjugate gradient finds roughly.
+
+    The first direction takes five CG steps. Later, CG stops when a step gains less than
+    `energy_reduction_factor` times the gain of the last Newton step, or at `max_cg_iterations`.
+    It renews its residual every `nreset` steps. With ``napprox > 1``, that many samples of the
+    metric estimate a diagonal preconditioner. With a `name`, the later CG steps are logged;
+    `enable_logging` keeps the energies of all in `inversion_history`.
+    """
+
+    def __init__(
+        self,
+        controller: IterationController,
+        napprox: int = 0,
+        line_searcher: Any = None,
+        name: str | None = None,
+        nreset: int = 20,
+        max_cg_iterations: int | None = 200,
+        energy_reduction_factor: float = 0.1,
+        enable_logging: bool = False,
+    ) -> None:
+        super().__init__(controller, LineSearch(1.0) if line_searcher is None else line_searcher)
+        if max_cg_iterations is not None:
+            max_cg_iterations = check_integer("max_cg_iterations", max_cg_iterations, 1)
+        self._napprox = check_integer("napprox", napprox, 0)
+        self._name = name
+        self._nreset = check_integer("nreset", nreset, 1)
+        self._max_cg_iterations = max_cg_iterations
+        self._share = check_real("energy_reduction_factor", energy_reduction_factor, signed=False)
+        self._history = EnergyHistory() if enable_logging else None
+
+    @property
+    def inversion_history(self) -> EnergyHistory | None:
+        """The energies of all CG steps, or None without `enable_logging`."""
+        return self._history
+
+    def get_descent_direction(self, energy: Any, old_value: float | None = None) -> Any:
+        inner: IterationController
+        if old_value is None:
+            inner = _FirstStepController(iteration_limit=_FIRST_CG_STEPS)
+        else:
+            gain = max(self._share * float(old_value - energy.value), 0.0)
+            inner = _LaterStepController(gain, 1, self._max_cg_iterations, self._name)
+        inner._history = self._history
+        metric, preconditioner = _metric_of(energy), None
+        if self._napprox > 1:
+            diagonal = approximation2endo(metric, self._napprox, like=energy.gradient)
+            preconditioner = makeOp(diagonal).inverse
+        direction, status = solve_from_zero(
+            metric, -energy.gradient, inner, preconditioner, self._nreset
+        )
+        if status == IterationController.ERROR:
+            raise ValueError(
+                "NewtonCG found no direction: the metric must be finite and positive definite."
+                " Check the model for overflow at this position, and that the energy has a prior"
+            )
+        return direction
+
+    def fork(self) -> Self | None:
+        # Preconditioners draw from the random stream, whose order threads would change.
+        observed = self._name is not None or self._history is not None or self._napprox > 1
+        return None if observed else super().fork()
