@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nifty_cl as ift
+from nifty_cl.energies.hamiltonian import StandardHamiltonian
 from nifty_cl.extra import minisanity
 
 
@@ -64,4 +65,4 @@ def test_nan_is_left_out_and_huge_values_stay_readable():
 def test_a_hamiltonian_is_refused_with_the_remedy():
     likelihood, samples = problem(ift, "named", 1)
     with pytest.raises(TypeError, match="pass its likelihood_energy"):
-        minisanity(ift.StandardHamiltonian(likelihood), samples)
+        minisanity(StandardHamiltonian(likelihood), samples)
