@@ -3,7 +3,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nifty_cl as ift
-from nifty_cl.energies.hamiltonian import StandardHamiltonian
 from nifty_cl.extra import minisanity
 
 
@@ -62,7 +61,7 @@ def test_nan_is_left_out_and_huge_values_stay_readable():
     assert table.splitlines()[4].split() == ["<None>", "1.0e+60", "1.0e+30", "2", "1"]
 
 
-def test_a_hamiltonian_is_refused_with_the_remedy():
+def test_another_operator_is_refused_with_the_remedy():
     likelihood, samples = problem(ift, "named", 1)
     with pytest.raises(TypeError, match="pass its likelihood_energy"):
-        minisanity(StandardHamiltonian(likelihood), samples)
+        minisanity(likelihood.exp(), samples)
