@@ -3,8 +3,10 @@
 from .counts import BernoulliEnergy, CategoricalEnergy, PoissonianEnergy
 from .gaussian import GaussianEnergy
 from .heavy_tails import InverseGammaEnergy, StudentTEnergy
+from .jax_likelihood import JaxLikelihoodEnergyOperator
 from .likelihood import EnergyOperator, LikelihoodEnergyOperator, is_likelihood_energy
 from .quadratic import QuadraticFormOperator, Squared2NormOperator
+from .variable_covariance import VariableCovarianceGaussianEnergy
 
 __all__ = [
     "BernoulliEnergy",
@@ -12,10 +14,12 @@ __all__ = [
     "EnergyOperator",
     "GaussianEnergy",
     "InverseGammaEnergy",
+    "JaxLikelihoodEnergyOperator",
     "LikelihoodEnergyOperator",
     "PoissonianEnergy",
     "QuadraticFormOperator",
     "Squared2NormOperator",
     "StudentTEnergy",
+    "VariableCovarianceGaussianEnergy",
     "is_likelihood_energy",
 ]

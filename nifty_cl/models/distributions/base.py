@@ -35,7 +35,7 @@ class QuantileMap(Operator):
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         inputs = self._real_arrays(value_of(x))
-        parameters = [self._parameter] * len(inputs)
+        parameters: list[Any] = [self._parameter] * len(inputs)
         if isinstance(self._parameter, FieldConstant):
             parameters = arrays_of(self._parameter.like(value_of(x)))
         pairs = [self._mapped(*own, x.jac is not None) for own in zip(inputs, parameters)]
