@@ -2,6 +2,7 @@
 
 from .counts import BernoulliEnergy, CategoricalEnergy, PoissonianEnergy
 from .gaussian import GaussianEnergy
+from .hamiltonian import AveragedEnergy, StandardHamiltonian
 from .heavy_tails import InverseGammaEnergy, StudentTEnergy
 from .jax_likelihood import JaxLikelihoodEnergyOperator
 from .likelihood import EnergyOperator, LikelihoodEnergyOperator, is_likelihood_energy
@@ -9,6 +10,7 @@ from .quadratic import QuadraticFormOperator, Squared2NormOperator
 from .variable_covariance import VariableCovarianceGaussianEnergy
 
 __all__ = [
+    "AveragedEnergy",
     "BernoulliEnergy",
     "CategoricalEnergy",
     "EnergyOperator",
@@ -19,6 +21,7 @@ __all__ = [
     "PoissonianEnergy",
     "QuadraticFormOperator",
     "Squared2NormOperator",
+    "StandardHamiltonian",
     "StudentTEnergy",
     "VariableCovarianceGaussianEnergy",
     "is_likelihood_energy",

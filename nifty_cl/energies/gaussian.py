@@ -13,6 +13,7 @@ from ..algebra.sandwich import SandwichOperator
 from ..base.checks import describe
 from ..base.dtypes import inexact, iscomplextype
 from ..domains.multi_domain import check_same_domain, makeDomain
+from ..fields.constructors import full
 from ..fields.multi_field import arrays_of
 from .inputs import check_data, stored_arrays
 from .likelihood import LikelihoodEnergyOperator
@@ -58,6 +59,16 @@ def _noise_dtype(stated: Any, values: Any, fallback: Any) -> Any:
     return inexact(values.dtype) if stated is None else stated
 
 
+def _completed_sandwich(weight: SandwichOperator, data: Any, dtype: Any) -> SandwichOperator:
+    """Its noise lives in the cheese, which may differ from the data in keys and in dtype."""
+    stated = listed_dtypes(weight.sampling_dtype, weight.cheese.domain)
+    if all(own is not None for own in stated) or (data is None and dtype is None):
+        return weight
+    example = full(weight.domain, 0.0).astype(dtype) if data is None else floating(data)
+    inside = dtypes_like(weight.sampling_dtype, weight.bun(example))
+    return SandwichOperator(weight.bun, with_sampling_dtype(weight.cheese, inside))
+
+
 class GaussianEnergy(LikelihoodEnergyOperator):
     """``½ (x − data)ᴴ N⁻¹ (x − data)``, where ``N⁻¹`` is `inverse_covariance`.
 
@@ -82,21 +93,22 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         if inverse_covariance is not None:
             weight = inverse_covariance
             check_variances("inverse_covariance (1 / variance)", weight)
-        stated = getattr(weight, "sampling_dtype", None)
-        # The noise of a sandwich lives in its cheese, which need not resemble the data.
-        self._own_noise = isinstance(weight, SandwichOperator) and stated is not None
-        if not self._own_noise:
-            values = [None] * len(fallbacks) if data is None else arrays_of(data)
-            dtypes = map(_noise_dtype, listed_dtypes(stated, domain), values, fallbacks)
-            stated = packed_dtypes(list(dtypes), domain)
-        self._weight, self._sampling_dtype = weight, stated
+        if isinstance(weight, SandwichOperator):
+            weight = _completed_sandwich(weight, data, sampling_dtype)
+            self._sampling_dtype = weight.sampling_dtype
+        else:
+            stated = listed_dtypes(getattr(weight, "sampling_dtype", None), domain)
+            values = [None] * len(stated) if data is None else arrays_of(data)
+            dtypes = map(_noise_dtype, stated, values, fallbacks)
+            self._sampling_dtype = packed_dtypes(list(dtypes), domain)
+        self._weight = weight
 
     def _misfit(self, x: Any) -> Any:
         x = floating(x)
         return x if self._data is None else x - self._data.like(x)
 
     def _weight_like(self, misfit: Any) -> Any:
-        if self._own_noise:
+        if isinstance(self._weight, SandwichOperator):
             return self._weight
         return with_sampling_dtype(self._weight, dtypes_like(self._sampling_dtype, misfit))
 

@@ -54,6 +54,12 @@ class StandardHamiltonian(EnergyOperator):
         """The controller for drawing samples, or None."""
         return self._controller
 
+    @property
+    def terms_for_compiler(self) -> tuple[Any, Any]:
+        """The likelihood and the prior's class, so that Hamiltonians share compiled programs."""
+        own_apply = type(self).apply is StandardHamiltonian.apply
+        return (self._likelihood, GaussianEnergy) if own_apply else (self, None)
+
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         likelihood, prior = self._likelihood(x), self._prior(x)

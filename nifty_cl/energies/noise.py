@@ -37,23 +37,14 @@ def dtypes_like(dtype: Any, field: Any) -> Any:
     return packed_dtypes(found, field.domain)
 
 
-def _cheese_dtype(op: SandwichOperator, dtype: Any) -> Any:
-    """The dtype of noise inside a sandwich, which may have other keys than its outside."""
-    if op.cheese.domain is op.domain or not isinstance(dtype, Mapping):
-        return dtype
-    return np.result_type(*dtype.values())
-
-
 def with_sampling_dtype(op: Any, dtype: Any) -> Any:
-    """A diagonal covariance, or a sandwich of one, that draws samples of `dtype`."""
+    """A diagonal covariance that draws samples of `dtype`. Others stay as they are."""
     if type(op) is ScalingOperator:
         return ScalingOperator(op.domain, op.factor, dtype)
     if type(op) is DiagonalOperator:
         return op._with(op._weights, dtype)
     if type(op) is BlockDiagonalOperator:
         return op._mapped(with_sampling_dtype, by_key("sampling_dtype", dtype, op.domain))
-    if type(op) is SandwichOperator:
-        return SandwichOperator(op.bun, with_sampling_dtype(op.cheese, _cheese_dtype(op, dtype)))
     return op
 
 
