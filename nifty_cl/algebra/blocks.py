@@ -83,7 +83,9 @@ class BlockDiagonalOperator(EndomorphicOperator):
         fields = (block.apply(field, mode) for block, field in zip(self._blocks, x.values()))
         return MultiField._wrap(self._domain, tuple(fields))
 
-    def _flip_modes(self, trafo: int) -> "BlockDiagonalOperator":
+    def _flip_modes(self, trafo: int) -> Any:
+        if type(self).apply is not BlockDiagonalOperator.apply:
+            return super()._flip_modes(trafo)
         return self._mapped(lambda block: block._flip_modes(trafo))
 
     def _blocks_of(self, other: LinearOperator) -> Any:

@@ -84,9 +84,11 @@ class ScalingOperator(EndomorphicOperator):
         return zeros_like(self._domain, x) if factor == 0 else x * factor
 
     def isIdentity(self) -> bool:
-        return bool(self._factor == 1)
+        return bool(self._factor == 1) and type(self).apply is ScalingOperator.apply
 
-    def _flip_modes(self, trafo: int) -> "ScalingOperator":
+    def _flip_modes(self, trafo: int) -> Any:
+        if type(self).apply is not ScalingOperator.apply:
+            return super()._flip_modes(trafo)
         return ScalingOperator(self._domain, self._factor_after(trafo), self._sampling_dtype)
 
     def _merged_chain(self, other: LinearOperator, other_first: bool) -> Any:
@@ -179,7 +181,9 @@ class DiagonalOperator(EndomorphicOperator):
             weights = weights.conjugate()
         return Field._wrap(self._domain, x.val * weights if mode & 3 else x.val / weights)
 
-    def _flip_modes(self, trafo: int) -> "DiagonalOperator":
+    def _flip_modes(self, trafo: int) -> Any:
+        if type(self).apply is not DiagonalOperator.apply:
+            return super()._flip_modes(trafo)
         weights = self._weights
         if trafo & 1 and weights.dtype.kind == "c":
             weights = _derived(np.conjugate, weights)

@@ -84,18 +84,23 @@ class Sum(Operator):
         return tree_repr("Sum", self._ops)
 
 
+def _multiplied(factors: list[Any]) -> Any:
+    """Multiply by halves, which keeps the Jacobian of a long product shallow."""
+    half = (len(factors) + 1) // 2
+    return _multiplied(factors[:half]) * _multiplied(factors[half:]) if factors[1:] else factors[0]
+
+
 class Product(Operator):
-    """The pixel-by-pixel product of two operators' outputs. Build it with ``*``."""
+    """The pixel-by-pixel product of operators' outputs. Build it with ``*``."""
 
     def __init__(self, left: Operator, right: Operator) -> None:
         check_same_domain("the output of the right factor", right.target, left.target)
         self._domain, self._target = domain_union([left.domain, right.domain]), left.target
-        self._ops = left, right
+        self._ops: tuple[Operator, ...] = (*(left._ops if type(left) is Product else [left]), right)
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
-        left, right = self._ops
-        return applied_to_part(left, x) * applied_to_part(right, x)
+        return _multiplied([applied_to_part(op, x) for op in self._ops])
 
     def __repr__(self) -> str:
         return tree_repr("Product", self._ops)
