@@ -14,7 +14,8 @@ from .vectors import failure, field_like, is_single, noise_like, norm, require_s
 
 class _Slope(NamedTuple):
     values: np.ndarray
-    rounding: float
+    step: float
+    rounding: float  # Of the function's values.
 
 
 class DifferenceCheck:
@@ -53,8 +54,8 @@ class DifferenceCheck:
         after, before = map(vector, ends)
         slope = (after - before) / (2 * step)
         epsilon = float(np.finfo(FLOAT32 if is_single(x, *ends) else FLOAT64).eps)
-        rounding = 4 * epsilon * (norm(after) + norm(before)) / step
-        return _Slope(slope, rounding) if np.all(np.isfinite(slope)) else None
+        rounding = 4 * epsilon * (norm(after) + norm(before))
+        return _Slope(slope, step, rounding) if np.all(np.isfinite(slope)) else None
 
     def _steps(self, x: Any) -> Iterator[float]:
         # A position close to zero says little about the scale on which the function varies.
@@ -81,15 +82,20 @@ class DifferenceCheck:
     def _judge(self, slopes: list[_Slope], claimed: np.ndarray, name: str) -> None:
         if len(slopes) < 2:
             raise failure("finiteness", f"{name} cannot be checked: no values near loc are finite")
-        # Where no two steps agree, the function is flat to rounding, or the Jacobian is wrong.
-        best, doubt, relative = slopes[0], slopes[0].rounding, 0.1
-        for longer, shorter in itertools.pairwise(slopes):
-            spread = norm(longer.values - shorter.values) + shorter.rounding
-            if spread < relative * norm(shorter.values):
-                best, doubt, relative = shorter, spread, spread / norm(shorter.values)
-        size = max(norm(claimed), norm(best.values))
+        pairs = list(itertools.pairwise(slopes))
+        # Cancellation within the function adds noise, which the shortest steps reveal.
+        noise = 2 * max(norm(a.values - b.values) * b.step for a, b in pairs[-4:])
+        estimates = [
+            (b.values, norm(a.values - b.values) + (b.rounding + noise) / b.step) for a, b in pairs
+        ]
+        settled = [(slope, doubt) for slope, doubt in estimates if doubt < 0.1 * norm(slope)]
+        if settled:
+            best, doubt = min(settled, key=lambda estimate: estimate[1] / norm(estimate[0]))
+        else:  # The function is flat to rounding.
+            best, doubt = min(estimates, key=lambda estimate: estimate[1])
+        size = max(norm(claimed), norm(best))
         claim = f"{name} must match finite differences"
-        require_small("Jacobian", claim, norm(best.values - claimed), size, 2 * doubt)
+        require_small("Jacobian", claim, norm(best - claimed), size, 2 * doubt)
 
 
 def _in_double(x: Any) -> Any:
