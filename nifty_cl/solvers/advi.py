@@ -34,11 +34,6 @@ class ADVIOptimizer(Minimizer):
         self.resample = bool(resample)
         self.reset()
 
-    @property
-    def controller(self) -> IterationController:
-        """The controller that ends the run."""
-        return self._controller
-
     def reset(self) -> None:
         """Start the sequence of step sizes anew."""
         self.counter = 1

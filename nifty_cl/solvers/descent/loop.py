@@ -24,11 +24,6 @@ class DescentMinimizer(Minimizer):
         if not hasattr(self.line_searcher, "perform_line_search"):
             raise TypeError(f"line_searcher must be a LineSearch, got {describe(line_searcher)}")
 
-    @property
-    def controller(self) -> IterationController:
-        """The controller that ends the run."""
-        return self._controller
-
     def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
         """Minimise from `energy`. Returns the last energy, and ``CONVERGED`` or ``ERROR``."""
         old_value = None

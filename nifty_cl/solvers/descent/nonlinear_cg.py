@@ -37,11 +37,6 @@ class NonlinearCG(Minimizer):
         self._heuristic = beta_heuristics
         self._line_searcher = LineSearch(c2=0.1)
 
-    @property
-    def controller(self) -> IterationController:
-        """The controller that ends the run."""
-        return self._controller
-
     def _beta(self, old: Any, new: Any, direction: Any) -> float:
         if self._heuristic == "Fletcher-Reeves":
             return real_dot(new, new) / real_dot(old, old)
