@@ -14,6 +14,7 @@ from .distributions import (
 )
 from .dynamics import dynamic_lightcone_operator, dynamic_operator
 from .light_cone import LightConeOperator
+from .tree_optimiser import optimise_operator
 
 __all__ = [
     "BetaOperator",
@@ -30,4 +31,5 @@ __all__ = [
     "density_estimator",
     "dynamic_lightcone_operator",
     "dynamic_operator",
+    "optimise_operator",
 ]

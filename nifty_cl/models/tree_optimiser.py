@@ -1,5 +1,6 @@
 """Rewrites a model so that it computes each repeated part once."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -34,7 +35,7 @@ _COMBINATIONS: dict[type, Callable[..., Any]] = {
     Sum: lambda *terms: Sum(terms),
     SumOperator: _added,
     LikelihoodSum: lambda *terms: LikelihoodSum(terms),
-    Product: Product,
+    Product: lambda *factors: functools.reduce(Product, factors),
 }
 
 

@@ -2,5 +2,16 @@
 
 from .linear import check_linear_operator
 from .nonlinear import check_operator
+from .profiling import (
+    exec_time,
+    full_recursive_operator_tree_profile,
+    recursive_operator_tree_profile,
+)
 
-__all__ = ["check_linear_operator", "check_operator"]
+__all__ = [
+    "check_linear_operator",
+    "check_operator",
+    "exec_time",
+    "full_recursive_operator_tree_profile",
+    "recursive_operator_tree_profile",
+]

@@ -226,3 +226,10 @@ def expression(ift, rng, name):
 def expression_of_complex_parts(ift, rng):
     a, b = (ift.FieldAdapter(ift.RGSpace(4), key) for key in "ab")
     return (a.conjugate() * b.exp()).real * (a * b).imag
+
+
+@entry("optimise_operator")
+def optimised(ift, rng):
+    a, b = (ift.FieldAdapter(ift.RGSpace(4), key) for key in "ab")
+    shared = a.exp() * b
+    return ift.optimise_operator(shared.sin() * shared + a)
