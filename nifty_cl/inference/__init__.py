@@ -1,5 +1,35 @@
 """Posterior samples, variational inference and checkpoints."""
 
+from .kl.factory import SampledKLEnergy
+from .kl.sampled_energy import SampledKLEnergyClass
 from .samples import ResidualSampleList, SampleList, SampleListBase
+from .variational import (
+    DiagonalSelector,
+    FullCovarianceVI,
+    GaussianEntropy,
+    LowerTriangularInserter,
+    MeanFieldVI,
+    StochasticEnergyAdapter,
+    do_adjust_variances,
+    estimate_evidence_lower_bound,
+    make_adjust_variances_hamiltonian,
+    wiener_filter,
+)
 
-__all__ = ["ResidualSampleList", "SampleList", "SampleListBase"]
+__all__ = [
+    "DiagonalSelector",
+    "FullCovarianceVI",
+    "GaussianEntropy",
+    "LowerTriangularInserter",
+    "MeanFieldVI",
+    "ResidualSampleList",
+    "SampleList",
+    "SampleListBase",
+    "SampledKLEnergy",
+    "SampledKLEnergyClass",
+    "StochasticEnergyAdapter",
+    "do_adjust_variances",
+    "estimate_evidence_lower_bound",
+    "make_adjust_variances_hamiltonian",
+    "wiener_filter",
+]

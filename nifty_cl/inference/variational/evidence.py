@@ -136,10 +136,10 @@ def estimate_evidence_lower_bound(
         if output_directory is not None and master:
             Path(output_directory).mkdir(parents=True, exist_ok=True)
 
-    energy = EnergyAdapter(mean, hamiltonian, want_metric=True)
+    metric = EnergyAdapter(mean, hamiltonian, want_metric=True).metric
 
     def times(vector: np.ndarray) -> np.ndarray:
-        return coordinates.vector(energy.apply_metric(coordinates.field(vector)))
+        return coordinates.vector(metric(coordinates.field(vector)))
 
     def small_enough() -> bool:
         return wanted < relevant and bool(np.any(system.values < floor))

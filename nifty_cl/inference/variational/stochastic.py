@@ -14,7 +14,7 @@ from ...base.checks import check_integer, check_type, describe
 from ...base.dtypes import inexact, to_real
 from ...domains.domain_tuple import SCALAR
 from ...domains.multi_domain import MultiDomain, check_same_domain
-from ...fields.multi_field import MultiField, arrays_of, zeros_like
+from ...fields.multi_field import MultiField, arrays_of
 from ...solvers.adapter import EnergyAdapter
 from ...solvers.energy import Energy
 from ...solvers.vectors import device_of
@@ -29,7 +29,7 @@ def real_draw_like(domain: Any, model: Any) -> Any:
 
 def _with_draw(op: Any, draw: MultiField, position: MultiField, **options: bool) -> Any:
     # All draws go through the same operator, so it is compiled once.
-    return EnergyAdapter(MultiField.union([position, draw]), op, **options)
+    return EnergyAdapter(MultiField.union([position, draw]), op, draw.keys(), **options)
 
 
 def _pair_sum(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -138,12 +138,15 @@ class StochasticEnergyAdapter(Energy):
     def _value_and_gradient(self) -> list[Any]:
         position = self.position
         energies = (term(position, nanisinf=self._nanisinf) for term in self._terms)
-        items = ((float(e.value), e.gradient.extract(position.domain)) for e in energies)
+        items = ((float(e.value), e.gradient) for e in energies)
         return self._average(items, position)
 
     @functools.cached_property
-    def _linearised(self) -> list[Any]:
-        return [term(self.position, want_metric=True) for term in self._terms]
+    def _metrics(self) -> list[Any]:
+        metrics = [term(self.position, want_metric=True).metric for term in self._terms]
+        if any(metric is None for metric in metrics):
+            raise ValueError("op must have a metric for this, got an operator without one")
+        return metrics
 
     @property
     def value(self) -> float:
@@ -162,6 +165,5 @@ class StochasticEnergyAdapter(Energy):
 
     def apply_metric(self, x: Any) -> Any:
         """The mean metric times `x`."""
-        whole = MultiField.union([x, zeros_like(self._objective.domain.subset(self._keys), x.real)])
-        items = ((e.apply_metric(whole).extract(x.domain),) for e in self._linearised)
+        items = ((metric(x),) for metric in self._metrics)
         return self._average(items, x)[0]

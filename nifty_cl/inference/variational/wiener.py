@@ -8,6 +8,7 @@ import numpy as np
 from ...algebra.blocks import makeOp
 from ...algebra.diagonal import ScalingOperator
 from ...algebra.linear_operator import LinearOperator, sample_of
+from ...algebra.sandwich import SandwichOperator
 from ...base import random
 from ...base.checks import check_entries, check_integer, check_real, check_type
 from ...base.dtypes import inexact
@@ -17,7 +18,7 @@ from ...fields.multi_field import MultiField, arrays_of
 from ...solvers.controllers import GradientNormController, IterationController
 from ...solvers.enablers import solve_from_zero
 from ...solvers.vectors import device_of
-from ...solvers.wiener_curvature import WienerFilterCurvature
+from ...solvers.wiener_curvature import check_linear_model
 from .. import ranks
 from ..samples import ResidualSampleList
 
@@ -70,7 +71,8 @@ def wiener_filter(
     N = _covariance("N", N, data)
     signal = R.adjoint_times(data)
     S = _covariance("S", S, signal)
-    curvature = WienerFilterCurvature(R, N, S)
+    check_linear_model(R, N, S)
+    curvature = SandwichOperator.make(R, N.inverse) + S.inverse
     if iteration_controller is None:
         single = any(np.finfo(array.dtype).bits < 64 for array in arrays_of(data))
         iteration_controller = GradientNormController(
