@@ -96,6 +96,11 @@ class SumOperator(LinearOperator):
                 terms.append(op)
         return terms[0] if len(terms) == 1 else SumOperator(terms, domain, target, capability)
 
+    @property
+    def terms(self) -> tuple[LinearOperator, ...]:
+        """The operators that are added."""
+        return self._ops
+
     def scale(self, factor: Any) -> Any:
         if factor.imag == 0 and factor.real > 0 and self._domain is self._target:
             # Term by term, a sum of covariances can still draw samples.
@@ -119,10 +124,22 @@ class SumOperator(LinearOperator):
             raise NotImplementedError(
                 "a sum cannot draw samples from its inverse; use a SamplingEnabler"
             )
-        return united(sample_of(op, False, device_id) for op in self._ops)
+        return united(sample_of(op, False, device_id) for op in _in_drawing_order(self._ops))
 
     def __repr__(self) -> str:
         return tree_repr("SumOperator", self._ops)
+
+
+def _in_drawing_order(terms: Sequence[LinearOperator]) -> list[LinearOperator]:
+    """Terms on one domain together, plain numbers last: seeds then give the samples of nifty.cl."""
+    groups: dict[Any, list[LinearOperator]] = {}
+    for op in terms:
+        groups.setdefault(op.domain, []).append(op)
+    return [
+        op
+        for group in groups.values()
+        for op in sorted(group, key=lambda op: type(op) is ScalingOperator)
+    ]
 
 
 def _absorbed(op: LinearOperator, terms: list[LinearOperator]) -> bool:
@@ -132,7 +149,11 @@ def _absorbed(op: LinearOperator, terms: list[LinearOperator]) -> bool:
     for i, term in enumerate(terms):
         alike = term.domain is op.domain and term.target is op.target
         if alike and (merged := term._merged_sum(op) or op._merged_sum(term)):
-            terms[i] = merged
+            if type(term) is ScalingOperator:  # A number has no place of its own in the order.
+                del terms[i]
+                terms.append(merged)
+            else:
+                terms[i] = merged
             return True
     return False
 

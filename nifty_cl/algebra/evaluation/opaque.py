@@ -1,0 +1,131 @@
+"""Recording operators, and turning those that cannot be recorded into calls."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from ...arrays.any_array import AnyArray
+from ...base.threads import exclusive_user_code
+from ...compiler.calls import ChangedResult
+from ...compiler.graph import BASE
+from ...compiler.recording import Recording, Unrecordable, concrete
+from ...fields.multi_field import arrays_of, from_arrays
+from ..interception import intercepting
+from ..linear_operator import LinearOperator
+from ..linearization import Linearization
+
+
+class RecordingFailed(Exception):
+    """The model as a whole cannot be compiled. The message says why."""
+
+
+def _concrete_field(field: Any) -> Any:
+    return from_arrays(field.domain, map(concrete, arrays_of(field)))
+
+
+def _as_user_code(function: Callable[..., Any], *args: Any) -> Any:
+    with exclusive_user_code(), intercepting(None):
+        return function(*args)
+
+
+class _OpaqueDerivative(LinearOperator):
+    """Stands for the Jacobian or the metric that an opaque call returns in each replay."""
+
+    recordable = False
+
+    def __init__(self, example: Any, owner: str) -> None:
+        self._domain, self._target = example.domain, example.target
+        self._capability, self.owner = example.capability, owner
+        #: The operator from the recording. A replay finds its own under `key`.
+        self.example, self.key = example, object()
+
+    def apply(self, x: Any, mode: int) -> Any:
+        return self.example.apply(x, mode)
+
+
+class Recorder:
+    """The interceptor under which a model is recorded."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        #: Why each kind of operator stayed a call.
+        self.reasons: dict[str, str] = {}
+        #: The Jacobians and metrics that opaque calls returned.
+        self.objects: dict[Any, Any] = {}
+        self._seen: dict[Any, Any] = {}
+
+    def __call__(self, op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
+        recording = self._recording
+        reason = "it is not marked as recordable"
+        if op.recordable:
+            calls_before = set(recording.opaque)
+            try:
+                result = apply(op, *args, **kwargs)
+                if recording.refused is None:
+                    return result
+            except Unrecordable:
+                pass
+            reason, recording.refused = str(recording.refused), None
+            for call in set(recording.opaque) - calls_before:
+                del recording.opaque[call]
+        name = op.owner if type(op) is _OpaqueDerivative else type(op).__name__
+        self.reasons.setdefault(name, reason)
+        x, *rest = (*args, *kwargs.values())
+        if isinstance(x, Linearization):
+            return self._linearised(op, apply, x, name)
+        return self._applied(op, apply, x, rest, name)
+
+    def _now(self, function: Callable[..., Any], *args: Any) -> Any:
+        try:
+            with self._recording.paused():
+                return _as_user_code(function, *args)
+        except Unrecordable as error:
+            raise RecordingFailed(str(error)) from None
+
+    def _recorded(self, replay: Any, name: str, x: Any, result: Any) -> Any:
+        domain, target = x.domain, result.domain
+
+        def call(arrays: Sequence[AnyArray], objects: dict[Any, Any]) -> list[AnyArray]:
+            output = _as_user_code(replay, from_arrays(domain, arrays), objects)
+            if output.domain is not target:
+                raise ChangedResult(f"{name} gave a field on {output.domain}, not on {target}")
+            return arrays_of(output)
+
+        arrays = self._recording.opaque_call(call, name, arrays_of(x), arrays_of(result))
+        return from_arrays(target, arrays)
+
+    @staticmethod
+    def _situation(op: Any, x: Any, rest: Sequence[Any]) -> Any:
+        return op, *rest, *(array.dtype for array in arrays_of(x))
+
+    def _applied(self, op: Any, apply: Any, x: Any, rest: Sequence[Any], name: str) -> Any:
+        key = op.key if type(op) is _OpaqueDerivative else None
+        callee = op if key is None else None
+
+        def replay(field: Any, objects: dict[Any, Any]) -> Any:
+            return apply(callee, field, *rest) if key is None else objects[key].apply(field, *rest)
+
+        # Linear maps are recorded on made-up input, of which users' code should see nothing.
+        # Only the kind of its output matters, so an earlier one will do.
+        situation = self._situation(id(op), x, rest)
+        if self._recording.stage == BASE or situation not in self._seen:
+            self._seen[situation] = self._now(replay, _concrete_field(x), self.objects), op
+        return self._recorded(replay, name, x, self._seen[situation][0])
+
+    def _linearised(self, op: Any, apply: Any, x: Linearization, name: str) -> Linearization:
+        want_metric = x.want_metric
+        start = Linearization.make_var(_concrete_field(x.val), want_metric)
+        result = self._now(apply, op, start)
+        if not isinstance(result, Linearization):
+            return result  # The caller reports it.
+        jac = _OpaqueDerivative(result.jac, name)
+        metric = None if result.metric is None else _OpaqueDerivative(result.metric, name)
+        jac_key, metric_key = jac.key, metric and metric.key
+        self.objects |= {jac_key: result.jac, metric_key: result.metric}
+        self._seen[self._situation(id(jac), x.val, [jac.TIMES])] = result.val, jac
+
+        def replay(field: Any, objects: dict[Any, Any]) -> Any:
+            output = apply(op, Linearization.make_var(field, want_metric))
+            objects |= {jac_key: output.jac, metric_key: output.metric}
+            return output.val
+
+        return x.new(self._recorded(replay, name, x.val, result.val), jac, metric)

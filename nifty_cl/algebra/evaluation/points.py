@@ -1,0 +1,102 @@
+"""A function of fields, evaluated at one position, with the linear maps that belong to it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from ...arrays.any_array import AnyArray
+from ...base.threads import exclusive_user_code, inside_user_code
+from ...compiler.fused import Work
+from ...fields.packing import Packing
+from ..interception import intercepting
+
+
+class LinearMap(NamedTuple):
+    """A linear operator, with fields that show the dtypes of its input and its output."""
+
+    op: Any
+    source: Any
+    target: Any
+
+
+class Outputs(NamedTuple):
+    """What a model's function returns: fields, and the linear maps that hold at its position."""
+
+    fields: Sequence[Any]
+    maps: Sequence[LinearMap] = ()
+
+
+class Signature(NamedTuple):
+    """How a linear map's vectors are packed, and the modes of the operator behind it."""
+
+    source: Packing
+    target: Packing
+    capability: int
+
+    @staticmethod
+    def of(linear: LinearMap) -> "Signature":
+        source, target = Packing.of(linear.source), Packing.of(linear.target)
+        return Signature(source, target, linear.op.capability)
+
+
+Function = Callable[..., Outputs]
+
+
+def _one_thread_in_user_code(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
+    if op.recordable:
+        return apply(op, *args, **kwargs)
+    with exclusive_user_code(), intercepting(None):
+        return apply(op, *args, **kwargs)
+
+
+def guarded(function: Callable[..., Any], *args: Any) -> Any:
+    """Call `function`, and let only one thread at a time into operators that may hold state."""
+    if inside_user_code():
+        return function(*args)
+    with intercepting(_one_thread_in_user_code):
+        return function(*args)
+
+
+class Point:
+    """The result of one evaluation. `vectors` are its fields, packed as `packings` say."""
+
+    packings: Sequence[Packing]
+    vectors: Sequence[AnyArray]
+    signatures: Sequence[Signature]
+    #: The memory that the linear maps keep.
+    nbytes: int
+
+    def field(self, k: int) -> Any:
+        """Output number `k`."""
+        return self.packings[k].unpack(self.vectors[k])
+
+    def bind(self, k: int, source: AnyArray, target: AnyArray) -> Work:
+        """The work of applying linear map number `k` to one vector and filling another."""
+        raise NotImplementedError(f"{type(self).__name__} must define bind")
+
+
+def plain_work(op: Any, signature: Signature, source: AnyArray, target: AnyArray) -> Work:
+    """The work of applying an operator as it is, from one vector to another."""
+
+    def work() -> None:
+        result = guarded(op, signature.source.unpack(source.copy()))
+        target[...] = signature.target.pack(result)
+
+    return work
+
+
+class PlainPoint(Point):
+    """An evaluation by the operators themselves."""
+
+    # The arrays inside Jacobians cannot be counted, so this stands for them.
+    _VECTORS_KEPT = 8
+
+    def __init__(self, function: Function, inputs: Sequence[Any]) -> None:
+        fields, maps = guarded(function, *inputs)
+        self.packings = [*map(Packing.of, fields)]
+        self.vectors = [*map(Packing.pack, self.packings, fields)]
+        self.signatures, self._ops = [*map(Signature.of, maps)], [linear.op for linear in maps]
+        largest = max((s.source.size * s.source.dtype.itemsize for s in self.signatures), default=0)
+        self.nbytes = self._VECTORS_KEPT * largest
+
+    def bind(self, k: int, source: AnyArray, target: AnyArray) -> Work:
+        return plain_work(self._ops[k], self.signatures[k], source, target)

@@ -1,0 +1,261 @@
+"""Kernels as LLVM's text format, for the host.
+
+Only sums may be reordered, which lets them use vector registers. Nothing else is contracted or
+approximated, so a kernel rounds as NumPy does.
+"""
+
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+
+from .kernel import Instruction, Kernel, Loop, LoopKernel, ScanKernel, SparseKernel
+from .placement import Place
+
+_TYPES = {"b1": "i1", "i4": "i32", "i8": "i64", "f4": "float", "f8": "double"}
+_ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
+_INTRINSICS = {"sqrt": "sqrt", "absolute": "fabs", "floor": "floor", "ceil": "ceil"}
+_PREDICATES = {
+    "less": ("olt", "slt"),
+    "less_equal": ("ole", "sle"),
+    "greater": ("ogt", "sgt"),
+    "greater_equal": ("oge", "sge"),
+    "equal": ("oeq", "eq"),
+    "not_equal": ("une", "ne"),
+}
+_DECLARATIONS = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)\n" + "".join(
+    f"declare {kind} @llvm.{name}.{suffix}({kind})\n"
+    for name in _INTRINSICS.values()
+    for kind, suffix in (("float", "f32"), ("double", "f64"))
+)
+
+
+def _type(dtype: np.dtype) -> str:
+    return _TYPES[dtype.str[1:]]
+
+
+def _literal(value: float, dtype: np.dtype) -> str:
+    if dtype.kind == "f":
+        return "0x" + struct.pack(">d", value).hex().upper()
+    return str(int(value))
+
+
+class _Function:
+    """The text of one function's body."""
+
+    def __init__(self) -> None:
+        self._variables: list[str] = []
+        self._lines: list[str] = []
+
+    def do(self, text: str) -> None:
+        self._lines.append(text)
+
+    def let(self, text: str) -> str:
+        name = f"%v{len(self._lines)}"
+        self.do(f"{name} = {text}")
+        return name
+
+    def variable(self, kind: str) -> str:
+        name = f"%m{len(self._variables)}"
+        self._variables.append(f"{name} = alloca {kind}")
+        return name
+
+    @contextmanager
+    def loop(self, start: int | str, stop: int | str) -> Iterator[str]:
+        counter, label = self.variable("i64"), f"l{len(self._lines)}"
+        self.do(f"store i64 {start}, ptr {counter}\nbr label %{label}.test\n{label}.test:")
+        now = self.let(f"load i64, ptr {counter}")
+        inside = self.let(f"icmp slt i64 {now}, {stop}")
+        self.do(f"br i1 {inside}, label %{label}.body, label %{label}.end\n{label}.body:")
+        yield now
+        following = self.let(f"add nsw i64 {now}, 1")
+        self.do(f"store i64 {following}, ptr {counter}\nbr label %{label}.test\n{label}.end:")
+
+    def affine(self, offset: int, *terms: tuple[str, int]) -> str:
+        result = str(offset)
+        for value, factor in terms:
+            product = value if factor == 1 else self.let(f"mul nsw i64 {value}, {factor}")
+            result = product if result == "0" else self.let(f"add nsw i64 {result}, {product}")
+        return result
+
+    def element(self, buffer: int, dtype: np.dtype, index: str) -> str:
+        kind = "i8" if dtype.kind == "b" else _type(dtype)
+        return self.let(f"getelementptr inbounds {kind}, ptr %b{buffer}, i64 {index}")
+
+    def load(self, buffer: int, dtype: np.dtype, index: str) -> str:
+        address = self.element(buffer, dtype, index)
+        if dtype.kind == "b":
+            return self.let(f"icmp ne i8 {self.let(f'load i8, ptr {address}')}, 0")
+        return self.let(f"load {_type(dtype)}, ptr {address}")
+
+    def store(self, buffer: int, dtype: np.dtype, index: str, value: str) -> None:
+        kind = _type(dtype)
+        if dtype.kind == "b":
+            kind, value = "i8", self.let(f"zext i1 {value} to i8")
+        self.do(f"store {kind} {value}, ptr {self.element(buffer, dtype, index)}")
+
+    def add_to(self, address: str, value: str, flags: str = "") -> str:
+        total = self.let(f"fadd {flags} double {self.let(f'load double, ptr {address}')}, {value}")
+        self.do(f"store double {total}, ptr {address}")
+        return total
+
+    def cast(self, value: str, old: np.dtype, new: np.dtype) -> str:
+        if _type(old) == _type(new):
+            return value
+        if old.kind == "f":
+            how = "fpext" if new.itemsize > old.itemsize else "fptrunc"
+        else:
+            how = "sext" if new.kind == "i" else "uitofp" if old.kind == "b" else "sitofp"
+        return self.let(f"{how} {_type(old)} {value} to {_type(new)}")
+
+    def compare(self, op: str, dtype: np.dtype, a: str, b: str) -> str:
+        real, integer = _PREDICATES[op]
+        test = f"fcmp {real}" if dtype.kind == "f" else f"icmp {integer}"
+        return self.let(f"{test} {_type(dtype)} {a}, {b}")
+
+    def text(self) -> str:
+        return "\n".join([*self._variables, *self._lines, "ret void"])
+
+
+def _pointwise(f: _Function, line: Instruction, args: list[str], first: np.dtype) -> str:
+    op, kind = line.op, _type(line.dtype)
+    if op in _ARITHMETIC or op in ("and", "or"):
+        return f.let(f"{_ARITHMETIC.get(op, op)} {kind} {args[0]}, {args[1]}")
+    if op in _INTRINSICS:
+        name = f"llvm.{_INTRINSICS[op]}.f{8 * line.dtype.itemsize}"
+        return f.let(f"call {kind} @{name}({kind} {args[0]})")
+    if op in _PREDICATES:
+        return f.compare(op, first, *args)
+    if op in ("quotient", "remainder"):
+        return f.let(f"{'udiv' if op == 'quotient' else 'urem'} i64 {args[0]}, {line.attr}")
+    if op == "cast":
+        return f.cast(args[0], first, line.dtype)
+    if op == "not":
+        return f.let(f"xor i1 {args[0]}, 1")
+    if op != "where":
+        wins = f.compare({"maximum": "greater", "minimum": "less"}[op], first, *args)
+        is_nan = f.compare("not_equal", first, args[0], args[0])
+        args = [f.let(f"or i1 {wins}, {is_nan}"), *args]
+    return f.let(f"select i1 {args[0]}, {kind} {args[1]}, {kind} {args[2]}")
+
+
+def _write_loop(f: _Function, loop: Loop) -> None:
+    sums = {
+        k: (f.variable("double"), f.variable("i64"))
+        for k, line in enumerate(loop.body)
+        if line.op == "accumulate"
+    }
+    with ExitStack() as outer:
+        counters = [outer.enter_context(f.loop(*bounds)) for bounds in loop.ranges[:-1]]
+        for running, _ in sums.values():
+            f.do(f"store double 0.0, ptr {running}")
+        with ExitStack() as inner:
+            counters += [inner.enter_context(f.loop(*bounds)) for bounds in loop.ranges[-1:]]
+            values: list[str] = []
+            for k, line in enumerate(loop.body):
+                args, result = [values[arg] for arg in line.args], ""
+                if line.op == "counter":
+                    result = counters[line.attr]
+                elif line.op == "literal":
+                    result = _literal(line.attr, line.dtype)
+                elif line.op == "affine":
+                    result = f.affine(line.attr[0], *zip(args, line.attr[1:]))
+                elif line.op == "load":
+                    result = f.load(line.attr, line.dtype, *args)
+                elif line.op == "store":
+                    f.store(line.attr, line.dtype, *args)
+                elif line.op == "scatter":
+                    f.add_to(f.element(line.attr, line.dtype, args[0]), args[1])
+                elif line.op == "accumulate":
+                    f.add_to(sums[k][0], args[1], "reassoc nsz")
+                    f.do(f"store i64 {args[0]}, ptr {sums[k][1]}")
+                else:
+                    result = _pointwise(f, line, args, loop.body[line.args[0]].dtype)
+                values.append(result)
+        for k, (running, index) in sums.items():
+            line = loop.body[k]
+            address = f.element(line.attr, line.dtype, f.let(f"load i64, ptr {index}"))
+            f.add_to(address, f.let(f"load double, ptr {running}"))
+
+
+def _write_scan(f: _Function, kernel: ScanKernel) -> None:
+    before, length, after = kernel
+    real, running = np.dtype(float), f.variable("double")
+    with f.loop(0, before) as outer, f.loop(0, after) as inner:
+        f.do(f"store double 0.0, ptr {running}")
+        with f.loop(0, length) as position:
+            index = f.affine(0, (outer, length * after), (position, after), (inner, 1))
+            f.store(1, real, index, f.add_to(running, f.load(0, real, index)))
+
+
+def _write_sparse(f: _Function, kernel: SparseKernel) -> None:
+    before, width, after, rows, dtype, index_dtype = kernel
+    real, running = np.dtype(float), f.variable("double")
+
+    def entry(buffer: int, index: str) -> str:
+        return f.cast(f.load(buffer, index_dtype, index), index_dtype, np.dtype(np.int64))
+
+    with f.loop(0, before) as outer, f.loop(0, rows) as row, f.loop(0, after) as inner:
+        f.do(f"store double 0.0, ptr {running}")
+        with f.loop(entry(1, row), entry(1, f.affine(1, (row, 1)))) as k:
+            index = f.affine(0, (outer, width * after), (entry(2, k), after), (inner, 1))
+            x, weight = (f.cast(f.load(b, dtype, i), dtype, real) for b, i in ((0, index), (3, k)))
+            f.add_to(running, f.let(f"fmul double {x}, {weight}"))
+        index = f.affine(0, (outer, rows * after), (row, after), (inner, 1))
+        f.store(4, dtype, index, f.cast(f.let(f"load double, ptr {running}"), real, dtype))
+
+
+def kernel_source(kernel: Kernel, buffers: int) -> str:
+    """A module whose function ``kernel`` takes a table of the addresses of its buffers."""
+    f = _Function()
+    if isinstance(kernel, LoopKernel):
+        for buffer, length in kernel.sums:
+            f.do(f"call void @llvm.memset.p0.i64(ptr %b{buffer}, i8 0, i64 {8 * length}, i1 0)")
+        for loop in kernel.loops:
+            _write_loop(f, loop)
+    elif isinstance(kernel, ScanKernel):
+        _write_scan(f, kernel)
+    else:
+        _write_sparse(f, kernel)
+    parameters = ", ".join(f"ptr noalias %b{k}" for k in range(buffers))
+    entry = _Function()
+    slots = (entry.let(f"getelementptr ptr, ptr %table, i64 {k}") for k in range(buffers))
+    addresses = ", ".join(f"ptr {entry.let(f'load ptr, ptr {slot}')}" for slot in slots)
+    entry.do(f"call void @work({addresses})")
+    return (
+        f"{_DECLARATIONS}define internal void @work({parameters}) noinline nounwind {{\n"
+        f"{f.text()}\n}}\ndefine void @kernel(ptr %table) nounwind {{\n{entry.text()}\n}}\n"
+    )
+
+
+def launch_plan(kernels: Sequence[tuple[int, Sequence[Place]]]) -> np.ndarray:
+    """The table from which `LAUNCHER` runs kernels, given by address, one after the other."""
+    words = [len(kernels)]
+    for address, places in kernels:
+        words += [address, len(places), *(number for place in places for number in place)]
+    return np.array(words, np.int64)
+
+
+def _launcher() -> str:
+    f, word = _Function(), np.dtype(np.int64)
+    cursor = f.variable("i64")
+    f.do("store i64 0, ptr " + cursor)
+
+    def read() -> str:
+        now = f.let(f"load i64, ptr {cursor}")
+        f.do(f"store i64 {f.affine(1, (now, 1))}, ptr {cursor}")
+        return f.load(0, word, now)
+
+    with f.loop(0, read()):
+        function = f.let(f"inttoptr i64 {read()} to ptr")
+        with f.loop(0, read()) as k:
+            start = f.load(1, word, read())
+            f.store(2, word, k, f.let(f"add i64 {start}, {read()}"))
+        f.do(f"call void {function}(ptr %b2)")
+    return f"define void @kernel(ptr %b0, ptr %b1, ptr %b2) nounwind {{\n{f.text()}\n}}\n"
+
+
+#: Takes a `launch_plan`, the addresses of the regions, and room for one kernel's table.
+#: A run of kernels then costs one call from Python, and one release of the interpreter's lock.
+LAUNCHER = _launcher()

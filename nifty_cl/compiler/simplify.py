@@ -1,0 +1,205 @@
+"""Building the graph's real operations, in the cheapest form that is known for each."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays.any_array import AnyArray
+from ..arrays.indexing import IndexMap, with_length
+from ..backends.host import HOST
+from ..backends.protocol import Backend, Shape
+from ..base.dtypes import FLOAT64, to_real
+from .graph import Graph, Node, Pair, Value, is_literal, uniform_source
+
+BOOL = np.dtype(bool)
+_DEEPEST_PULL = 24
+
+
+class Factored(NamedTuple):
+    """A product ``core · array · scalar`` whose factors are known before its core."""
+
+    core: Node
+    array: Node | None
+    scalar: Node | None
+
+
+class SimplifyingGraph(Graph):
+    """A graph that drops neutral work, merges diagonals and cancels masks as it grows."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend)
+        self._factors: dict[Node, Factored] = {}
+
+    def constant(self, array: AnyArray) -> Value:
+        """An array that no input affects."""
+        repeated = [n > 1 and step == 0 for n, step in zip(array.shape, array.strides)]
+        core = array
+        if any(repeated):
+            core = array[tuple(slice(1) if same else slice(None) for same in repeated)]
+        known = core.size == 1 and (core.backend is HOST or any(repeated))
+        if known and core.dtype.char in "?ilqfdFD":
+            number = core.item()
+            if core.dtype.kind != "c":
+                return self.number(number, core.dtype, array.shape)
+            parts = number.real, number.imag
+            return Pair(*(self.number(part, to_real(core.dtype), array.shape) for part in parts))
+        core = core.at(self.backend)
+        if not (core.readonly and core.flags.c_contiguous):
+            core = core.copy()
+        key = self.backend.address(core.val)
+        if core.dtype.kind != "c":
+            return self.broadcast(
+                self.add("constant", (), core.val, core.shape, core.dtype, key), array.shape
+            )
+        node = self.add("constant", (), core.val, (*core.shape, 2), to_real(core.dtype), key)
+        return Pair(*(self.broadcast(p, array.shape) for p in self.unpack(node, core.shape)))
+
+    def table(self, array: AnyArray) -> Node:
+        """A real constant."""
+        return self.packed(self.constant(array))
+
+    # Pointwise work
+
+    def map(self, name: str, *args: Node, dtype: Any = None) -> Node:
+        """A pointwise function, without simplification. Its dtype is the last argument's."""
+        shape, dtype = args[0].shape, args[-1].dtype if dtype is None else dtype
+        sources: list[Any] = [uniform_source(arg) for arg in args]
+        if None in sources:
+            return self.add("map", args, name, shape, dtype)
+        scalars = [self.reshape(source, ()) for source in sources]
+        return self.broadcast(self.add("map", scalars, name, (), dtype), shape)
+
+    def cast(self, node: Node, dtype: np.dtype) -> Node:
+        if node.dtype == dtype:
+            return node
+        source = uniform_source(node)
+        if source is not None and source.op == "literal":
+            return self.number(source.attr, dtype, node.shape)
+        return self.map("cast", node, dtype=dtype)
+
+    def zeros_as(self, node: Node) -> Node:
+        return self.number(0, node.dtype, node.shape)
+
+    def plus(self, a: Node, b: Node) -> Node:
+        return a if is_literal(b, 0) else b if is_literal(a, 0) else self.map("add", a, b)
+
+    def minus(self, a: Node, b: Node) -> Node:
+        return a if is_literal(b, 0) else self.map("subtract", a, b)
+
+    def negative(self, a: Node) -> Node:
+        return self.times(a, self.number(-1, a.dtype, a.shape))
+
+    def divide(self, a: Node, b: Node) -> Node:
+        return a if is_literal(b, 1) else self.map("divide", a, b)
+
+    def times(self, a: Node, b: Node) -> Node:
+        """A product. Factors that are known earlier than the rest are multiplied first."""
+        if is_literal(a, 1) or is_literal(b, 1):
+            return b if is_literal(a, 1) else a
+        # A zero that depends on nothing is a missing key or part, not a measured number.
+        if is_literal(a, 0) or is_literal(b, 0):
+            return self.zeros_as(a)
+        a, b = sorted((a, b), key=lambda n: (-n.stage, uniform_source(n) is not None, n.index))
+        if a.stage == b.stage:
+            return self.map("multiply", a, b)
+        core, array, scalar = self.factored(a)
+        if uniform_source(b) is not None:
+            scalar = b if scalar is None else self.map("multiply", scalar, b)
+        elif array is None:
+            array = b
+        elif _is_dense(array) or _is_dense(b):
+            array = self.map("multiply", *sorted((array, b), key=lambda n: n.index))
+        else:
+            core, array = self.map("multiply", core, array), b
+        product = core
+        for factor in (array, scalar):
+            product = product if factor is None else self.map("multiply", product, factor)
+        self._factors[product] = Factored(core, array, scalar)
+        return product
+
+    def factored(self, node: Node) -> Factored:
+        return self._factors.get(node) or Factored(node, None, None)
+
+    def where(self, condition: Node, a: Node, b: Node) -> Node:
+        return a if a is b else self.map("where", condition, a, b)
+
+    # Work along axes
+
+    def concat(self, parts: Sequence[Node], axis: int) -> Node:
+        if len(parts) == 1:
+            return parts[0]
+        shape = with_length(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
+        return self.linear("concat", parts, (), axis, shape, parts[0].dtype)
+
+    def linear(
+        self,
+        op: str,
+        operands: Sequence[Node],
+        tables: Sequence[Node],
+        attr: Any,
+        shape: Shape,
+        dtype: np.dtype,
+    ) -> Node:
+        """An operation that maps zeros to zeros."""
+        if all(is_literal(operand, 0) for operand in operands):
+            return self.number(0, dtype, shape)
+        return self.add(op, [*operands, *tables], attr, shape, dtype)
+
+    def sum(self, node: Node, axes: tuple[int, ...]) -> Node:
+        """The sum in float64."""
+        shape = tuple(n for axis, n in enumerate(node.shape) if axis not in axes)
+        wide = self.cast(node, FLOAT64)
+        if all(node.shape[axis] == 1 for axis in axes):
+            return self.reshape(wide, shape)
+        return self.linear("sum", [wide], (), axes, shape, FLOAT64)
+
+    def gather(self, node: Node, positions: Node, axis: int) -> Node:
+        shape = with_length(node.shape, axis, positions.size)
+        if (source := uniform_source(node)) is not None:
+            return self.broadcast(self.reshape(source, ()), shape)
+        return self.add("gather", (node, positions), axis, shape, node.dtype)
+
+    def positions(self, table: IndexMap) -> Node:
+        return self.table(table.positions(self.backend, narrow=True))
+
+    def place(self, node: Node, table: IndexMap, axis: int) -> Node:
+        """Scatter by a table without repeats, which is a gather by its inverse.
+
+        Pointwise work on a gather by the same table moves to the full array, so a mask and its
+        adjoint around a weight leave one weight array.
+        """
+        inverse, positions = self.table(table.inverse.at(self.backend)), self.positions(table)
+        zero = self.zeros_as(inverse)
+        sources = self.map("maximum", inverse, zero)
+
+        def pulled(inner: Node, depth: int) -> Node | None:
+            if inner.op == "gather" and inner.args[1] is positions and inner.attr == axis:
+                return inner.args[0]
+            if inner.op != "map" or inner.stage != node.stage or depth == _DEEPEST_PULL:
+                return None
+            if inner not in seen:
+                args = [pulled(arg, depth + 1) for arg in inner.args]
+                seen[inner] = None
+                if any(args):
+                    full = [a or self.gather(b, sources, axis) for a, b in zip(args, inner.args)]
+                    is_product = inner.attr == "multiply"
+                    seen[inner] = (
+                        self.times(*full)
+                        if is_product
+                        else self.map(inner.attr, *full, dtype=inner.dtype)
+                    )
+            return seen[inner]
+
+        seen: dict[Node, Node | None] = {}
+        result = pulled(node, 0) or self.gather(node, sources, axis)
+        if table.count == table.size:
+            return result
+        used = self.map("greater_equal", inverse, zero, dtype=BOOL)
+        along = (table.size, *[1] * (len(node.shape) - axis - 1))
+        used = self.broadcast(self.reshape(used, along), result.shape)
+        return self.where(used, result, self.zeros_as(result))
+
+
+def _is_dense(node: Node) -> bool:
+    return node.op != "view" or node.args[0].size >= node.size

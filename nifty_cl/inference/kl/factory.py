@@ -1,0 +1,67 @@
+"""Drawing samples and building the energy that averages over them, in one call."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ...algebra.evaluation.energy import split_keys
+from ...base.checks import check_integer, check_type
+from ...domains.multi_domain import check_same_domain
+from ...energies.hamiltonian import StandardHamiltonian
+from ...fields.field import Field
+from ...fields.multi_field import MultiField, arrays_of
+from ...fields.packing import Packing
+from ...solvers.minimizer import Minimizer
+from .sampled_energy import SampledKLEnergyClass
+from .sampling import draw_residuals
+
+
+def SampledKLEnergy(
+    position: Any,
+    hamiltonian: StandardHamiltonian,
+    n_samples: int,
+    minimizer_sampling: Any,
+    mirror_samples: bool = True,
+    constants: Iterable[str] = (),
+    point_estimates: Iterable[str] = (),
+    napprox: int = 0,
+    comm: Any = None,
+    nanisinf: bool = True,
+    device_id: Any = -1,
+) -> SampledKLEnergyClass:
+    """Draw samples around `position`, and return the Hamiltonian's mean over them.
+
+    Up to a constant, that is the Kullback-Leibler divergence which MGVI minimises, or geoVI if
+    `minimizer_sampling` is a minimiser. `mirror_samples` adds each sample's opposite, for twice
+    `n_samples` in all. Keys in `constants` are sampled but not moved; keys in `point_estimates` are
+    moved but not sampled. With ``napprox > 1``, that many probes estimate a preconditioner for the
+    sampling. `comm` spreads the samples over MPI ranks. The work runs on `device_id`; the default
+    leaves `position` where it is.
+    """
+    check_type("hamiltonian", hamiltonian, StandardHamiltonian)
+    check_type("position", position, (Field, MultiField))
+    check_same_domain("position", position.domain, hamiltonian.domain)
+    n_samples, napprox = (
+        check_integer("n_samples", n_samples, 1),
+        check_integer("napprox", napprox, 0),
+    )
+    if minimizer_sampling is not None:
+        check_type("minimizer_sampling", minimizer_sampling, Minimizer)
+    if not isinstance(mirror_samples, bool):
+        raise TypeError(f"mirror_samples must be True or False, got {mirror_samples!r}")
+    if hamiltonian.iteration_controller is None:
+        raise ValueError("hamiltonian must have a controller for sampling, got ic_samp=None")
+    if isinstance(device_id, dict) or device_id != -1:
+        position = position.at(device_id)
+    if any(array.dtype.kind not in "fc" for array in arrays_of(position)):
+        position = (packing := Packing.of(position)).unpack(packing.pack(position))
+    constants = [constants] if isinstance(constants, str) else list(constants)
+    split_keys(position, constants, "constants")
+    parts = split_keys(position, point_estimates, "point_estimates")
+    if not arrays_of(parts[0]):
+        raise ValueError(
+            "point_estimates must leave a key to sample, got all; minimise an EnergyAdapter instead"
+        )
+    samples = draw_residuals(
+        position, parts, hamiltonian, minimizer_sampling, n_samples, mirror_samples, napprox, comm
+    )
+    return SampledKLEnergyClass(samples, hamiltonian, constants, None, nanisinf)

@@ -1,0 +1,201 @@
+"""Residuals of MGVI and geoVI.
+
+With ``J`` the Jacobian of the likelihood's transformation ``t`` at the mean ``m``, a linear residual
+solves ``(1 + JᴴJ) r = p + Jᴴn`` for white noise ``p`` and ``n``. geoVI bends it by minimising
+``½ ‖g(x) − g(m) ∓ (p + Jᴴn)‖²`` with ``g(x) = x + Jᴴ t(x)``.
+"""
+
+import copy
+from typing import Any
+
+from ...algebra.blocks import makeOp
+from ...algebra.energy_sum import sum_energy, wide_energies
+from ...algebra.evaluation.energy import (
+    energy_model,
+    energy_outputs,
+    finite_or_infinite,
+    in_precision_of,
+    variable,
+)
+from ...algebra.evaluation.flat_operator import FlatOperator, worth_threads
+from ...algebra.evaluation.model import model_of
+from ...algebra.evaluation.points import LinearMap, Outputs, guarded
+from ...algebra.evaluation.tally import count
+from ...algebra.linear_combinations import SumOperator, identity, united
+from ...algebra.linear_operator import sample_of
+from ...algebra.linearization import Linearization
+from ...algebra.sandwich import SandwichOperator
+from ...algebra.structural import VdotOperator
+from ...base import random
+from ...base.dtypes import with_precision
+from ...base.threads import parallel_map
+from ...energies.gaussian import GaussianEnergy
+from ...fields.multi_field import arrays_of, from_arrays
+from ...fields.packing import Packing
+from ...solvers import outcomes
+from ...solvers.energy import Energy
+from ...solvers.linear.conjugate_gradient import ConjugateGradient
+from ...solvers.linear.quadratic import QuadraticEnergy
+from ...solvers.probing import approximation2endo
+from .. import ranks
+from ..samples.residual_list import ResidualSampleList
+
+
+def _noise_of(covariance: Any, packing: Packing) -> Any:
+    """A sample of a metric, rounded to the run's precision before it passes the Jacobian."""
+    if type(covariance) is SumOperator:
+        return united(_noise_of(term, packing) for term in covariance.terms)
+    if type(covariance) is SandwichOperator:
+        return covariance.bun.adjoint_times(_noise_of(covariance.cheese, packing))
+    noise = sample_of(covariance, False, packing.backend)
+    arrays = (
+        a.astype(with_precision(a.dtype, packing.dtype), copy=False) for a in arrays_of(noise)
+    )
+    return from_arrays(noise.domain, arrays)
+
+
+def _transformation(likelihood: Any) -> tuple[Any, Any]:
+    if not hasattr(likelihood, "get_transformation"):
+        raise TypeError(f"geoVI needs a likelihood energy, got {type(likelihood).__name__}")
+    return likelihood.get_transformation()
+
+
+class _Mismatch(Energy):
+    """The energy that geoVI minimises for one sample. `shift` is ``±(p + Jᴴn)``."""
+
+    def __init__(self, likelihood: Any, parts: tuple[Any, ...], shift: Any, start: Any) -> None:
+        self._likelihood, self._constants = likelihood, (shift, *parts)
+        self._vectors = [Packing.of(field).pack(field) for field in self._constants]
+        self._evaluate(start)
+
+    def _evaluate(self, position: Any) -> None:
+        likelihood = self._likelihood
+
+        def function(x: Any, shift: Any, mean: Any, fixed: Any = None) -> Outputs:
+            transformation = _transformation(likelihood)[1]
+            at_mean = transformation(variable(mean, fixed, False))
+            moved = transformation(variable(x, fixed, False)) - at_mean.val
+            gap = Linearization.make_var(x) - (mean + shift) + at_mean.jac.adjoint(moved)
+            with wide_energies():
+                value = 0.5 * sum_energy((gap.val.conjugate() * gap.val).real)
+            slope = VdotOperator(gap.val) @ gap.jac
+            return energy_outputs(Linearization(value, slope, SandwichOperator.make(gap.jac)), x)
+
+        packings = [*map(Packing.of, (position, *self._constants))]
+        model = model_of(likelihood, "geoVI", function, packings)
+        self._position, self._point = position, model.at(packings[0].pack(position), *self._vectors)
+        count("linearisations")
+        self._value = finite_or_infinite(self._point.vectors[0], True)
+
+    def at(self, position: Any) -> "_Mismatch":
+        moved = copy.copy(self)
+        vars(moved).pop("_known_gradient_norm", None)
+        moved._evaluate(position)
+        return moved
+
+    @property
+    def value(self) -> float:
+        return self._value
+
+    @property
+    def gradient(self) -> Any:
+        return self._point.field(1)
+
+    @property
+    def metric(self) -> Any:
+        return FlatOperator(self._point.packings[1], [self._point])
+
+
+class _LinearSampler:
+    """Draws linear residuals at one mean. `parts` are its sampled and its other keys."""
+
+    def __init__(self, hamiltonian: Any, parts: tuple[Any, ...], geometric: bool) -> None:
+        likelihood, (self._mean, fixed) = hamiltonian.likelihood_energy, (*parts, None)[:2]
+        self._controller, self._packing = hamiltonian.iteration_controller, Packing.of(self._mean)
+        self._prior = hamiltonian.simplify_for_constant_input(fixed)[1].prior_energy
+
+        def data_metric(mean: Any, fixed: Any = None) -> Any:
+            if not geometric:
+                return likelihood(variable(mean, fixed, True)).metric
+            dtype, transformation = _transformation(likelihood)
+            jac = transformation(variable(mean, fixed, False)).jac
+            return SandwichOperator.make(jac, None, dtype)
+
+        def whole_metric(mean: Any, fixed: Any = None) -> Outputs:
+            metric = data_metric(mean, fixed) + identity(mean.domain)
+            return Outputs([], [LinearMap(metric, mean, mean)])
+
+        self._data_metric = guarded(data_metric, *parts)
+        if self._data_metric is None:
+            raise ValueError(f"sampling needs a likelihood with a metric, got {likelihood}")
+        if geometric:
+            model = model_of(likelihood, "geoVI start", whole_metric, [*map(Packing.of, parts)])
+        else:
+            model = energy_model(likelihood, parts, True, GaussianEnergy)
+        point = model.at(*map(Packing.pack, model.packings, parts))
+        count("linearisations")
+        self._metric = FlatOperator(point.signatures[0].source, [point])
+        self._preconditioner = None
+
+    def estimate_preconditioner(self, probes: int) -> None:
+        prior = self._prior(Linearization.make_var(self._mean, True)).metric
+        diagonal = approximation2endo(self._data_metric + prior, probes, like=self._mean)
+        self._preconditioner = makeOp(diagonal).inverse
+
+    def draw(self, seed: Any) -> tuple[Any, Any]:
+        """Return ``p + Jᴴn`` and the residual."""
+        packing = self._metric.packing
+        with random.Context(seed):
+            prior = self._prior(Linearization.make_var(self._mean, True)).metric
+            signal = _noise_of(prior, packing)
+            noise = guarded(_noise_of, self._data_metric, packing)
+        signal, source = (
+            self._like_mean(f) for f in (signal, signal.flexible_addsub(noise, False))
+        )
+        solver = ConjugateGradient(self._controller.fork() or self._controller)
+        end, _ = solver(QuadraticEnergy(signal, self._metric, source), self._preconditioner)
+        return source, end.position
+
+    def _like_mean(self, field: Any) -> Any:
+        return in_precision_of(field, self._mean).at(self._mean.device_id)
+
+
+def draw_residuals(
+    mean: Any,
+    parts: tuple[Any, ...],
+    hamiltonian: Any,
+    minimizer: Any,
+    n_samples: int,
+    mirror: bool,
+    napprox: int,
+    comm: Any,
+) -> ResidualSampleList:
+    """Draw samples around `mean`, whose sampled keys are ``parts[0]``; with `minimizer`, geoVI's.
+
+    Each pair has a random stream of its own, so neither threads nor ranks change it.
+    """
+    with ranks.ensure_all_tasks_succeed(comm):
+        sampler = _LinearSampler(hamiltonian, parts, minimizer is not None)
+        if napprox > 1:
+            sampler.estimate_preconditioner(napprox)
+        seeds, copies = random.spawn_sseq(n_samples), 2 if mirror else 1
+        own = [divmod(i, copies) for i in ranks.local_range(copies * n_samples, comm)]
+        pairs, threads = sorted({pair for pair, _ in own}), worth_threads(Packing.of(parts[0]))
+        independent = threads and hamiltonian.iteration_controller.fork() is not None
+        with outcomes.phase("sampling"):
+            drawn = parallel_map(sampler.draw, [seeds[pair] for pair in pairs], independent)
+        linear = [(*drawn[pairs.index(pair)], bool(mirrored)) for pair, mirrored in own]
+        del sampler
+
+        def bent(sample: tuple[Any, Any, bool]) -> Any:
+            source, residual, negative = sample
+            shift, start = (-source, -residual) if negative else (source, residual)
+            energy = _Mismatch(hamiltonian.likelihood_energy, parts, shift, parts[0] + start)
+            return (minimizer.fork() or minimizer)(energy)[0].position - parts[0]
+
+        residuals, signs = [sample[1] for sample in linear], [sample[2] for sample in linear]
+        if minimizer is not None:
+            with outcomes.phase("nonlinear sampling"):
+                residuals = parallel_map(bent, linear, threads and minimizer.fork() is not None)
+            signs = [False] * len(linear)
+    return ResidualSampleList(mean, residuals, signs, comm)

@@ -1,0 +1,56 @@
+"""What minimisers minimise."""
+
+from typing import Any
+
+
+class Energy:
+    """A scalar function at one position. It never changes: `at` gives it at another.
+
+    A subclass defines `at`, `value` and `gradient`, and for Newton methods also `metric`.
+    """
+
+    def __init__(self, position: Any) -> None:
+        self._position = position
+
+    def _undefined(self, what: str) -> NotImplementedError:
+        return NotImplementedError(f"{type(self).__name__} does not define {what}")
+
+    def at(self, position: Any) -> "Energy":
+        """The same function at another position."""
+        return type(self)(position)
+
+    @property
+    def position(self) -> Any:
+        """The field at which the function is evaluated."""
+        return self._position
+
+    @property
+    def value(self) -> float:
+        """The function's value."""
+        raise self._undefined("value")
+
+    @property
+    def gradient(self) -> Any:
+        """The function's gradient, a field."""
+        raise self._undefined("gradient")
+
+    @property
+    def gradient_norm(self) -> float:
+        """The Euclidean norm of the gradient."""
+        known = vars(self)
+        if "_known_gradient_norm" not in known:
+            known["_known_gradient_norm"] = self.gradient.norm()
+        return known["_known_gradient_norm"]
+
+    @property
+    def metric(self) -> Any:
+        """A positive operator that stands in for the second derivative."""
+        raise self._undefined("metric")
+
+    def apply_metric(self, x: Any) -> Any:
+        """The metric applied to a field."""
+        return self.metric(x)
+
+    def longest_step(self, direction: Any) -> float | None:
+        """How far along `direction` the function is defined, or None if there is no limit."""
+        return None

@@ -1,0 +1,1 @@
+"""Quadratic energies and the conjugate gradient method."""
