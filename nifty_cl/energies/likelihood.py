@@ -8,12 +8,12 @@ import numpy as np
 
 from ..algebra.constants import Adder, FieldConstant
 from ..algebra.diagonal import ScalingOperator
-from ..algebra.linear_combinations import identity, tree_repr
+from ..algebra.linear_combinations import SumOperator, identity, tree_repr
 from ..algebra.linearization import Linearization
 from ..algebra.nonlinear import Composition, Product, Sum, sum_of_parts
 from ..algebra.operator import Operator, is_operator
 from ..algebra.sandwich import SandwichOperator
-from ..base.checks import check_type
+from ..base.checks import check_type, describe
 from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import MultiDomain, domain_union
 from ..fields.field import Field
@@ -57,6 +57,11 @@ class LikelihoodEnergyOperator(EnergyOperator):
     def __init__(self, data_residual: Any, sqrt_data_metric_at: Callable[[Any], Any] | None):
         if data_residual is not None:
             check_type("data_residual", data_residual, Operator)
+            if not callable(sqrt_data_metric_at):
+                raise TypeError(
+                    "sqrt_data_metric_at must be a function if data_residual is given,"
+                    f" got {describe(sqrt_data_metric_at)}"
+                )
         self._data_residual, self._whitening_at = data_residual, sqrt_data_metric_at
 
     @property
@@ -74,12 +79,12 @@ class LikelihoodEnergyOperator(EnergyOperator):
         return None if self._data_residual is None else self._data_residual.target
 
     def normalized_residual(self, x: Any) -> Any:
-        """The misfit of each datum at the input `x`, in units of its standard deviation."""
-        if self._data_residual is None or self._whitening_at is None:
-            raise NotImplementedError(
-                f"{type(self).__name__} has no residuals: its data_residual or"
-                " sqrt_data_metric_at is None"
-            )
+        """The misfit of each datum at the input `x`, in units of its standard deviation.
+
+        A likelihood that does not tell its data gives a MultiField without keys.
+        """
+        if self._data_residual is None:
+            return MultiField.from_dict({})
         return self._whitening_at(x)(self._data_residual(x))
 
     def get_transformation(self) -> tuple[Any, Any]:
@@ -171,7 +176,11 @@ class LikelihoodChain(LikelihoodEnergyOperator):
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
-        return self._likelihood(self._model(x)).scale(self._factor)
+        energy = self._likelihood(self._model(x)).scale(self._factor)
+        if self._factor != 1 and isinstance(energy.metric, SumOperator):
+            # In a larger sum these terms draw together, as they do in nifty.cl.
+            return energy.add_metric(SandwichOperator(identity(self._domain), energy.metric))
+        return energy
 
     @property
     def data_domain(self) -> Any:
@@ -232,20 +241,16 @@ class LikelihoodSum(LikelihoodEnergyOperator):
         self._check_input(x)
         return sum_of_parts(self._ops, x)
 
-    def _with_data(self) -> tuple[list[str], list[Any]]:
-        pairs = [pair for pair in zip(self._labels(), self._ops) if pair[1].data_domain is not None]
-        return [label for label, _ in pairs], [op for _, op in pairs]
-
     @property
     def data_domain(self) -> Any:
-        labels, ops = self._with_data()
-        return MultiDomain(side_by_side(labels, (op.data_domain for op in ops))) if ops else None
+        domains = ({} if op.data_domain is None else op.data_domain for op in self._ops)
+        joined = side_by_side(self._labels(), domains)
+        return MultiDomain(joined) if joined else None
 
     def normalized_residual(self, x: Any) -> Any:
         self._check_operand(x, self._domain)
-        labels, ops = self._with_data()
-        residuals = (op.normalized_residual(x.extract(op.domain)) for op in ops)
-        return MultiField.from_dict(side_by_side(labels, residuals))
+        residuals = (op.normalized_residual(x.extract(op.domain)) for op in self._ops)
+        return MultiField.from_dict(side_by_side(self._labels(), residuals))
 
     def get_transformation(self) -> tuple[Any, Any]:
         parts = [op.get_transformation() for op in self._ops]

@@ -6,8 +6,6 @@ from catalogue.frame import entry, random_field
 from scipy.special import expit
 
 
-
-
 def grid(ift):
     return ift.DomainTuple.make((ift.RGSpace(3), ift.UnstructuredDomain(2)))
 
@@ -93,7 +91,9 @@ def inverse_gamma_energy(ift, rng, alpha):
     return ift.InverseGammaEnergy(positive(ift, rng), alpha)
 
 
-@entry("VariableCovarianceGaussianEnergy", options={"kind": [float, complex], "full": [True, False]})
+@entry(
+    "VariableCovarianceGaussianEnergy", options={"kind": [float, complex], "full": [True, False]}
+)
 def variable_covariance(ift, rng, kind, full):
     x = {"r": random_field(ift, grid(ift), rng, kind), "icov": positive(ift, rng)}
     energy = ift.VariableCovarianceGaussianEnergy(grid(ift), "r", "icov", kind, full)
@@ -145,7 +145,9 @@ def normal(ift, rng, copies, log):
 
 
 def parameters(ift, rng, named):
-    return {name: positive(ift, rng) if value == "field" else value for name, value in named.items()}
+    return {
+        name: positive(ift, rng) if value == "field" else value for name, value in named.items()
+    }
 
 
 # The incumbent interpolates its own tables.

@@ -59,6 +59,10 @@ MODELS = {
     "merged": lambda lib: gaussian(lib) + gaussian(lib),
     "mixed": lambda lib: poisson(lib) + gaussian(lib),
     "twelve": lambda lib: sum([poisson(lib)] * 11, gaussian(lib)),
+    "numbers": lambda lib: lib.GaussianEnergy(field(1.0, 0.0, lib=lib)) + poisson(lib),
+    "absorbed": lambda lib: MODELS["numbers"](lib) + gaussian(lib),
+    "alternating": lambda lib: sum(map(poisson(lib).ducktape, "aba"), poisson(lib).ducktape("b")),
+    "block": lambda lib: 3 * MODELS["alternating"](lib) + poisson(lib).ducktape("b"),
     "named": two_keys,
     "nested": lambda lib: 3 * two_keys(lib) + gaussian(lib).ducktape("b"),
     "complex": lambda lib: gaussian(lib, (1j, 2 + 1j)).ducktape("a") + poisson(lib).ducktape("b"),
@@ -203,6 +207,15 @@ def test_a_users_likelihood_combines_like_any_other():
     assert_allclose(flat(energy.normalized_residual(x)), [2, 2, 2, 0])
     with pytest.raises(NotImplementedError, match="Doubled knows no distribution"):
         energy.draw_data(x)
+
+
+def test_a_likelihood_without_residuals_stays_out_of_reports():
+    silent, x = Doubled(), field(1.0, 2.0)
+    ift.LikelihoodEnergyOperator.__init__(silent, None, None)
+    assert silent.data_domain is None
+    for energy, keys in (silent, []), (silent + poisson(), ["Likelihood 1"]):
+        _, values = ift.extra.minisanity(energy, ift.SampleList([x, x]), False, True)
+        assert list(values["redchisq"]["data_residuals"]) == keys
 
 
 def test_the_hamiltonian_samples_the_posterior_covariance(device_id):
