@@ -19,7 +19,7 @@ def array_energy(ift, start, value, gradient, hessian=None, longest=None, device
             return field(self.matrix @ v if mode < 4 else np.linalg.solve(self.matrix, v))
 
     class Logged(ift.Energy):
-        log, gradients = [], []  # noqa: RUF012
+        log, gradients = [], []
 
         def __init__(self, position):
             super().__init__(position)

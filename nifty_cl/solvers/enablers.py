@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..algebra.linear_combinations import tree_repr
 from ..algebra.linear_operator import (
     EndomorphicOperator,
     LinearOperator,
@@ -9,7 +10,6 @@ from ..algebra.linear_operator import (
     flipped_mode,
     sample_of,
 )
-from ..algebra.linear_combinations import tree_repr
 from ..base.checks import check_type
 from ..domains.multi_domain import check_same_domain
 from .controllers import IterationController

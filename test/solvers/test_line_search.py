@@ -15,10 +15,14 @@ def wavy(rng):
     rate *= 10 ** rng.uniform(-1, 1.5)
     bowl, wall, centre = 10 ** rng.uniform(-3, 2), rng.normal() * 5, rng.normal() * 3
     return (
-        lambda x: height @ np.sin(rate * x + shift) + (bowl * (x - centre) ** 2 + np.exp(wall * x))[0],
-        lambda x: height * rate @ np.cos(rate * x + shift)
-        + 2 * bowl * (x - centre)
-        + wall * np.exp(wall * x),
+        lambda x: (
+            height @ np.sin(rate * x + shift) + (bowl * (x - centre) ** 2 + np.exp(wall * x))[0]
+        ),
+        lambda x: (
+            height * rate @ np.cos(rate * x + shift)
+            + 2 * bowl * (x - centre)
+            + wall * np.exp(wall * x)
+        ),
     )
 
 
@@ -75,7 +79,9 @@ def test_backs_off_from_missing_values(bad, centre, hole, expected):
 
 
 def test_holds_one_trial_and_skips_gradients_of_rejected_ones():
-    start = array_energy(ift, np.zeros(1), lambda x: 1e4 * x[0] ** 4 - x[0], lambda x: 4e4 * x**3 - 1)
+    start = array_energy(
+        ift, np.zeros(1), lambda x: 1e4 * x[0] ** 4 - x[0], lambda x: 4e4 * x**3 - 1
+    )
     alive, counts, build = weakref.WeakSet(), [], start.at
 
     def watched(position):

@@ -144,3 +144,12 @@ def test_advi_converges(device_id, dtype):
     np.testing.assert_allclose(flat(end), expected, atol=2e-2)
     with pytest.raises(TypeError, match="resample=False"):
         ift.ADVIOptimizer(controller)(energy)
+
+
+@pytest.mark.parametrize("name", ["newton", "bfgs", "5.49"])
+def test_only_scalars_leave_the_device(name, device_id):
+    energy, _ = two_key_problem(device_id, float)
+    minimizer = MINIMIZERS[name](ift, ift.GradInfNormController(1e-9, iteration_limit=3))
+    first = minimizer(energy)[0]
+    with ift.config.override(fail_on_device_copy=True):
+        assert minimizer(energy)[0].value == first.value < energy.value

@@ -34,8 +34,9 @@ def test_probes_match_incumbent(incumbent, rng):
                 lib.probe_diagonal(op, 5),
                 lib.probe_diagonal(op, 2, "normal"),
                 *lib.probe_with_posterior_samples(covariance, op.exp(), 3, float),
-                lib.approximation2endo(lib.BlockDiagonalOperator(
-                    lib.makeDomain({"a": op.domain}), {"a": singular}), 3),
+                lib.approximation2endo(
+                    lib.BlockDiagonalOperator(lib.makeDomain({"a": op.domain}), {"a": singular}), 3
+                ),
             ]
         results.append([flat(field) for field in fields])
     np.testing.assert_allclose(*results, rtol=1e-12)
@@ -60,7 +61,9 @@ def test_spectrum(rng, k, kind, hermitian, which, rank):
     basis = rng.normal(size=(8, 8)) + (1j * rng.normal(size=(8, 8)) if kind is complex else 0)
     basis = np.linalg.qr(basis)[0] if hermitian else basis
     matrix = basis * values @ np.linalg.inv(basis)
-    found, vectors = ift.operator_spectrum(matrix_operator(ift, matrix), k, hermitian, which, 0, True)
+    found, vectors = ift.operator_spectrum(
+        matrix_operator(ift, matrix), k, hermitian, which, 0, True
+    )
     np.testing.assert_allclose(found, sorted(sorted(values, key=rank)[:k], reverse=True))
     np.testing.assert_allclose(matrix @ vectors, vectors * found, atol=1e-9)
 

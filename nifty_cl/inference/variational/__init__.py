@@ -4,6 +4,7 @@ from .adjust_variances import do_adjust_variances, make_adjust_variances_hamilto
 from .cholesky import DiagonalSelector, GaussianEntropy, LowerTriangularInserter
 from .evidence import estimate_evidence_lower_bound
 from .gaussian import FullCovarianceVI, MeanFieldVI
+from .preimage import calculate_position
 from .stochastic import StochasticEnergyAdapter
 from .wiener import wiener_filter
 
@@ -14,6 +15,7 @@ __all__ = [
     "LowerTriangularInserter",
     "MeanFieldVI",
     "StochasticEnergyAdapter",
+    "calculate_position",
     "do_adjust_variances",
     "estimate_evidence_lower_bound",
     "make_adjust_variances_hamiltonian",

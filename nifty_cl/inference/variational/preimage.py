@@ -17,7 +17,7 @@ from ...solvers import outcomes
 from ...solvers.controllers import GradientNormController
 from ...solvers.descent.newton import NewtonCG
 from ...solvers.vectors import device_of
-from ..kl import SampledKLEnergy
+from ..kl.factory import SampledKLEnergy
 
 _RELATIVE_VARIANCE = 1e-3
 _ROUNDS, _PAIRS, _NEWTON_STEPS, _SAMPLING_STEPS = 3, 3, 10, 200
