@@ -98,8 +98,8 @@ class SumOperator(LinearOperator):
 
     @property
     def terms(self) -> tuple[LinearOperator, ...]:
-        """The operators that are added."""
-        return self._ops
+        """The operators that are added, in the order in which they draw samples."""
+        return tuple(_in_drawing_order(self._ops))
 
     def scale(self, factor: Any) -> Any:
         if factor.imag == 0 and factor.real > 0 and self._domain is self._target:
@@ -124,7 +124,7 @@ class SumOperator(LinearOperator):
             raise NotImplementedError(
                 "a sum cannot draw samples from its inverse; use a SamplingEnabler"
             )
-        return united(sample_of(op, False, device_id) for op in _in_drawing_order(self._ops))
+        return united(sample_of(op, False, device_id) for op in self.terms)
 
     def __repr__(self) -> str:
         return tree_repr("SumOperator", self._ops)
