@@ -127,6 +127,7 @@ def _parts(op: Any, x: Any) -> list[tuple[Any, Any]]:
         return [(part, _restricted(x, part.domain)) for part in op._ops]
     if isinstance(op, StandardHamiltonian):
         return [(op.likelihood_energy, x), (op.prior_energy, x)]
+    links: tuple[Any, ...]
     if isinstance(op, LikelihoodChain):
         links = op._likelihood, op._model
     else:
