@@ -72,13 +72,17 @@ class LMSpace(StructuredDomain):
         return kernel
 
     def get_conv_kernel_from_func(self, func: Callable[[np.ndarray], np.ndarray]) -> Field:
-        """``∫ f(θ) P_l(cos θ) dΩ / ∫ f(θ) dΩ`` for the profile `func`, from ``lmax + 1`` nodes."""
+        """The coefficients ``a_l0 / a_00`` of the profile ``func(θ)``, repeated for each order.
+
+        They come from ``lmax + 1`` Gauss-Legendre nodes. A convolution with the normalised profile
+        multiplies degree ``l`` by this number over ``√(2l+1)``.
+        """
         count = self._lmax + 1
         rings = host_sphere.gauss_legendre_rings(count, 1)
         areas = host_sphere.gauss_legendre_areas(count, 1)
         profile = radial_profile(func, rings["theta"].copy(), areas)
         moments = host_sphere.adjoint_synthesis(profile[None], rings, self._lmax, 0)[0]
-        return self._per_coefficient(moments * np.sqrt(4 * np.pi / (2 * np.arange(count) + 1)))
+        return self._per_coefficient(moments * math.sqrt(4 * math.pi))
 
     def get_default_codomain(self) -> "GLSpace":
         """The smallest Gauss-Legendre grid that holds these modes exactly."""

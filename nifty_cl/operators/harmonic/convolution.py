@@ -114,6 +114,8 @@ def FuncConvolutionOperator(
     modes = domain[index].get_default_codomain()
     kernel = modes.get_conv_kernel_from_func(func)
     if not isinstance(modes, RGSpace):
-        return SphereConvolution(domain, index, kernel)
+        return SphereConvolution(
+            domain, index, kernel / (2 * modes.get_k_length_array() + 1).sqrt()
+        )
     gain = kernel.asnumpy()[..., : modes.shape[-1] // 2 + 1] / modes.scalar_dvol
     return GridConvolution(domain, index, gain, invertible=False)
