@@ -88,7 +88,7 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         self._domain = domain = _common_domain(data, inverse_covariance, domain)
         self._data = None if data is None else FieldConstant(data)
         self._input_is_residual = data is None
-        weight = ScalingOperator(domain, 1.0, sampling_dtype if data is None else None)
+        weight: Any = ScalingOperator(domain, 1.0, sampling_dtype if data is None else None)
         fallbacks = listed_dtypes(weight.sampling_dtype, domain)
         if inverse_covariance is not None:
             weight = inverse_covariance

@@ -243,7 +243,7 @@ class LikelihoodSum(LikelihoodEnergyOperator):
 
     @property
     def data_domain(self) -> Any:
-        domains = ({} if op.data_domain is None else op.data_domain for op in self._ops)
+        domains: Any = ({} if op.data_domain is None else op.data_domain for op in self._ops)
         joined = side_by_side(self._labels(), domains)
         return MultiDomain(joined) if joined else None
 

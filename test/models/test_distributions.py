@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import nifty_cl as ift
+from nifty_cl.algebra.evaluation.compiled_operator import compile
 from nifty_cl.models.distributions import lognormal_moments, value_reshaper
 
 CASES = {
@@ -170,3 +171,12 @@ def test_normal_transforms(device_id):
 def test_refusals(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+def test_the_metric_of_point_sources_compiles_to_one_kernel():
+    grid = ift.RGSpace((32, 32))
+    energy = ift.PoissonianEnergy(ift.full(grid, 2)) @ ift.InverseGammaOperator(grid, 1.5, 1.0)
+    compiled, x = compile(energy), ift.from_random(grid)
+    assert compiled.report(x).endswith("metric: 1 fused kernel")
+    plain, fused = (op(ift.Linearization.make_var(x, True)) for op in (energy, compiled))
+    assert_allclose(fused.metric(x).asnumpy(), plain.metric(x).asnumpy(), rtol=1e-12)
