@@ -47,7 +47,7 @@ class DOFDistributor(LinearOperator):
                 f"dofdex must leave no bin empty up to {len(counts) - 1},"
                 f" but {np.argmin(counts)} does not occur"
             )
-        volumes = getattr(pixels, "dvol", 1.0)
+        volumes: Any = getattr(pixels, "dvol", 1.0)
         weights = counts * volumes if np.isscalar(volumes) else np.bincount(groups, volumes.ravel())
         self._connect(DOFSpace(weights), IndexMap(groups, len(counts)), target, index)
 
