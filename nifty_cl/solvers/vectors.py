@@ -22,6 +22,11 @@ def device_of(x: Any) -> Any:
     return max((array.device_id for array in arrays_of(x)), default=-1)
 
 
+def epsilon_of(x: Any) -> float:
+    """The relative rounding error of the least precise part of `x`."""
+    return float(max(np.finfo(inexact(array.dtype)).eps for array in arrays_of(x)))
+
+
 def real_dot(a: Any, b: Any) -> float:
     """The scalar product that takes real and imaginary parts as separate coordinates."""
     return float(a.s_vdot(b).real)

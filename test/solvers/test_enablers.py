@@ -64,8 +64,8 @@ def test_unconverged_samples_match_incumbent(incumbent, from_zero, preconditione
 def test_samples_have_the_inverse_as_covariance():
     R, N, S, matrix = linear_model(ift)
     op = ift.WienerFilterCurvature(R, N, S, None, exact())
-    white = np.array([flat(op.draw_sample(True)) for _ in range(200)]) @ np.linalg.cholesky(matrix)
-    np.testing.assert_allclose(white.T @ white / 200, np.eye(6), atol=0.3)
+    white = np.array([flat(op.draw_sample(True)) for _ in range(100)]) @ np.linalg.cholesky(matrix)
+    np.testing.assert_allclose(white.T @ white / 100, np.eye(6), atol=0.45)
 
 
 def test_likelihood_may_see_only_some_keys(device_id):

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 
 from ...base.checks import check_entries, check_integer, check_real, check_type
-from ...base.dtypes import inexact
 from ...base.log import logger
 from ...domains.domain_tuple import SCALAR
 from ...domains.multi_domain import check_same_domain
 from ...energies.hamiltonian import StandardHamiltonian
 from ...energies.likelihood import is_likelihood_energy
 from ...fields.field import Field
-from ...fields.multi_field import arrays_of
 from ...solvers.adapter import EnergyAdapter
-from ...solvers.vectors import RealCoordinates
+from ...solvers.vectors import RealCoordinates, epsilon_of
 from .. import ranks
 from ..samples import ResidualSampleList, SampleList
 from .eigensystem import Eigensystem
@@ -121,8 +119,7 @@ def estimate_evidence_lower_bound(
     if (threshold := orthonormalize_threshold) is not None:
         check_real("orthonormalize_threshold", threshold, signed=False)
     mean, coordinates = samples.mean, RealCoordinates(samples.mean)
-    rounding = max(np.finfo(inexact(array.dtype)).eps for array in arrays_of(mean))
-    tol = max(check_real("tol", tol, signed=False), float(rounding))
+    tol = max(check_real("tol", tol, signed=False), epsilon_of(mean))
     relevant = _informed_directions(hamiltonian.likelihood_energy, mean, coordinates.size)
     wanted = relevant if compute_all else check_integer("n_eigenvalues", n_eigenvalues, 1)
     if wanted > relevant:

@@ -1,4 +1,4 @@
-"""The strong Wolfe line search (Nocedal and Wright, Numerical Optimization, algorithms 3.5, 3.6)."""
+"""The strong Wolfe search (Nocedal and Wright, Numerical Optimization, algorithms 3.5, 3.6)."""
 
 import functools
 import math
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ...base.checks import check_integer, check_real
 from ..outcomes import note
+from ..vectors import epsilon_of
 
 # Beyond this, interpolation overflows, so the search backs off as it does from infinity.
 _HUGE_ENERGY = 1e100
@@ -66,6 +67,13 @@ def _tried(origin: LineEnergy, step: float) -> tuple[LineEnergy, float]:
     except FloatingPointError:
         return origin, math.inf
     return (trial, value) if math.isfinite(value) else (origin, math.inf)
+
+
+def _rounding(point: LineEnergy) -> float:
+    """A low estimate of a value's error: that of its terms averages out in their float64 sum."""
+    position = point.energy.position
+    relative = epsilon_of(position) / math.sqrt(position.size)
+    return max(relative, sys.float_info.epsilon) * abs(point.value)
 
 
 def _excess(low: _Point, other: _Point) -> float:
@@ -200,7 +208,7 @@ class LineSearch:
 
     def _zoom(self, origin: LineEnergy, low: _Point, high: _Point) -> tuple[LineEnergy, bool]:
         """Narrow a bracket. `low` is its best point, and its slope points to `high`."""
-        resolution = sys.float_info.epsilon * abs(origin.value / origin.directional_derivative)
+        resolution = _rounding(origin) / abs(origin.directional_derivative)
         dropped, trial = None, origin
         for count in range(self.max_zoom_iterations):
             step = _interpolated(low, high, dropped) if low.step != high.step else low.step
