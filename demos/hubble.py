@@ -1,0 +1,71 @@
+"""Recover a part of the Hubble deep field from blurred, masked photon counts, with geoVI.
+
+The image is real. The telescope is simulated, so the result can be compared with the truth.
+"""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from common import DATA, four_panels, mean_and_std, options, report_error, save, show
+from matplotlib.colors import PowerNorm
+
+import nifty_cl as ift
+
+BLUR, BACKGROUND, BRIGHTEST = 1.0, 1.0, 100.0  # In pixels, and in photons per pixel.
+
+
+def dead_pixels(size, rng):
+    """The gaps between four chips, and scattered hits by cosmic rays."""
+    dead = rng.random((size, size)) < 0.05
+    dead[size // 2 - 1 : size // 2 + 2] = dead[:, size // 2 - 1 : size // 2 + 2] = True
+    return dead
+
+
+def reconstruct(truth, device, iterations):
+    """Return the counts, with NaN in the dead pixels, the sky model and the posterior samples."""
+    grid, rng = ift.RGSpace(truth.shape, 1.0), np.random.default_rng(0)
+    dead = dead_pixels(len(truth), rng)
+    mask = ift.MaskOperator(ift.makeField(grid, dead))
+    telescope = mask @ ift.HarmonicSmoothingOperator(grid, BLUR) + BACKGROUND
+    counts = ift.makeField(mask.target, rng.poisson(telescope(ift.makeField(grid, truth)).asnumpy()))
+
+    sky = ift.SimpleCorrelatedField(
+        grid,
+        offset_mean=2.0,
+        offset_std=(0.5, 0.2),
+        fluctuations=(0.8, 0.3),
+        flexibility=(1.0, 0.5),
+        asperity=None,
+        loglogavgslope=(-2.5, 0.5),
+    ).exp()
+    likelihood = ift.PoissonianEnergy(counts) @ telescope @ sky
+    # This minimiser bends each sample along the posterior, which turns MGVI into geoVI.
+    geovi = ift.NewtonCG(ift.AbsDeltaEnergyController(0.5, 2, iteration_limit=10))
+    samples = ift.optimize_kl(
+        likelihood, iterations, 4, nonlinear_sampling_minimizer=geovi, device_id=device
+    )
+    return np.where(dead, np.nan, mask.adjoint(counts).asnumpy()), sky, samples
+
+
+def load(small):
+    image = BRIGHTEST * plt.imread(DATA / "hubble.png")[::-1].T.astype(float)
+    return image[48:68, 92:112] if small else image
+
+
+def main():
+    args = options(__doc__)
+    truth = load(args.small)
+    counts, sky, samples = reconstruct(truth, args.device, 3 if args.small else 8)
+    mean, std = mean_and_std(samples, sky)
+    report_error(truth, mean, std)
+
+    figure, axes = four_panels()
+    style = {"norm": PowerNorm(0.6, 0, BRIGHTEST), "cmap": plt.cm.magma.with_extremes(bad="0.5")}
+    show(axes[0], truth, "Hubble deep field", "photons per pixel", **style)
+    show(axes[1], counts, "Blurred counts; grey is masked", "photons", **style)
+    show(axes[2], mean, "Posterior mean", "photons per pixel", **style)
+    show(axes[3], std / mean, "Relative uncertainty", "standard deviation / mean")
+    save(figure, args.output / "hubble.png")
+
+
+if __name__ == "__main__":
+    main()
