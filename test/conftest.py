@@ -22,3 +22,13 @@ def rng():
 def seeded_streams():
     with random.Context(42):
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item, call):
+    """End a traceback where it enters the incumbent: its source is GPL and must stay unread."""
+    entry = call.excinfo and call.excinfo.tb
+    while entry and entry.tb_next:
+        if entry.tb_next.tb_frame.f_globals.get("__name__", "").startswith(("nifty.", "nifty8")):
+            entry.tb_next = None
+        entry = entry.tb_next

@@ -131,7 +131,8 @@ def _loop_launches(kernel: LoopKernel) -> list[Launch]:
     if blocks == 1 or not sums:
         return [_launch(dtypes, work + ends("b{b}[0]"), blocks)]
     collect = [
-        f"for (int i = threadIdx.x; i < {blocks}; i += {BLOCK}) s{b} += {partial}[{k * blocks} + i];"
+        f"for (int i = threadIdx.x; i < {blocks}; i += {BLOCK}) "
+        f"s{b} += {partial}[{k * blocks} + i];"
         for k, b in enumerate(sums)
     ]
     return [
@@ -147,7 +148,7 @@ def _scan_launches(kernel: ScanKernel) -> list[Launch]:
     head = f"""const long long line = blockIdx.x / {tiles}, tile = blockIdx.x % {tiles};
 const long long base = line / {after} * {length * after}LL + line % {after};
 const long long first = tile * {_TILE} + threadIdx.x * {_ITEMS_PER_THREAD};
-const long long last = first + {_ITEMS_PER_THREAD} < {length} ? first + {_ITEMS_PER_THREAD} : {length};
+const long long end = first + {_ITEMS_PER_THREAD}, last = end < {length} ? end : {length};
 double own = 0;
 for (long long i = first; i < last; ++i) own += b0[base + i * {after}];"""
     totals = "own = block_sum(own); if (threadIdx.x == 0) b2[blockIdx.x] = own;"
@@ -158,7 +159,8 @@ __shared__ double sums[{BLOCK}];
 sums[threadIdx.x] = own;
 __syncthreads();
 for (int t = 0; t < threadIdx.x && first < last; ++t) running += sums[t];
-for (long long i = first; i < last; ++i) b1[base + i * {after}] = running += b0[base + i * {after}];"""
+for (long long i = first; i < last; ++i)
+  b1[base + i * {after}] = running += b0[base + i * {after}];"""
     parts = [totals, scan] if tiles > 1 else [scan]
     return [_launch(["double"] * 3, [head, part], before * after * tiles) for part in parts]
 

@@ -101,7 +101,7 @@ class Program:
         opaque = [
             node for node in graph.nodes if node.op == "call" and node.attr in recording.opaque
         ]
-        steps, _ = schedule(graph.nodes, list(outputs), opaque)
+        steps = schedule(graph.nodes, list(outputs), opaque)
         placement = Placement(steps, inputs | outputs, first_free := next(regions))
         placement.assign(steps, {step: self._machine.scratch_bytes(step) for step in steps})
         self._sizes = placement.sizes

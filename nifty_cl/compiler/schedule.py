@@ -12,6 +12,7 @@ _GIVEN = ("input", "constant")
 _OWN_STEP = ("call", "scan", "sparse")
 _REDUCTIONS = ("sum", "scatter")
 _IN_MEMORY = (*_GIVEN, *_OWN_STEP, *_REDUCTIONS, "result", "pack")
+_TOLERATED_REPEATS = 1.25
 _HEAVIEST_EXPRESSION = 64
 _HEAVIEST_KERNEL = 200
 
@@ -73,25 +74,25 @@ def _is_cheap_to_repeat(node: Node) -> bool:
 def _choose_stored(nodes: list[Node], outputs: Iterable[Node]) -> set[Node]:
     """Store what would otherwise be computed more than once."""
     stored = {node for node in nodes if node.op in _IN_MEMORY} | set(outputs)
-    # A use is the stage of a loop and the way in which it reaches the node's elements.
-    uses: dict[Node, set[tuple[int, Any]]] = defaultdict(set)
+    # For each loop's stage and way to a node: how many times, on average, it asks for an element.
+    uses: dict[Node, dict[tuple[int, Any], float]] = defaultdict(dict)
     for node in reversed(nodes):
-        own = uses.pop(node, set())
+        own = uses.pop(node, {})
+        if len(own) > _HEAVIEST_EXPRESSION:
+            own = {(max(stage for stage, _ in own), node): sum(own.values())}
         if not _is_cheap_to_repeat(node):
-            shared = len(own) > 1 and node.size > 1
-            if shared or any(stage > node.stage for stage, _ in own):
+            repeated = sum(own.values()) > _TOLERATED_REPEATS and node.size > 1
+            if repeated or any(stage > node.stage for stage, _ in own):
                 stored.add(node)
         if node in stored:
-            own = {(node.stage, node)}
+            own = {(node.stage, node): 1.0}
         stored.update(home_of(arg)[0] for arg in memory_arguments(node))
         for k, arg in enumerate(node.args):
             if node.op == "map" or node.is_reshape:
                 uses[arg] |= own
             else:
-                uses[arg] |= {(stage, (way, node, k)) for stage, way in own}
-            repeats = node.op == "view" and 1 < arg.size < node.size
-            if repeats and arg.op != "view":
-                stored.add(arg)
+                share = node.size / arg.size if node.op == "view" else 1.0
+                uses[arg] |= {(s, (way, node, k)): times * share for (s, way), times in own.items()}
     weights: dict[Node, int] = {}
     for node in nodes:
         weight = 1 + sum(weights[arg] for arg in dict.fromkeys(node.args))
@@ -151,10 +152,8 @@ class _Expression:
             self._visit(arg, aligned and keeps_order and not (node.op == "scatter" and k))
 
 
-def schedule(
-    nodes: Sequence[Node], outputs: Sequence[Node], opaque: Sequence[Node]
-) -> tuple[list[Step], set[Node]]:
-    """Return the steps in the order in which they run, and the nodes that have a loop or memory.
+def schedule(nodes: Sequence[Node], outputs: Sequence[Node], opaque: Sequence[Node]) -> list[Step]:
+    """Return the steps in the order in which they run.
 
     Each root runs as early as it can. Roots of one size that are ready together share a loop.
     """
@@ -197,4 +196,4 @@ def schedule(
         step.writes += [root for root in step.roots if root in needed]
     # Calls first, so that the kernels of one level run back to back.
     steps.sort(key=lambda step: (step.stage, step.level, step.roots[0].op != "call"))
-    return steps, stored
+    return steps

@@ -1,5 +1,6 @@
 """Posterior samples, variational inference and checkpoints."""
 
+from .driver.optimize import optimize_kl
 from .kl.factory import SampledKLEnergy
 from .kl.sampled_energy import SampledKLEnergyClass
 from .samples import ResidualSampleList, SampleList, SampleListBase
@@ -33,5 +34,6 @@ __all__ = [
     "do_adjust_variances",
     "estimate_evidence_lower_bound",
     "make_adjust_variances_hamiltonian",
+    "optimize_kl",
     "wiener_filter",
 ]

@@ -1,8 +1,8 @@
 """Residuals of MGVI and geoVI.
 
-With ``J`` the Jacobian of the likelihood's transformation ``t`` at the mean ``m``, a linear residual
-solves ``(1 + JᴴJ) r = p + Jᴴn`` for white noise ``p`` and ``n``. geoVI bends it by minimising
-``½ ‖g(x) − g(m) ∓ (p + Jᴴn)‖²`` with ``g(x) = x + Jᴴ t(x)``.
+With ``J`` the Jacobian of the likelihood's transformation ``t`` at the mean ``m``, a linear
+residual solves ``(1 + JᴴJ) r = p + Jᴴn`` for white noise ``p`` and ``n``. geoVI bends it by
+minimising ``½ ‖g(x) − g(m) ∓ (p + Jᴴn)‖²`` with ``g(x) = x + Jᴴ t(x)``.
 """
 
 import copy
