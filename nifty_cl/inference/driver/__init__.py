@@ -1,0 +1,1 @@
+"""`optimize_kl`: the loop over iterations, its run directory, and what it tells the user."""

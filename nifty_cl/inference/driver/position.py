@@ -1,0 +1,103 @@
+"""Where an iteration starts: its keys, its device and its precision."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ...backends.devices import backend_for
+from ...base import config
+from ...base.checks import check_type, describe
+from ...base.dtypes import FLOAT64, inexact, to_real, with_precision
+from ...domains.multi_domain import MultiDomain
+from ...energies.inputs import require
+from ...fields.field import Field
+from ...fields.multi_field import MultiField
+
+_START_SPREAD = 0.1
+
+
+def own_copies() -> AbstractContextManager[None]:
+    """Lift the guards for the copies that any run needs: its start, checkpoints and exports."""
+    return config.override(
+        fail_on_device_copy=False,
+        break_on_device_copy=False,
+        fail_on_nontrivial_anyarray_creation_on_host=False,
+    )
+
+
+def check_position(name: str, position: Any) -> MultiField:
+    """Return a MultiField that is finite."""
+    require(name, check_type(name, position, MultiField), np.isfinite, "finite")
+    return position
+
+
+def check_fits(name: str, found: MultiDomain, wanted: MultiDomain, index: int) -> None:
+    """Refuse a start with keys that an iteration's likelihood lacks, or has on other domains."""
+    remedy = "Convert it with transitions="
+    if extra := [key for key in found if key not in wanted]:
+        raise ValueError(
+            f"{name} must only have keys of the likelihood's domain in iteration {index},"
+            f" {list(wanted)}, got also {extra}. {remedy}"
+        )
+    for key, domain in found.items():
+        if domain is not wanted[key]:
+            raise ValueError(
+                f"key {key!r} of {name} must be on the domain {wanted[key]} in iteration {index},"
+                f" got {domain}. {remedy}"
+            )
+
+
+def _check_precision(dtype: Any) -> np.dtype | None:
+    if dtype is None:
+        return None
+    try:
+        if (found := np.dtype(dtype)) in (np.float32, np.float64):
+            return found
+        shown = str(found)
+    except TypeError:
+        shown = describe(dtype)
+    raise TypeError(f"dtype must be float32, float64 or None, got {shown}")
+
+
+class Placement:
+    """A run's `device_id` and `dtype`. Without a dtype, fields keep their precision."""
+
+    def __init__(self, device_id: Any, dtype: Any) -> None:
+        self._dtype = _check_precision(dtype)
+        self._backends: Any = (
+            {key: backend_for(own) for key, own in device_id.items()}
+            if isinstance(device_id, Mapping)
+            else backend_for(device_id)
+        )
+
+    @property
+    def common_device(self) -> Any:
+        """The device of all keys, or the host if each has its own."""
+        return -1 if isinstance(self._backends, dict) else self._backends
+
+    def check_covers(self, domain: MultiDomain) -> None:
+        """Refuse a dict of devices that lacks a key of `domain`."""
+        if isinstance(self._backends, dict) and (missing := set(domain) - set(self._backends)):
+            raise ValueError(
+                f"device_id must have an entry for each key of the likelihood, got none for"
+                f" {sorted(missing)}"
+            )
+
+    def _placed(self, key: str, field: Field) -> Field:
+        dtype = inexact(field.dtype)
+        field = field.astype(dtype if self._dtype is None else with_precision(dtype, self._dtype))
+        return field.at(self._backends[key] if isinstance(self._backends, dict) else self._backends)
+
+    def completed(self, position: MultiField, domain: MultiDomain) -> MultiField:
+        """Draw the keys of `domain` that `position` lacks, and put all where they belong."""
+        self.check_covers(domain)
+        fields = position.to_dict()
+        dtypes = [to_real(inexact(field.dtype)) for field in fields.values()] or [FLOAT64]
+        dtype = np.result_type(*dtypes) if self._dtype is None else self._dtype
+        with own_copies():
+            for key, part in domain.items():
+                if key not in fields:
+                    fields[key] = Field.from_random(part, dtype=dtype, std=_START_SPREAD)
+            return MultiField(domain, [self._placed(key, fields[key]) for key in domain])

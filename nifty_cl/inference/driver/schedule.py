@@ -1,0 +1,164 @@
+"""The arguments of `optimize_kl` that may change from one iteration to the next."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...algebra.operator import is_operator
+from ...base import mpi
+from ...base.checks import check_integer, check_type, describe
+from ...domains.domain_tuple import SCALAR
+from ...domains.multi_domain import MultiDomain
+from ...solvers.controllers import AbsDeltaEnergyController, IterationController
+from ...solvers.descent.newton import NewtonCG
+from ...solvers.minimizer import Minimizer
+
+
+def default_minimizer() -> Minimizer:
+    """Newton steps until two in a row gain less than 0.1, and at most 20."""
+    return NewtonCG(AbsDeltaEnergyController(0.1, convergence_level=2, iteration_limit=20))
+
+
+def default_sampling_controller() -> IterationController:
+    """CG steps until three in a row gain less than 0.01, and at most 500."""
+    return AbsDeltaEnergyController(0.01, convergence_level=3, iteration_limit=500)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The checked arguments of one iteration. Without samples it finds the posterior's maximum."""
+
+    likelihood: Any
+    n_samples: int
+    minimizer: Minimizer
+    sampling_controller: IterationController
+    sampling_minimizer: Minimizer | None
+    constants: list[str]
+    point_estimates: list[str]
+    comm: Any
+
+    @property
+    def method(self) -> str:
+        """One of "MAP", "MGVI" and "geoVI"."""
+        if not self.n_samples:
+            return "MAP"
+        return "MGVI" if self.sampling_minimizer is None else "geoVI"
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return a truth value. Text is refused, because "False" would count as true."""
+    if value is None or (isinstance(value, int | np.integer | np.bool_) and value in (0, 1)):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, got {describe(value)}")
+
+
+def _check_likelihood(name: str, value: Any) -> Any:
+    if not is_operator(value) or value.target is not SCALAR:
+        raise TypeError(
+            f"{name} must be an energy, such as GaussianEnergy(data) @ model, got {describe(value)}"
+        )
+    if not isinstance(value.domain, MultiDomain):
+        raise TypeError(
+            f"{name} must have a MultiDomain as its domain, got {value.domain};"
+            " name its input with .ducktape(key)"
+        )
+    return value
+
+
+def _check_keys(name: str, value: Any, domain: MultiDomain) -> list[str]:
+    if value is None:
+        return []
+    if not isinstance(value, Iterable):
+        raise TypeError(f"{name} must be a list of keys, got {describe(value)}")
+    keys = [value] if isinstance(value, str) else list(value)
+    if unknown := [key for key in keys if not isinstance(key, str) or key not in domain]:
+        raise ValueError(
+            f"{name} must be among the likelihood's keys {list(domain)}, got {unknown}"
+        )
+    return sorted(set(keys))
+
+
+def _is_function(value: Any) -> bool:
+    return callable(value) and not is_operator(value) and not isinstance(value, Minimizer | type)
+
+
+class Schedule:
+    """Arguments by name, each a value or a function of the iteration's index."""
+
+    def __init__(self, **arguments: Any) -> None:
+        # An iterator of keys would be empty from the second iteration on.
+        self._arguments = {
+            name: list(value) if hasattr(value, "__next__") else value
+            for name, value in arguments.items()
+        }
+        transitions = arguments["transitions"]
+        if transitions is not None and not _is_function(transitions):
+            raise TypeError(
+                "transitions must be None or a function of the iteration's index,"
+                f" got {describe(transitions)}"
+            )
+
+    def _entry(self, name: str, index: int) -> tuple[str, Any]:
+        """What to call the argument in an error, and its value."""
+        value = self._arguments[name]
+        return (f"{name}({index})", value(index)) if _is_function(value) else (name, value)
+
+    def _optional(self, name: str, index: int, kind: type) -> Any:
+        label, value = self._entry(name, index)
+        return None if value is None else check_type(label, value, kind)
+
+    def likelihood(self, index: int) -> Any:
+        """The likelihood of an iteration."""
+        return _check_likelihood(*self._entry("likelihood_energy", index))
+
+    def comm(self, index: int) -> Any:
+        """The communicator of an iteration."""
+        comm = self._entry("comm", index)[1]
+        mpi.get_MPI_params_from_comm(comm)
+        return comm
+
+    def widest_comm(self, indices: Iterable[int]) -> Any:
+        """The communicator that holds all ranks of the run."""
+        comms = map(self.comm, indices if _is_function(self._arguments["comm"]) else [0])
+        return max(comms, key=lambda comm: mpi.get_MPI_params_from_comm(comm)[0])
+
+    def is_fresh(self, index: int) -> bool:
+        """Whether an iteration has a random stream of its own."""
+        label, value = self._entry("fresh_stochasticity", index)
+        if not (fresh := check_flag(label, value)) and index == 0:
+            raise ValueError(
+                f"{label} must be True in iteration 0, which has no earlier stream to repeat,"
+                " got False; use lambda i: i == 0"
+            )
+        return fresh
+
+    def transition(self, index: int) -> Any:
+        """The function from the last samples to an iteration's start, or None."""
+        label, value = self._entry("transitions", index)
+        if value is not None and not callable(value):
+            raise TypeError(f"{label} must be None or a function of samples, got {describe(value)}")
+        return value
+
+    def at(self, index: int) -> Settings:
+        """The settings of an iteration."""
+        likelihood = self.likelihood(index)
+        domain = likelihood.domain
+        settings = Settings(
+            likelihood,
+            check_integer(*self._entry("n_samples", index), 0),
+            self._optional("kl_minimizer", index, Minimizer) or default_minimizer(),
+            self._optional("sampling_iteration_controller", index, IterationController)
+            or default_sampling_controller(),
+            self._optional("nonlinear_sampling_minimizer", index, Minimizer),
+            _check_keys(*self._entry("constants", index), domain),
+            _check_keys(*self._entry("point_estimates", index), domain),
+            self.comm(index),
+        )
+        if settings.n_samples and len(settings.point_estimates) == len(domain):
+            raise ValueError(
+                f"point_estimates must leave a key to sample in iteration {index}, got all of"
+                f" {list(domain)}; use n_samples=0"
+            )
+        return settings
