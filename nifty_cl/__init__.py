@@ -3,7 +3,11 @@
 # Each layer's `__all__` lists its public names.
 # ruff: noqa: F401, F403
 
-from . import extra
+import builtins as _builtins
+import typing as _typing
+from types import ModuleType as _Module
+
+from . import extra, utilities
 from .algebra import *
 from .arrays import *
 from .arrays import pointwise
@@ -23,5 +27,15 @@ from .plotting import *
 from .solvers import *
 from .spaces import *
 from .testing import *
+from .utilities import myassert
 
 __version__ = "0.1.0"
+
+# Type checkers cannot read a computed list, and would take it to be empty.
+if not _typing.TYPE_CHECKING:
+    # `from nifty_cl import *` leaves the built-in `abs` and `compile` alone.
+    __all__ = ["config", "extra", "pointwise", "random", "utilities"] + [
+        name
+        for name, thing in sorted(globals().items())
+        if name[0] != "_" and not isinstance(thing, _Module) and not hasattr(_builtins, name)
+    ]

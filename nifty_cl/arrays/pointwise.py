@@ -76,7 +76,8 @@ def _sech_squared(x: Any) -> Any:
     return 4 * decay / ((1 + decay) * (1 + decay))
 
 
-def _softplus(x: Any) -> Any:
+def softplus(x: Any) -> Any:
+    """``log(1 + exp(x))`` of an array."""
     positive = x.real > 0
     return np.where(positive, x, 0) + np.log1p(np.exp(np.where(positive, -x, x)))
 
@@ -100,7 +101,8 @@ def _power_with_derivative(x: Any, expo: Any) -> tuple[Any, Any]:
     return _power(x, expo), expo * _power(x, expo - (expo != 0))
 
 
-def _exponentiate(x: Any, base: Any) -> Any:
+def exponentiate(x: Any, base: Any) -> Any:
+    """``base ** x`` of an array."""
     return np.power(weak(base), x)
 
 
@@ -130,7 +132,7 @@ ptw_dict: dict[str, Entry] = {
     "cosh": _smooth(np.cosh, lambda x, y: np.sinh(x)),
     "exp": _smooth(np.exp, lambda x, y: y),
     "expm1": _smooth(np.expm1, lambda x, y: np.exp(x)),
-    "exponentiate": _smooth(_exponentiate, lambda x, y, base: weak(np.log(base)) * y),
+    "exponentiate": _smooth(exponentiate, lambda x, y, base: weak(np.log(base)) * y),
     "log": _smooth(np.log, lambda x, y: 1 / x),
     "log10": _smooth(np.log10, lambda x, y: (1 / math.log(10)) / x),
     "log1p": _smooth(np.log1p, lambda x, y: 1 / (1 + x)),
@@ -141,7 +143,7 @@ ptw_dict: dict[str, Entry] = {
     "sin": _smooth(np.sin, lambda x, y: np.cos(x)),
     "sinc": _smooth(_sinc, _sinc_slope),
     "sinh": _smooth(np.sinh, lambda x, y: np.cosh(x)),
-    "softplus": _smooth(_softplus, lambda x, y: _logistic(x)),
+    "softplus": _smooth(softplus, lambda x, y: _logistic(x)),
     "sqrt": _smooth(np.sqrt, lambda x, y: 0.5 / y),
     "tan": _smooth(np.tan, lambda x, y: 1 + y * y),
     "tanh": _smooth(np.tanh, lambda x, y: _sech_squared(x)),

@@ -139,11 +139,28 @@ def _parts(op: Any, x: Any) -> list[tuple[Any, Any]]:
     return pairs[::-1]
 
 
-def _rows(op: Any, x: Any, ntries: int, level: int, depth: float) -> Iterator[str]:
-    seconds = _seconds(lambda: op(x), value_of(x), ntries)
-    yield f"{1e3 * seconds:9.3f} ms {level:3} {'  ' * level}{type(op).__name__}\n"
-    for part, own in _parts(op, x) if level < depth else ():
-        yield from _rows(part, own, ntries, level + 1, depth)
+def operator_tree_traverse(
+    func: Callable[[Any, Any], Any], op: Any, loc: Any, depth: float = math.inf
+) -> dict[str, Any]:
+    """Call ``func(part, its_input)`` for `op` at `loc` and for its parts, down to level `depth`.
+
+    It returns a dict of the call's "result", the "name" of the class, and the same for each part
+    as the tuple "leaves".
+    """
+    if not is_operator(op):
+        raise TypeError(f"op must be an operator, got {describe(op)}")
+    if not is_fieldlike(loc):
+        raise TypeError(f"loc must be a field or a Linearization, got {describe(loc)}")
+    result = func(op, loc)
+    parts = _parts(op, loc) if depth > 0 else ()
+    leaves = tuple(operator_tree_traverse(func, part, own, depth - 1) for part, own in parts)
+    return {"result": result, "name": type(op).__name__, "leaves": leaves}
+
+
+def _rows(node: dict[str, Any], level: int) -> Iterator[str]:
+    yield f"{1e3 * node['result']:9.3f} ms {level:3} {'  ' * level}{node['name']}\n"
+    for leaf in node["leaves"]:
+        yield from _rows(leaf, level + 1)
 
 
 def recursive_operator_tree_profile(op: Any, loc: Any, ntries: int, depth: float = math.inf) -> str:
@@ -152,11 +169,12 @@ def recursive_operator_tree_profile(op: Any, loc: Any, ntries: int, depth: float
     `loc` is a field or a Linearization. A row has the mean of `ntries` calls, the level and the
     operator's class.
     """
-    if not is_operator(op):
-        raise TypeError(f"op must be an operator, got {describe(op)}")
-    if not is_fieldlike(loc):
-        raise TypeError(f"loc must be a field or a Linearization, got {describe(loc)}")
-    return "".join(_rows(op, loc, check_integer("ntries", ntries, 1), 0, depth))
+    ntries = check_integer("ntries", ntries, 1)
+
+    def seconds(part: Any, x: Any) -> float:
+        return _seconds(lambda: part(x), value_of(x), ntries)
+
+    return "".join(_rows(operator_tree_traverse(seconds, op, loc, depth), 0))
 
 
 def full_recursive_operator_tree_profile(
