@@ -93,7 +93,7 @@ class Linearization(Derivable):
         return self._jac.domain
 
     @property
-    def target(self) -> Any:  # type: ignore[override]
+    def target(self) -> Any:
         """The domain of the value."""
         return self._val.domain
 

@@ -36,10 +36,10 @@ class NoRule(Exception):
     """The operation stays a library call."""
 
 
-def each_part(function: Callable[..., Node], *values: Value) -> Value:
+def each_part(function: Callable[..., Node], *values: Any) -> Value:
     """Apply a real-linear function to real arrays, or to both parts of complex ones."""
     if isinstance(values[0], Pair):
-        return Pair(*map(function, *values))  # type: ignore[call-overload]
+        return Pair(*map(function, *values))
     return function(*values)
 
 

@@ -69,7 +69,8 @@ def _output_roots(graph: Graph, node: Node, stage: int, place: Place) -> dict[No
     while node.is_reshape:
         node = node.args[0]
     if node.op == "concat" and node.attr == 0:
-        roots, offset = {}, place.offset
+        roots: dict[Node, Place] = {}
+        offset = place.offset
         for part in node.args:
             roots |= _output_roots(graph, part, stage, Place(place.region, offset))
             offset += part.nbytes

@@ -36,7 +36,7 @@ class RecordedArray(AnyArray):
     value: Value
 
     @property
-    def _raw(self) -> Raw:  # type: ignore[override]
+    def _raw(self) -> Raw:
         raise self.recording.refusal("it reads the values of an array")
 
     shape = property(lambda self: self.concrete.shape)

@@ -49,10 +49,11 @@ def _spaces_of(domain: Any) -> tuple[Domain, ...]:
         return ()
     if isinstance(domain, Domain):
         return (domain,)
-    spaces = tuple(domain) if isinstance(domain, DomainTuple | tuple | list | Iterator) else [None]
+    listed = isinstance(domain, DomainTuple | tuple | list | Iterator)
+    spaces = tuple(domain if listed else [domain])
     if not all(isinstance(space, Domain) for space in spaces):
         raise TypeError(f"domain must be a Domain or a sequence of them, got {describe(domain)}")
-    return tuple(spaces)
+    return spaces
 
 
 class DomainTuple:

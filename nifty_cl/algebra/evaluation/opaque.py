@@ -69,7 +69,7 @@ class Recorder:
                 del recording.opaque[call]
         name = op.owner if type(op) is _OpaqueDerivative else type(op).__name__
         self.reasons.setdefault(name, reason)
-        x, *rest = (*args, *kwargs.values())
+        x, *rest = list(args) + list(kwargs.values())
         if isinstance(x, Linearization):
             return self._linearised(op, apply, x, name)
         return self._applied(op, apply, x, rest, name)

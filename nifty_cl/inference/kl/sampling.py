@@ -110,7 +110,8 @@ class _LinearSampler:
     """Draws linear residuals at one mean. `parts` are its sampled and its other keys."""
 
     def __init__(self, hamiltonian: Any, parts: tuple[Any, ...], geometric: bool) -> None:
-        likelihood, (self._mean, fixed) = hamiltonian.likelihood_energy, (*parts, None)[:2]
+        likelihood, self._mean = hamiltonian.likelihood_energy, parts[0]
+        fixed = parts[1] if len(parts) > 1 else None
         self._controller, self._packing = hamiltonian.iteration_controller, Packing.of(self._mean)
         self._prior = hamiltonian.simplify_for_constant_input(fixed)[1].prior_energy
 
