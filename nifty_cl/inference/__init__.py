@@ -1,6 +1,7 @@
 """Posterior samples, variational inference and checkpoints."""
 
 from .driver.optimize import optimize_kl
+from .driver.verdict import Verdict
 from .kl.factory import SampledKLEnergy
 from .kl.sampled_energy import SampledKLEnergyClass
 from .samples import ResidualSampleList, SampleList, SampleListBase
@@ -30,6 +31,7 @@ __all__ = [
     "SampledKLEnergy",
     "SampledKLEnergyClass",
     "StochasticEnergyAdapter",
+    "Verdict",
     "calculate_position",
     "do_adjust_variances",
     "estimate_evidence_lower_bound",

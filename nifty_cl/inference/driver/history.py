@@ -19,8 +19,6 @@ class Record:
     energy: float
     #: What the energy is made of. Only energies with the same terms can be compared.
     terms: list[Any]
-    #: Whether the samples had a random stream of their own.
-    fresh: bool = True
     seconds: float = 0.0
     finished_at: str = ""
     #: How solvers ended, as ``[phase, kind, count]``.

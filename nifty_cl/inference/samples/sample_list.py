@@ -52,6 +52,9 @@ class SampleListBase:
     only some keys of the samples, or any function.
     """
 
+    #: The `Verdict` of the run, if `optimize_kl` returned this list.
+    verdict: Any = None
+
     def __init__(self, comm: Any, domain: Any, n_local_samples: int) -> None:
         self._comm, self._domain = comm, makeDomain(domain)
         self._n_local_samples = check_integer("n_local_samples", n_local_samples, 0)

@@ -1,0 +1,147 @@
+"""Whether to trust a run's result, and what to try if not."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ...solvers.outcomes import KINDS
+from .history import Record
+
+_ITERATIONS_COMPARED = 3
+_STANDARD_DEVIATIONS = 3
+_MODEL_TOLERANCE = 0.2  # With many data, χ² is sharper than any real model is right.
+_MOST_DATA_SETS_SHOWN = 10
+_HARMLESS = ("converged", "stalled")
+_LIMITS = ("iteration_limit", "cg_limit", "line_search_limit", "step_limit")
+_SOLVER_ARGUMENTS = {
+    "sampling": "sampling_iteration_controller",
+    "nonlinear sampling": "nonlinear_sampling_minimizer",
+    "minimisation": "kl_minimizer",
+}
+
+
+@dataclass(frozen=True)
+class Fit:
+    """How well one data set is fitted: its reduced χ², averaged over the samples."""
+
+    reduced_chi_square: float
+    n_data: int
+    #: "good", "too high" or "too low".
+    rating: str
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """What `optimize_kl` concludes at its end, as ``samples.verdict``. ``print`` shows it."""
+
+    #: Whether `energy_change` is within `energy_tolerance`. None if one iteration cannot tell.
+    settled: bool | None
+    #: The most that the energy moved in the last minimisation, or over the last three iterations.
+    energy_change: float
+    #: Three standard deviations of the change that new samples alone cause, and at least 1.
+    energy_tolerance: float
+    #: The fit of each data set, by the name of its likelihood.
+    fits: dict[str, Fit]
+    #: How often solvers stopped short of their tolerance in the last iteration, by phase and kind.
+    solver_stops: dict[tuple[str, str], int]
+    #: What to try, as sentences.
+    advice: tuple[str, ...]
+    #: A record of each iteration, with `index`, `method`, `energy` and `seconds`.
+    history: tuple[Record, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the energy has settled, all data sets fit, and the sampling has converged."""
+        return not self.advice
+
+    def __repr__(self) -> str:
+        last = self.history[-1]
+        states = {True: "settled", False: "not settled", None: "too early to tell"}
+        lines = [
+            f"Verdict after iteration {last.index} ({last.method}): "
+            + ("no problem found" if self.ok else "needs attention"),
+            f"  Energy: {states[self.settled]}, at {last.energy:.7g}; it moved by"
+            f" {self.energy_change:.3g}, and {self.energy_tolerance:.3g} would pass",
+        ]
+        worst_first = sorted(self.fits.items(), key=lambda item: item[1].rating == "good")
+        for name, fit in worst_first[:_MOST_DATA_SETS_SHOWN]:
+            lines.append(
+                f"  Fit of {name}: {fit.rating}, reduced chi-square"
+                f" {fit.reduced_chi_square:.3g} for {fit.n_data} values"
+            )
+        if hidden := worst_first[_MOST_DATA_SETS_SHOWN:]:
+            lines.append(f"  {len(hidden)} more data sets are in verdict.fits")
+        for (phase, kind), count in self.solver_stops.items():
+            lines.append(f"  In the last {phase}, {count}x: {KINDS.get(kind, (0, kind))[1]}")
+        return "\n".join([*lines, *(f"  Try: {sentence}" for sentence in self.advice)])
+
+
+def _settling(history: Sequence[Record]) -> tuple[bool | None, float, float]:
+    last, compared = history[-1], []
+    for record in reversed(history[-_ITERATIONS_COMPARED:-1]):
+        if record.terms != last.terms:
+            break
+        compared.append(record)
+    # A mirrored pair's energy is a constant plus half a χ² with one degree per unknown.
+    variances = [r.sampled_unknowns / (2 * r.pairs) if r.pairs else 0 for r in (last, *compared)]
+    noise = math.sqrt(variances[0] + max(variances))
+    tolerance = max(_STANDARD_DEVIATIONS * noise, 1.0, 1e-6 * abs(last.energy))
+    earlier = [last.start_energy, *(record.energy for record in compared)]
+    change = max(abs(energy - last.energy) for energy in earlier)
+    if change <= tolerance:
+        return True, change, tolerance
+    return (False if compared else None), change, tolerance
+
+
+def _rated(chi_square: float, count: int, sampled: bool) -> Fit:
+    spread = _STANDARD_DEVIATIONS * math.sqrt(2 / max(count, 1))
+    highest, lowest = 1 + _MODEL_TOLERANCE + spread, 1 / (1 + _MODEL_TOLERANCE) - spread
+    if not chi_square <= highest:
+        return Fit(chi_square, count, "too high")
+    # A posterior's maximum lies closer to the data than its samples do.
+    return Fit(chi_square, count, "too low" if sampled and chi_square < lowest else "good")
+
+
+def _names(fits: dict[str, Fit], rating: str) -> str:
+    names = [name for name, fit in fits.items() if fit.rating == rating]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+
+
+def _advice(
+    settled: bool | None, fits: dict[str, Fit], stops: dict[tuple[str, str], int]
+) -> list[str]:
+    advice = []
+    if not settled:
+        limited = any(phase == "minimisation" and kind in _LIMITS for phase, kind in stops)
+        advice.append("more iterations" + ", or more steps for kl_minimizer" * limited + ".")
+    if names := _names(fits, "too high"):
+        remedy = "more noise, wider priors or a richer model, and a look for outliers"
+        advice.append(f"for {names}, {'' if settled else 'if the misfit stays, '}{remedy}.")
+    if names := _names(fits, "too low"):
+        advice.append(f"for {names}, a smaller noise level: the residuals are smaller than stated.")
+    if ("sampling", "iteration_limit") in stops:
+        advice.append(
+            "more steps for sampling_iteration_controller: unfinished samples misjudge the"
+            " uncertainty."
+        )
+    for phase in dict.fromkeys(phase for phase, kind in stops if kind not in _LIMITS):
+        advice.append(
+            f"extra.check_operator on the model, as {_SOLVER_ARGUMENTS.get(phase, 'a solver')}"
+            " failed; a wrong Jacobian or too little precision does that."
+        )
+    return advice
+
+
+def judge(history: Sequence[Record], fit: dict[str, Any] | None) -> Verdict:
+    """The verdict on a run's history, and on `fit_statistics` of its last samples."""
+    last, fits = history[-1], {}
+    for key, entry in (fit["redchisq"]["data_residuals"] if fit else {}).items():
+        count = fit["ndof"]["data_residuals"][key] if fit else 0
+        fits["data" if key == "<None>" else key] = _rated(
+            float(entry["mean"]), count, last.pairs > 0
+        )
+    stops = {(phase, kind): n for phase, kind, n in last.outcomes if kind not in _HARMLESS}
+    settling = _settling(history)
+    advice = tuple(_advice(settling[0], fits, stops))
+    return Verdict(*settling, fits, stops, advice, tuple(history))
