@@ -1,5 +1,6 @@
 """Posterior samples, variational inference and checkpoints."""
 
+from .driver.config_files.run_config import OptimizeKLConfig
 from .driver.optimize import optimize_kl
 from .driver.verdict import Verdict
 from .kl.factory import SampledKLEnergy
@@ -25,6 +26,7 @@ __all__ = [
     "GaussianEntropy",
     "LowerTriangularInserter",
     "MeanFieldVI",
+    "OptimizeKLConfig",
     "ResidualSampleList",
     "SampleList",
     "SampleListBase",

@@ -1,0 +1,1 @@
+"""Describing a run in an INI file."""
