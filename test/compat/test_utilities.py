@@ -87,7 +87,8 @@ def test_taper_and_samples_match_the_incumbent(incumbent):
     def samples(lib, draw):
         data = lib.full(lib.RGSpace(2), 1.0)
         controller = lib.GradientNormController(iteration_limit=3)
-        hamiltonian = lib.StandardHamiltonian(lib.GaussianEnergy(data), controller, float)
+        likelihood = lib.GaussianEnergy(data) @ lib.ScalingOperator(data.domain, 1.0).exp()
+        hamiltonian = lib.StandardHamiltonian(likelihood, controller, float)
         with lib.random.Context(3):
             return [s.asnumpy() for s in draw(data, hamiltonian, None, 2, True).iterator()]
 
