@@ -1,7 +1,7 @@
 """Reconstruct the Mauna Loa CO2 record through its gaps, and predict 52 weeks that were held out.
 
 The record is a slow rise, plus the yearly cycle of the northern forests, whose size drifts, plus
-weather, which is noise here. The spectra of all three fields and the noise level are inferred.
+weather, which is noise here. The spectra of the rise and the drift are inferred, as is the noise.
 """
 
 import matplotlib.pyplot as plt
@@ -23,7 +23,10 @@ def reconstruct(years, ppm, unseen, device, iterations):
         flexibility=(0.5, 0.3), asperity=None, loglogavgslope=(-2.5, 0.5),
         prefix="trend ", padding=0.1,
     )  # fmt: skip
-    cycle = ift.SimpleCorrelatedField(year, 0, None, (2, 1), None, None, (-4, 1), "cycle ")
+    # The cycle has no mean, a few ppm in its first harmonic, and ever less in the others.
+    modes = year.get_default_codomain()
+    harmonics = ift.create_power_operator(modes, lambda k: 2 * (k > 0) / np.maximum(k, 1) ** 2)
+    cycle = ift.HarmonicTransformOperator(modes, year) @ harmonics.ducktape("cycle")
     size = ift.SimpleCorrelatedField(
         weeks, 1, None, (0.08, 0.04), None, None, (-3, 0.5), "size ", padding=0.3
     )
@@ -82,7 +85,9 @@ def main():
     held = np.zeros(len(ppm), bool)
     held[np.random.default_rng(0).choice(np.flatnonzero(~np.isnan(ppm)), HELD_OUT, False)] = True
     unseen = held | np.isnan(ppm)
-    parts, likelihood, samples = reconstruct(years, ppm, unseen, args.device, 3 if args.small else 10)
+    parts, likelihood, samples = reconstruct(
+        years, ppm, unseen, args.device, 3 if args.small else 10
+    )
 
     print(samples.summary(likelihood))
     mean, std = mean_and_std(samples, parts["co2"])

@@ -15,8 +15,6 @@ def options(description):
     parser.add_argument("--small", action="store_true", help="a quick run on less data")
     parser.add_argument("--output", type=Path, default=Path("."), help="folder for the figure")
     args = parser.parse_args()
-    if args.device.lstrip("-").isdecimal():
-        args.device = int(args.device)
     args.output.mkdir(parents=True, exist_ok=True)
     return args
 
@@ -37,7 +35,7 @@ def report_error(truth, mean, std):
 
 
 def four_panels():
-    return plt.subplots(1, 4, figsize=(13, 3.9), layout="constrained")
+    return plt.subplots(1, 4, figsize=(13, 4.2), layout="constrained")
 
 
 def show(axes, image, title, label="", **style):
@@ -48,6 +46,6 @@ def show(axes, image, title, label="", **style):
 
 
 def save(figure, path):
-    figure.savefig(path, dpi=110)
+    figure.savefig(path, dpi=110, bbox_inches="tight")
     plt.close(figure)
     print(f"Wrote {path}")

@@ -20,13 +20,15 @@ def dead_pixels(size, rng):
     return dead
 
 
-def reconstruct(truth, device, iterations):
+def reconstruct(truth, device, pairs):
     """Return the counts, with NaN in the dead pixels, the sky model and the posterior samples."""
     grid, rng = ift.RGSpace(truth.shape, 1.0), np.random.default_rng(0)
     dead = dead_pixels(len(truth), rng)
     mask = ift.MaskOperator(ift.makeField(grid, dead))
     telescope = mask @ ift.HarmonicSmoothingOperator(grid, BLUR) + BACKGROUND
-    counts = ift.makeField(mask.target, rng.poisson(telescope(ift.makeField(grid, truth)).asnumpy()))
+    counts = ift.makeField(
+        mask.target, rng.poisson(telescope(ift.makeField(grid, truth)).asnumpy())
+    )
 
     sky = ift.SimpleCorrelatedField(
         grid,
@@ -39,22 +41,28 @@ def reconstruct(truth, device, iterations):
     ).exp()
     likelihood = ift.PoissonianEnergy(counts) @ telescope @ sky
     # This minimiser bends each sample along the posterior, which turns MGVI into geoVI.
-    geovi = ift.NewtonCG(ift.AbsDeltaEnergyController(0.5, 2, iteration_limit=10))
+    geovi = ift.NewtonCG(ift.AbsDeltaEnergyController(5.0, iteration_limit=15))
     samples = ift.optimize_kl(
-        likelihood, iterations, 4, nonlinear_sampling_minimizer=geovi, device_id=device
+        likelihood,
+        len(pairs),
+        lambda i: pairs[i],
+        nonlinear_sampling_minimizer=geovi,
+        device_id=device,
     )
     return np.where(dead, np.nan, mask.adjoint(counts).asnumpy()), sky, samples
 
 
 def load(small):
     image = BRIGHTEST * plt.imread(DATA / "hubble.png")[::-1].T.astype(float)
-    return image[48:68, 92:112] if small else image
+    return image[85:105, 50:70] if small else image
 
 
 def main():
     args = options(__doc__)
     truth = load(args.small)
-    counts, sky, samples = reconstruct(truth, args.device, 3 if args.small else 8)
+    # A few samples find the way, and more of them at the end map the uncertainty.
+    pairs = [2, 2, 2] if args.small else [2, 2, 2, 2, 4, 4, 8, 8]
+    counts, sky, samples = reconstruct(truth, args.device, pairs)
     mean, std = mean_and_std(samples, sky)
     report_error(truth, mean, std)
 
