@@ -72,30 +72,37 @@ class Storage:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
         return self._raw.shape
 
     @property
     def dtype(self) -> np.dtype:
+        """The type of the entries."""
         return self._raw.dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._raw.ndim
 
     @property
     def size(self) -> int:
+        """The number of entries."""
         return self._raw.size
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one entry."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
+        """The bytes of all entries."""
         return self.size * self.dtype.itemsize
 
     @property
     def strides(self) -> tuple[int, ...]:
+        """The bytes from one entry to the next, along each axis."""
         return self._raw.strides
 
     @property

@@ -40,7 +40,7 @@ class _Alias(ModuleType):
 
 def _tree(root: str) -> dict[str, ModuleType]:
     """All modules of one root, by their full names, each an attribute of its parent."""
-    tree: dict[str, ModuleType] = {root: _Alias(root, nifty_cl.__all__)}
+    tree: dict[str, ModuleType] = {root: _Alias(root, vars(nifty_cl)["__all__"])}
 
     def attach(path: str, module: ModuleType) -> None:
         parent, _, name = path.rpartition(".")
