@@ -36,11 +36,13 @@ def _random_like(field: Any) -> Any:
 
 def _check_adjoint(op: Any, mode: int, example: Any) -> None:
     """Compare ``⟨Ax, Ax⟩`` with ``⟨x, AᴴAx⟩``; unlike two random vectors, these never cancel."""
-    for _ in range(1 if example.size > 1000 else 3):
+    for _ in range(2 if example.size > 1000 else 6):
         x = _random_like(example)
-        image = op.apply(x, mode)
         try:
-            back = op.apply(image, _BOTH_WAYS - mode)
+            image = op.apply(x, mode)
+            # The next round goes the other way, which shows an adjoint that gives only zeros.
+            example, mode = image, _BOTH_WAYS - mode
+            back = op.apply(image, mode)
         except NotImplementedError:
             return
         left, right = float(np.real(image.s_vdot(image))), float(np.real(x.s_vdot(back)))
@@ -62,7 +64,8 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
 
     def collect(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(op, LinearOperator) and _runs_user_code(op):
-            x, mode = (*args, *kwargs.values())
+            given = [*args, *kwargs.values()]
+            x, mode = given[0], given[1]
             if mode & _BOTH_WAYS and op.capability & _BOTH_WAYS == _BOTH_WAYS:
                 met.setdefault(id(op), (op, mode, x))
         return apply(op, *args, **kwargs)

@@ -1,5 +1,6 @@
 """A run's output directory: opening it, resuming from it, and committing iterations to it."""
 
+import itertools
 import os
 import secrets
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from .layout import ROLLING_TAGS, Layout, Takeover, index_of
 from .lock import locked
 from .position import check_position
 from .step import State
+
+_PLOT_FOLDERS = ("energy_history", "minisanity_history")
 
 
 def check_directory(value: Any) -> Path:
@@ -140,7 +143,8 @@ class RunDirectory:
         tag = f"iteration_{record.index}" if self._strategy == "all" else self._strategy
         checkpoint, is_first = self.checkpoint, self.checkpoint.call != self._call
         every_export = sorted({*checkpoint.exports, *self._exports})
-        takeover = Takeover(self._call, tag, record.index, self._resumed, every_export)
+        folders = [*self._exports, *itertools.compress(_PLOT_FOLDERS, self._plots)]
+        takeover = Takeover(self._call, tag, record.index, self._resumed, every_export, folders)
         if likelihood is not self._marked_likelihood:
             checkpoint.note_data(record.index, likelihood)
             self._marked_likelihood = likelihood

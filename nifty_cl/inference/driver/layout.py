@@ -48,9 +48,11 @@ class Takeover(NamedTuple):
 
     call: str
     tag: str
-    index: int
+    iteration: int
     resumed: bool
+    #: The export keys of both runs, and the folders that this iteration writes to.
     exports: list[str]
+    rewritten: list[str]
 
 
 class Layout:
@@ -96,12 +98,12 @@ class Layout:
         for folder, pattern in patterns.items():
             for path, tag in self._tagged(folder, pattern):
                 index = index_of(tag)
-                if index is not None and index < takeover.index:
+                if index is not None and index < takeover.iteration:
                     continue
                 if tag != takeover.tag or (folder == "pickle" and path.suffix != ".h5"):
                     yield path, False
                 elif folder != "pickle" and not takeover.resumed:
-                    yield path, True
+                    yield path, folder in takeover.rewritten
 
     def begin(self, takeover: Takeover) -> None:
         """Note a takeover, before its checkpoint is written."""
@@ -110,7 +112,7 @@ class Layout:
     def finish(self, takeover: Takeover) -> None:
         """Clear up, after the checkpoint is written. It is safe to repeat."""
         self.counter.unlink(missing_ok=True)
-        for name in _TEXTS if takeover.index == 0 else ():
+        for name in _TEXTS if takeover.iteration == 0 else ():
             (self.root / name).unlink(missing_ok=True)
         changed = {self.root}
         for path, is_replaced in list(self._outdated(takeover)):

@@ -83,6 +83,7 @@ def optimize_kl(
     :param dry_run: Only check the arguments and apply the transitions. No file is read or written.
     :param fresh_stochasticity: (i) False repeats the random numbers of the iteration before.
     :param device_id: -1, a GPU's index, "cpu", "cuda", "cuda:N", "auto", or a dict of them by key.
+        Each iteration starts there.
     :param dtype: float32 or float64. None keeps that of the start, and otherwise takes float64.
     """
     total = check_integer("total_iterations", total_iterations, 1)

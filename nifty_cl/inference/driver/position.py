@@ -19,7 +19,7 @@ _START_SPREAD = 0.1
 
 
 def own_copies() -> AbstractContextManager[None]:
-    """Lift the guards for the copies that any run needs: its start, checkpoints and exports."""
+    """Lift the guards for the copies that any run needs, such as those for a checkpoint."""
     return config.override(
         fail_on_device_copy=False,
         break_on_device_copy=False,

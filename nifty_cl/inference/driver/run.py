@@ -39,10 +39,9 @@ def _chi_squares(fit: dict[str, Any]) -> dict[str, dict[str, list[Any]]]:
 
 
 def _overall_chi_square(fit: dict[str, Any] | None) -> float | None:
-    if fit is None or not sum((counts := fit["ndof"]["data_residuals"]).values()):
-        return None
-    entries = fit["redchisq"]["data_residuals"]
-    return sum(entries[key]["mean"] * n for key, n in counts.items()) / sum(counts.values())
+    misfits = verdict.data_misfits(fit).values()
+    total = sum(count for _, count in misfits)
+    return sum(chi_square * count for chi_square, count in misfits) / total if total else None
 
 
 @dataclass

@@ -89,7 +89,7 @@ class Schedule:
 
     def __init__(self, **arguments: Any) -> None:
         # An iterator of keys would be empty from the second iteration on.
-        self._arguments = {
+        self._arguments: dict[str, Any] = {
             name: list(value) if hasattr(value, "__next__") else value
             for name, value in arguments.items()
         }
@@ -156,6 +156,11 @@ class Schedule:
             _check_keys(*self._entry("point_estimates", index), domain),
             self.comm(index),
         )
+        if len(settings.constants) == len(domain):
+            raise ValueError(
+                f"constants must leave a key to move in iteration {index}, got all of"
+                f" {list(domain)}; SampledKLEnergy(...).samples only draws samples"
+            )
         if settings.n_samples and len(settings.point_estimates) == len(domain):
             raise ValueError(
                 f"point_estimates must leave a key to sample in iteration {index}, got all of"

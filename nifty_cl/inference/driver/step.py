@@ -8,6 +8,7 @@ from ...algebra.evaluation.tally import tally
 from ...base import mpi
 from ...energies.hamiltonian import StandardHamiltonian
 from ...fields.multi_field import MultiField
+from ...fields.packing import Packing
 from ...solvers import outcomes
 from ...solvers.adapter import EnergyAdapter
 from .. import ranks
@@ -15,6 +16,7 @@ from ..kl.factory import SampledKLEnergy
 from ..samples import SampleList, SampleListBase
 from .diagnosis import first_non_finite, is_finite, not_finite_error
 from .history import Record
+from .position import own_copies
 from .schedule import Settings
 
 
@@ -74,12 +76,12 @@ def _minimised(
     drawn: SampleListBase = SampleList([position])
     try:
         announce("sampling" if settings.n_samples else "minimising")
-        # The minimiser gets the only reference, so the start's linearisations can go early.
-        energies = [_start_energy(settings, position)]
+        # This uploads random numbers and constants. The minimisation meets all operators again.
+        with own_copies():
+            # The minimiser gets the only reference, so the start's linearisations can go early.
+            energies = [_start_energy(settings, position)]
         first = energies[0].value
         drawn = energies[0].samples if settings.n_samples else drawn
-        if len(settings.constants) == len(position.domain):
-            return first, energies.pop()
         announce("minimising")
         with outcomes.phase("minimisation"):
             return first, settings.minimizer(energies.pop())[0]
@@ -108,9 +110,9 @@ def iterate(
     counts = reports[0][0].copy()
     for theirs, _ in reports[1:]:  # All ranks run the same minimisation, but their own sampling.
         counts.update({key: n for key, n in theirs.items() if key[0] != "minimisation"})
-    unsampled = settings.point_estimates if settings.n_samples else position.keys()
-    sampled = (d for k, d in position.domain.items() if k not in (*unsampled, *settings.constants))
-    sampled_unknowns = sum(domain.size for domain in sampled)
+    unsampled = {*settings.constants, *settings.point_estimates}
+    sampled = position.extract_by_keys(set(position) - unsampled if settings.n_samples else ())
+    sampled_unknowns = Packing.of(sampled).size
     return state, Record(
         index,
         settings.method,

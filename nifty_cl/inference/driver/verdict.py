@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ...solvers.outcomes import KINDS
 from .history import Record
 
@@ -26,6 +28,7 @@ class Fit:
     """How well one data set is fitted: its reduced χ², averaged over the samples."""
 
     reduced_chi_square: float
+    #: A complex datum counts as two.
     n_data: int
     #: "good", "too high" or "too low".
     rating: str
@@ -133,14 +136,23 @@ def _advice(
     return advice
 
 
+def data_misfits(fit: dict[str, Any] | None) -> dict[str, tuple[float, int]]:
+    """The reduced χ² and the number of real values of each data set, from `fit_statistics`."""
+    if fit is None:
+        return {}
+    misfits = {}
+    for key, entry in fit["redchisq"]["data_residuals"].items():
+        # Minisanity counts a complex residual once, though each of its parts has variance one.
+        parts = 2 if np.iscomplexobj(fit["scmean"]["data_residuals"][key]["mean"]) else 1
+        count = parts * fit["ndof"]["data_residuals"][key]
+        misfits["data" if key == "<None>" else key] = float(entry["mean"]) / parts, count
+    return misfits
+
+
 def judge(history: Sequence[Record], fit: dict[str, Any] | None) -> Verdict:
     """The verdict on a run's history, and on `fit_statistics` of its last samples."""
-    last, fits = history[-1], {}
-    for key, entry in (fit["redchisq"]["data_residuals"] if fit else {}).items():
-        count = fit["ndof"]["data_residuals"][key] if fit else 0
-        fits["data" if key == "<None>" else key] = _rated(
-            float(entry["mean"]), count, last.pairs > 0
-        )
+    last = history[-1]
+    fits = {key: _rated(*misfit, last.pairs > 0) for key, misfit in data_misfits(fit).items()}
     stops = {(phase, kind): n for phase, kind, n in last.outcomes if kind not in _HARMLESS}
     settling = _settling(history)
     advice = tuple(_advice(settling[0], fits, stops))

@@ -1,0 +1,104 @@
+import io
+import logging
+import re
+import sys
+
+import numpy as np
+import pytest
+from run_problems import infer, logged
+
+import nifty_cl as ift
+from nifty_cl.inference.driver.history import Record
+from nifty_cl.inference.driver.verdict import judge
+
+LINE = ift.RGSpace(200)
+
+
+def data_set(name, true_noise, stated_noise, rng):
+    """Data of a weak signal, so that their scatter decides the fit."""
+    data = ift.makeField(LINE, true_noise * rng.normal(size=LINE.shape))
+    energy = ift.GaussianEnergy(data, ift.ScalingOperator(LINE, stated_noise**-2, float))
+    energy = energy @ (0.01 * ift.Variable(LINE, name))
+    energy.name = name
+    return energy
+
+
+def test_each_data_set_is_rated(rng):
+    energy = data_set("right", 1, 1, rng) + data_set("bold", 2, 1, rng) + data_set("shy", 1, 2, rng)
+    samples = ift.optimize_kl(energy, 2, 1)
+    verdict = samples.verdict
+    ratings = {name: fit.rating for name, fit in verdict.fits.items()}
+    assert ratings == {"right": "good", "bold": "too high", "shy": "too low"}
+    assert verdict.fits["bold"].reduced_chi_square == pytest.approx(4, rel=0.3)
+    assert verdict.settled and not verdict.ok and len(verdict.advice) == 2
+    assert "Fit of bold: too high" in str(verdict)
+    assert ift.optimize_kl(data_set("right", 1, 1, rng), 2, 1).verdict.ok
+
+
+def test_a_complex_datum_counts_as_two():
+    data = ift.from_random(LINE, dtype=complex)
+    model = (0.01 + 0.01j) * ift.Variable(LINE, "a").real
+    energy = ift.GaussianEnergy(data, ift.ScalingOperator(LINE, 1.0, complex)) @ model
+    fit = ift.optimize_kl(energy, 1, 1).verdict.fits["data"]
+    assert (fit.n_data, fit.rating) == (400, "good")
+    assert fit.reduced_chi_square == pytest.approx(data.norm() ** 2 / 400, rel=0.01)
+
+
+def test_the_tolerance_is_three_times_the_scatter_of_a_settled_energy(rng):
+    verdict = ift.optimize_kl(data_set("a", 1, 1, rng), 40, 1).verdict
+    scatter = np.diff([record.energy for record in verdict.history[1:]]).std()
+    assert verdict.energy_tolerance == pytest.approx(3 * scatter, rel=0.35)
+
+
+@pytest.mark.parametrize(
+    "energies, terms, settled",
+    [
+        ([(900, 100)], [1], None),
+        ([(900, 300), (310, 200), (210, 195)], [1, 1, 1], False),
+        ([(900, 200), (210, 190), (215, 205)], [1, 1, 1], True),
+        ([(900, 200), (210, 200), (500, 200)], [1, 1, 1], False),
+        ([(900, 200), (910, 900), (915, 905)], [1, 2, 2], True),
+    ],
+)
+def test_settling_compares_like_with_like(energies, terms, settled):
+    rows = enumerate(zip(energies, terms))
+    verdict = judge([Record(i, "MGVI", 1, 100, *pair, [term]) for i, (pair, term) in rows], None)
+    assert verdict.settled is settled and verdict.ok is bool(settled)
+
+
+def test_limits_are_summed_up_at_the_end_and_a_log_gets_plain_lines():
+    with logged() as lines:
+        samples, _ = infer(iterations=2, pairs=3)
+    assert samples.verdict.solver_stops == {
+        ("minimisation", "iteration_limit"): 1,
+        ("sampling", "iteration_limit"): 3,
+    }
+    assert len(lines) == 3 and lines[2] == str(samples.verdict)
+    assert "sampling_iteration_controller" in lines[2]
+    pattern = r"Iteration 1 \(2/2, MGVI\): energy (\S+), reduced chi2 \S+, \S+ s, 0:00:00 left"
+    energy = float(re.fullmatch(pattern, lines[1])[1])
+    assert energy == pytest.approx(samples.verdict.history[1].energy, rel=1e-6)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize("level", [logging.DEBUG, logging.WARNING])
+def test_a_terminal_gets_a_bar_unless_the_logger_is_quiet(monkeypatch, level):
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    monkeypatch.setattr(ift.logger, "handlers", [handler := logging.StreamHandler(terminal)])
+    handler.setLevel(logging.INFO)
+    ift.logger.setLevel(level)
+    try:
+        infer(iterations=2, inspect_callback=lambda samples: ift.logger.info("a remark"))
+    finally:
+        ift.logger.setLevel(logging.DEBUG)
+    shown = terminal.getvalue()
+    assert handler.stream is terminal
+    if level == logging.WARNING:
+        assert not shown
+    else:
+        assert re.search(r"\r1/2 \|.*\| sampling, energy \S+, reduced chi2 \S+, \S+ left", shown)
+        assert shown.count("\ra remark\n") == 2 and "\nVerdict" in shown
