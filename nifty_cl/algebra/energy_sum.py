@@ -25,6 +25,11 @@ def wide_energies() -> Iterator[None]:
         _wide.reset(token)
 
 
+def energies_are_wide() -> bool:
+    """Whether the caller runs within `wide_energies`."""
+    return _wide.get()
+
+
 def sum_energy(terms: Any) -> Any:
     """Add up all pixels of a real field, or of its Linearization, to the value of an energy."""
     field = value_of(terms)

@@ -6,6 +6,7 @@ gate, while shapes, axes and the like stay on the host.
 
 import functools
 import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -145,6 +146,18 @@ def _setting(name: str, value: Any) -> Any:
     if type(value) in (list, tuple):
         return tuple(_setting(name, item) for item in value)
     return value
+
+
+def with_plain_settings(function: Function, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The arguments, with Python numbers for axes, shapes and the like that are NumPy arrays."""
+
+    def plain(name: str | None, value: Any) -> Any:
+        is_setting = name in _SETTINGS and isinstance(value, np.ndarray | list | tuple)
+        return _setting(str(name), value) if is_setting and not leaves(value, []) else value
+
+    names = () if _is_ufunc_call(function) else _signature(function).names
+    named = zip(itertools.chain(names, itertools.repeat(None)), args)
+    return tuple(plain(*pair) for pair in named), {k: plain(k, v) for k, v in kwargs.items()}
 
 
 def _on_host(part: Any) -> Any:

@@ -5,16 +5,16 @@ import hashlib
 import itertools
 import os
 import tempfile
-import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..base.locks import fork_safe_lock
 from ..base.log import logger
 
 _MOST_FILES = 20_000
 _DIGEST = 32
-_linking = threading.Lock()
+_linking = fork_safe_lock()
 _library_numbers = itertools.count()
 
 

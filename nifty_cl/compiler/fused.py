@@ -1,6 +1,5 @@
 """Small functions of whole vectors, such as a solver's updates, as kernels that work in place."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,12 +12,13 @@ from ..backends.cuda_kernels import CapturedWork
 from ..backends.host import HOST
 from ..backends.protocol import Backend
 from ..base import config
+from ..base.locks import fork_safe_lock
 from .program import Entry, Program, State, private_workspaces
 from .recording import Recording
 
 _MOST_PROGRAMS = 64
 _programs: OrderedDict[Any, Program] = OrderedDict()
-_building = threading.Lock()
+_building = fork_safe_lock()
 
 Work = Callable[[], None]
 
@@ -37,6 +37,7 @@ def _program(function: Any, inputs: Sequence[AnyArray], replaces: tuple[Any, ...
             arrays, nodes = zip(*map(recording.input, inputs))
             with np.errstate(all="ignore"):  # Buffers may not be filled yet.
                 outputs = [recording.value_of(result) for result in function(*arrays)]
+            recording.close()
             _programs[key] = Program(recording, [Entry(nodes, outputs, replaces)])
             if len(_programs) > _MOST_PROGRAMS:
                 _programs.popitem(last=False)

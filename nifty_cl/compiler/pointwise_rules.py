@@ -45,7 +45,7 @@ def each_part(function: Callable[..., Node], *values: Any) -> Value:
 
 def converted(graph: SimplifyingGraph, operand: Any, dtype: np.dtype, shape: Shape) -> Any:
     """A Value or a Python number, cast to `dtype` and broadcast to `shape`."""
-    if dtype not in KERNEL_DTYPES:
+    if dtype not in KERNEL_DTYPES or not isinstance(operand, Node | Pair | int | float | complex):
         raise NoRule
     if dtype.kind == "c":
         parts = (operand, 0) if isinstance(operand, Node) else (operand.real, operand.imag)

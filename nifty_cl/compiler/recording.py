@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import dispatch
+from ..arrays import arguments, dispatch
 from ..arrays.any_array import AnyArray
 from ..backends import array_methods
 from ..backends.protocol import Backend, Raw
@@ -25,6 +25,10 @@ _SHAPED_BY_VALUES = (np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.binc
 
 class Unrecordable(Exception):
     """Code did something that a replay could not repeat. The message says what."""
+
+
+class TooLong(Exception):
+    """The recording as a whole is not worth compiling."""
 
 
 class RecordedArray(AnyArray):
@@ -112,6 +116,7 @@ class Recording:
     def close(self) -> None:
         """Refuse the recorded arrays that someone has kept."""
         self._paused = True
+        self._rules.clear()  # Its methods form a cycle, which would hold the graph's constants.
 
     def _recorded(self, array: AnyArray, value: Value) -> AnyArray:
         if array.size == 0:
@@ -141,7 +146,7 @@ class Recording:
         if self._paused:
             raise self.refusal("an opaque call uses an array of the recording")
         if len(self.graph.nodes) > _MOST_NODES:
-            raise OverflowError(f"it has more than {_MOST_NODES} array operations")
+            raise TooLong(f"it has more than {_MOST_NODES} array operations")
         if dispatch.written_by(function, args, kwargs):
             raise self.refusal("it writes into an array")
         masks = dispatch.leaves(args[1:], []) if function is array_methods.getitem else []
@@ -159,6 +164,7 @@ class Recording:
             raise self.refusal("it moves an array to another device")
         if not any(array.size for array in arrays):
             return result
+        args, kwargs = arguments.with_plain_settings(function, args, kwargs)
         try:
             values = [self._by_rule(function, args, kwargs, arrays)]
         except NoRule:
@@ -172,7 +178,7 @@ class Recording:
         out = Spec.of(results[0])
         if isinstance(function, np.ufunc) and not kwargs and len(results) == 1:
             operands = [
-                AnyArray(a) if isinstance(a, np.generic | list | tuple) else a for a in args
+                AnyArray(a) if isinstance(a, np.generic | list | tuple | range) else a for a in args
             ]
             return ufunc_value(self.graph, function, [*map(self.value_of, operands)], out)
         if (rule := self._rules.get(function)) is None:

@@ -96,6 +96,8 @@ def _choose_stored(nodes: list[Node], outputs: Iterable[Node]) -> set[Node]:
     weights: dict[Node, int] = {}
     for node in nodes:
         weight = 1 + sum(weights[arg] for arg in dict.fromkeys(node.args))
+        if weight > _HEAVIEST_KERNEL:  # A kernel's buffers are limited, on a GPU to 512.
+            stored.update(home_of(arg)[0] for arg in node.args if weights[arg] > 1)
         if weight > _HEAVIEST_EXPRESSION and not node.is_contiguous_view:
             stored.add(node)
         weights[node] = 1 if node in stored else weight

@@ -193,6 +193,7 @@ class SimplifyingGraph(Graph):
 
         seen: dict[Node, Node | None] = {}
         result = pulled(node, 0) or self.gather(node, sources, axis)
+        del pulled  # It refers to itself, and would keep the graph until a garbage collection.
         if table.count == table.size:
             return result
         used = self.map("greater_equal", inverse, zero, dtype=BOOL)

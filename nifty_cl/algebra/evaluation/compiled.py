@@ -8,11 +8,12 @@ import numpy as np
 
 from ...arrays.any_array import AnyArray
 from ...arrays.primitives import running_sum
+from ...backends.protocol import Backend
 from ...compiler.calls import ChangedResult
 from ...compiler.fused import Work
 from ...compiler.graph import BASE
 from ...compiler.program import Entry, Program, State
-from ...compiler.recording import Recording, Unrecordable, concrete
+from ...compiler.recording import Recording, TooLong, Unrecordable, concrete
 from ...fields.packing import ComplexResult, Packing
 from ..interception import intercepting
 from .opaque import Recorder, RecordingFailed
@@ -26,10 +27,18 @@ class Mismatch(RecordingFailed):
     """The program gave another result than the operators."""
 
 
-def _probe(packing: Packing) -> AnyArray:
+def _probe(size: int, dtype: np.dtype, backend: Backend) -> AnyArray:
     """Irregular numbers, made on the device and without touching users' random streams."""
-    steps = running_sum(AnyArray.full(packing.size, 1.0, packing.backend))
-    return np.sin(steps * steps * 0.7853).astype(packing.dtype)
+    steps = running_sum(AnyArray.full(size, 1.0, backend))
+    return np.sin(steps * steps * 0.7853).astype(dtype)
+
+
+def _nudged(values: AnyArray) -> AnyArray:
+    """Each number moved by a few roundings. A zero moves as if it were a one."""
+    if values.dtype.kind not in "fc":
+        return values
+    noise = _probe(values.size, values.real.dtype, values.backend).reshape(values.shape)
+    return values + np.where(values == 0, 1, values) * noise * (_NUDGE * np.finfo(noise.dtype).eps)
 
 
 def _largest(values: AnyArray, trusted: AnyArray) -> float:
@@ -53,28 +62,28 @@ def _verify(found: AnyArray, wanted: AnyArray, nudged: Callable[[], AnyArray]) -
 class CompiledFunction:
     """The program of a function, for inputs that are packed in one way."""
 
-    def __init__(self, function: Function, inputs: Sequence[Packing]) -> None:
-        self.function, self.inputs = function, inputs
+    def __init__(self, inputs: Sequence[Packing]) -> None:
+        self.inputs = inputs
 
-    def build(self, vectors: Sequence[AnyArray]) -> "CompiledPoint":
+    def build(self, function: Function, vectors: Sequence[AnyArray]) -> "CompiledPoint":
         """Record, compile and check the function, and return its first evaluation."""
         recording = Recording(self.inputs[0].backend)
         recorder = Recorder(recording)
         try:
             with intercepting(recorder):
-                entries, probes, wanted = self._record(recording, vectors)
-        except (Unrecordable, OverflowError, ComplexResult) as error:
+                entries, probes, wanted = self._record(function, recording, vectors)
+        except (Unrecordable, TooLong, ComplexResult) as error:
             raise RecordingFailed(str(error)) from None
         finally:
             recording.close()
         self.reasons, self.program = recorder.reasons, Program(recording, entries)
-        first = CompiledPoint(self, vectors, recorder.objects, recording.opaque)
+        first = CompiledPoint(self, function, vectors, recorder.objects, recording.opaque)
 
         @functools.cache
         def nudged() -> CompiledPoint:
-            eps = [float(np.finfo(packing.dtype).eps) for packing in self.inputs]
-            moved = [v * (1 + _NUDGE * e * _probe(p)) for v, e, p in zip(vectors, eps, self.inputs)]
-            return CompiledPoint(self, moved, {}, recording.opaque)
+            # Users' code is not called again, so the nudge does not reach its results by itself.
+            results = {call: [*map(_nudged, own)] for call, own in recording.opaque.items()}
+            return CompiledPoint(self, function, [*map(_nudged, vectors)], {}, results)
 
         def product(point: CompiledPoint, k: int, scale: float = 1.0) -> AnyArray:
             out = self.signatures[k].target.empty()
@@ -88,9 +97,11 @@ class CompiledFunction:
                 _verify(product(first, k), expected, lambda k=k: product(nudged(), k, 1.1))  # type: ignore[misc]
         return first
 
-    def _record(self, recording: Recording, vectors: Sequence[AnyArray]) -> tuple[Any, ...]:
+    def _record(
+        self, function: Function, recording: Recording, vectors: Sequence[AnyArray]
+    ) -> tuple[Any, ...]:
         arrays, nodes = zip(*map(recording.input, vectors))
-        fields, maps = self.function(*map(Packing.unpack, self.inputs, arrays))
+        fields, maps = function(*map(Packing.unpack, self.inputs, arrays))
         self.packings = [self._on_device(Packing.of(field)) for field in fields]
         results = [*map(Packing.pack, self.packings, fields)]
         entries = [Entry(nodes, [recording.value_of(r) for r in results if r.size])]
@@ -98,7 +109,7 @@ class CompiledFunction:
         for recording.stage, linear in enumerate(maps, BASE + 1):
             source, target = (self._on_device(Packing.of(f)) for f in linear[1:])
             self.signatures.append(Signature(source, target, linear.op.capability))
-            probes.append(_probe(source))
+            probes.append(_probe(source.size, source.dtype, source.backend))
             vector, node = recording.input(probes[-1])
             with np.errstate(all="ignore"):
                 results.append(target.pack(linear.op(source.unpack(vector))))
@@ -117,11 +128,12 @@ class CompiledPoint(Point):
     def __init__(
         self,
         compiled: CompiledFunction,
+        function: Function,
         vectors: Sequence[AnyArray],
         objects: dict[Any, Any],
         recorded: Any = None,
     ) -> None:
-        self._compiled, self._inputs = compiled, vectors
+        self._compiled, self._function, self._inputs = compiled, function, vectors
         self.packings, self.signatures = compiled.packings, compiled.signatures
         self.vectors = [packing.empty() for packing in self.packings]
         self.state: State = compiled.program.start([*vectors, *self.vectors], objects, recorded)
@@ -130,7 +142,7 @@ class CompiledPoint(Point):
     @functools.cached_property
     def _plain(self) -> PlainPoint:
         fields = [*map(Packing.unpack, self._compiled.inputs, self._inputs)]
-        return PlainPoint(self._compiled.function, fields)
+        return PlainPoint(self._function, fields)
 
     def bind(self, k: int, source: AnyArray, target: AnyArray) -> Work:
         replay = self._compiled.program.bind(1 + k, self.state, [source, target])

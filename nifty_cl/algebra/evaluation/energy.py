@@ -69,7 +69,7 @@ def energy_model(op: Any, parts: tuple[Any, ...], want_metric: bool, prior: Any 
     def function(free: Any, fixed: Any = None) -> Outputs:
         with wide_energies():
             result = op(variable(free, fixed, want_metric))
-            if prior is not None:
+            if prior is not None and arrays_of(free):
                 term = prior(domain=free.domain)
                 result = result + term(Linearization.make_var(free, want_metric))
             return energy_outputs(result, free)

@@ -1,18 +1,23 @@
 """A function of fields that compiles itself on first use."""
 
+import os
 import threading
 import weakref
 from collections import Counter, OrderedDict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ...arrays.any_array import AnyArray
 from ...backends.protocol import Backend
 from ...base import config
+from ...base.locks import fork_safe_lock
 from ...base.log import logger
+from ...base.threads import inside_user_code
 from ...compiler.calls import ChangedResult
 from ...compiler.fused import Work, worth_compiling
 from ...fields.packing import Packing
+from ..energy_sum import energies_are_wide
 from .compiled import CompiledFunction, CompiledPoint, Mismatch
 from .opaque import RecordingFailed
 from .points import Function, PlainPoint, Point
@@ -20,7 +25,7 @@ from .points import Function, PlainPoint, Point
 _MOST_MODELS_PER_OPERATOR = 8
 _SHARE_OF_FREE_MEMORY = 0.5
 
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _held: Counter[Backend] = Counter()
 _default_budgets: dict[Backend, int] = {}
 
@@ -59,47 +64,78 @@ class _RecomputedPoint(Point):
         return lambda: self._model.evaluate(self._inputs).bind(k, source, target)()
 
 
-class Model:
-    """`function` for inputs that are packed as `packings` say.
+class _Outcome:
+    """What is kept of a model on its operator.
 
-    `size` is the number of pixels by which to judge whether compiling pays.
+    The function is not, because it refers to the operator: that cycle would hold the program's
+    memory until the next full garbage collection.
     """
 
-    def __init__(self, function: Function, packings: Sequence[Packing], size: int) -> None:
-        self._function, self.packings = function, packings
-        self.backend, self._building = packings[0].backend, threading.Lock()
+    def __init__(self, packings: Sequence[Packing], size: int) -> None:
         self.compiled: CompiledFunction | None = None
-        #: Why the function runs as it is, once that is known.
         self.refusal: str | None = None
-        if {backend for p in packings for backend in p.backends} != {self.backend}:
+        self._building: dict[int, Any] = {}
+        backend = packings[0].backend
+        if {own for p in packings for own in p.backends} != {backend}:
             self.refusal = "its input is not on one device"
         elif not config.get("compile"):
             self.refusal = "config 'compile' is off"
-        elif not (worth_compiling(self.backend, size) and all(p.size for p in packings)):
+        elif not (worth_compiling(backend, size) and all(p.size for p in packings)):
             self.refusal = f"its {size} pixels are fewer than config 'compile_min_size'"
 
+    def building(self) -> Any:
+        """The lock that saves threads from compiling the same model.
+
+        Users' code must not wait for a builder that waits for its turn in users' code, nor a forked
+        process for its parent's thread.
+        """
+        if inside_user_code():
+            return nullcontext()
+        return self._building.setdefault(os.getpid(), threading.RLock())
+
+
+class Model:
+    """`function` for inputs that are packed as `packings` say."""
+
+    def __init__(self, function: Function, packings: Sequence[Packing], outcome: _Outcome) -> None:
+        self._function, self.packings, self._outcome = function, packings, outcome
+        self.backend = packings[0].backend
+
+    @property
+    def compiled(self) -> CompiledFunction | None:
+        """The program, once there is one."""
+        return self._outcome.compiled
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the function runs as it is, once that is known."""
+        return self._outcome.refusal
+
     def _first(self, vectors: Sequence[AnyArray]) -> Point | None:
-        with self._building:
-            if self.compiled is not None or self.refusal is not None:
+        outcome = self._outcome
+        with outcome.building():
+            if outcome.compiled is not None or outcome.refusal is not None:
                 return None
-            compiled = CompiledFunction(self._function, self.packings)
+            compiled = CompiledFunction(self.packings)
             try:
-                point = compiled.build(vectors)
+                point = compiled.build(self._function, vectors)
             except RecordingFailed as error:
-                self.refusal = str(error)
+                outcome.refusal = str(error)
                 report = logger.warning if isinstance(error, Mismatch) else logger.info
                 report(f"A model runs without the compiler, and so more slowly: {error}")
                 return None
-            self.compiled = compiled
+            outcome.compiled = compiled
             return point
 
     def evaluate(self, vectors: Sequence[AnyArray]) -> Point:
         """Like `at`, outside the memory budget."""
-        if self.compiled is None and (point := self._first(vectors)) is not None:
+        outcome = self._outcome
+        undecided = outcome.compiled is None and outcome.refusal is None
+        if undecided and (point := self._first(vectors)) is not None:
             return point
-        if self.compiled is not None:
+        if outcome.compiled is not None:
             try:
-                return CompiledPoint(self.compiled, vectors, {})
+                return CompiledPoint(outcome.compiled, self._function, vectors, {})
             except ChangedResult as change:
                 logger.info(f"One evaluation runs without the compiler: {change}")
         return PlainPoint(self._function, [*map(Packing.unpack, self.packings, vectors)])
@@ -112,7 +148,7 @@ class Model:
         return _RecomputedPoint(self, vectors, point)
 
 
-class _Models(OrderedDict[Any, Model]):
+class _Models(OrderedDict[Any, _Outcome]):
     """The models of one operator. They live and die with it, and copies of it start afresh."""
 
     owner = 0
@@ -124,15 +160,15 @@ class _Models(OrderedDict[Any, Model]):
 def model_of(op: Any, purpose: Any, function: Function, packings: Sequence[Packing]) -> Model:
     """The Model of a `function` that depends on nothing but `op` and the hashable `purpose`."""
     settings = map(config.get, ("compile", "compile_min_size", "hartley_convention"))
-    key = purpose, *settings, *(packing.key for packing in packings)
+    key = purpose, energies_are_wide(), *settings, *(packing.key for packing in packings)
     with _lock:
         models = vars(op).get("_compiled_models")
         if models is None or models.owner != id(op):
             models = vars(op)["_compiled_models"] = _Models()
             models.owner = id(op)
         if key not in models:
-            models[key] = Model(function, packings, op.domain.size)
+            models[key] = _Outcome(packings, op.domain.size)
             if len(models) > _MOST_MODELS_PER_OPERATOR:
                 models.popitem(last=False)
         models.move_to_end(key)
-        return models[key]
+        return Model(function, packings, models[key])

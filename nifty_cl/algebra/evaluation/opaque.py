@@ -7,7 +7,7 @@ from ...arrays.any_array import AnyArray
 from ...base.threads import exclusive_user_code
 from ...compiler.calls import ChangedResult
 from ...compiler.graph import BASE
-from ...compiler.recording import Recording, Unrecordable, concrete
+from ...compiler.recording import Recording, concrete
 from ...fields.multi_field import arrays_of, from_arrays
 from ..interception import intercepting
 from ..linear_operator import LinearOperator
@@ -62,8 +62,9 @@ class Recorder:
                 result = apply(op, *args, **kwargs)
                 if recording.refused is None:
                     return result
-            except Unrecordable:
-                pass
+            except Exception:  # Libraries turn the refusal into errors of their own.
+                if recording.refused is None:
+                    raise
             reason, recording.refused = str(recording.refused), None
             for call in set(recording.opaque) - calls_before:
                 del recording.opaque[call]
@@ -77,9 +78,14 @@ class Recorder:
     def _now(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
             with self._recording.paused():
-                return _as_user_code(function, *args)
-        except Unrecordable as error:
-            raise RecordingFailed(str(error)) from None
+                result = _as_user_code(function, *args)
+            if self._recording.refused is None:
+                return result
+        except Exception:
+            if self._recording.refused is None:
+                raise
+        reason, self._recording.refused = self._recording.refused, None
+        raise RecordingFailed(reason)
 
     def _recorded(self, replay: Any, name: str, x: Any, result: Any) -> Any:
         domain, target = x.domain, result.domain

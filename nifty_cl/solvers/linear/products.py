@@ -32,7 +32,7 @@ class _CompiledLater:
     def __init__(self, op: Any, packing: Packing, source: AnyArray, target: AnyArray) -> None:
         self._arguments = op, packing, source, target
         self._work = plain_work(op, Signature(packing, packing, 1), source, target)
-        self._left = _PLAIN_PRODUCTS if is_operator(op) else -1
+        self._left = _PLAIN_PRODUCTS if is_operator(op) and op.recordable else -1
 
     @property
     def capturable(self) -> bool:

@@ -1,0 +1,18 @@
+"""Locks that a forked process never inherits in a locked state."""
+
+import os
+import threading
+from typing import Any
+
+
+def fork_safe_lock() -> Any:
+    """A reentrant lock for module-level state. A fork waits until no other thread holds it.
+
+    A thread may take such locks only in the reverse of the order in which they were made.
+    """
+    lock = threading.RLock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
