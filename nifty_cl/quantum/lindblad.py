@@ -83,7 +83,7 @@ def mesolve(
     ----------
     H
         An ndarray, AnyArray or Qobj of shape (n, n), or a function of time that returns one, or
-        a list ``[H0, (H1, f1), ...]`` for :math:`H_0 + f_1(t) H_1 + \dots`.
+        a list ``[H0, (H1, f1), ...]`` for :math:`H_0 + f_1(t) H_1 + \cdots`.
     jump_ops
         A list of the matrices :math:`L_k`, each with the root of its rate included.
     rho0

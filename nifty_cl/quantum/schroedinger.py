@@ -39,7 +39,7 @@ def sesolve(
     ----------
     H
         An ndarray, AnyArray or Qobj of shape (n, n), or a function of time that returns one, or
-        a list ``[H0, (H1, f1), ...]`` for :math:`H_0 + f_1(t) H_1 + \dots`. If `psi0` is a Field:
+        a list ``[H0, (H1, f1), ...]`` for :math:`H_0 + f_1(t) H_1 + \cdots`. If `psi0` is a Field:
         a LinearOperator on its domain, or a function of time that returns one.
     psi0
         The state at ``tsave[0]``: a ket of shape (n,) or (n, 1), or a Field. Any norm will do.
