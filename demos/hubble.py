@@ -16,7 +16,8 @@ BLUR, BACKGROUND, BRIGHTEST = 1.0, 1.0, 100.0  # In pixels, and in photons per p
 def dead_pixels(size, rng):
     """The gaps between four chips, and scattered hits by cosmic rays."""
     dead = rng.random((size, size)) < 0.05
-    dead[size // 2 - 1 : size // 2 + 2] = dead[:, size // 2 - 1 : size // 2 + 2] = True
+    gap = abs(np.arange(size) - size // 2) <= size // 100
+    dead[gap] = dead[:, gap] = True
     return dead
 
 
@@ -61,7 +62,7 @@ def main():
     args = options(__doc__)
     truth = load(args.small)
     # A few samples find the way, and more of them at the end map the uncertainty.
-    pairs = [2, 2, 2] if args.small else [2, 2, 2, 2, 4, 4, 8, 8]
+    pairs = [2] * 8 if args.small else [2, 2, 2, 2, 4, 4, 8, 8]
     counts, sky, samples = reconstruct(truth, args.device, pairs)
     mean, std = mean_and_std(samples, sky)
     report_error(truth, mean, std)
