@@ -99,7 +99,7 @@ SAVED_OTHERWISE = {
     .replace("None", "none"),
     "commas": CONFIG.replace("2*1,3", "2 * 1,\n  3,"),
     "yes and no": CONFIG.replace("True", "yes").replace("False", "NO"),
-    "quotes": CONFIG.replace("= out", '= "out"'),
+    "quotes": CONFIG.replace("= out", '= "out"').replace("int :: 3", '"int :: 3"'),
 }
 
 

@@ -35,6 +35,14 @@ def test_each_data_set_is_rated(rng):
     assert ift.optimize_kl(data_set("right", 1, 1, rng), 2, 1).verdict.ok
 
 
+def test_a_maximum_that_fits_the_noise_is_no_good_fit(rng):
+    data = ift.makeField(LINE, rng.normal(size=LINE.shape))
+    verdict = ift.optimize_kl(
+        ift.GaussianEnergy(data) @ (9 * ift.Variable(LINE, "a")), 2, 0
+    ).verdict
+    assert verdict.fits["data"].rating == "too low" and "n_samples > 0" in verdict.advice[0]
+
+
 def test_a_complex_datum_counts_as_two():
     data = ift.from_random(LINE, dtype=complex)
     model = (0.01 + 0.01j) * ift.Variable(LINE, "a").real

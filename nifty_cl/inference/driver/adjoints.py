@@ -76,5 +76,7 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
             gradient = result.gradient
         if not is_finite(gradient):
             raise not_finite_error(index, first_non_finite(likelihood, [position]))
+        if hasattr(likelihood, "normalized_residual"):
+            likelihood.normalized_residual(position)  # The verdict would fail only at the end.
         for case in met.values():
             _check_adjoint(*case)

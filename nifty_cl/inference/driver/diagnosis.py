@@ -32,7 +32,8 @@ def _first_bad_entry(field: Any) -> str:
     good = np.isfinite(values)
     index = tuple(map(int, np.unravel_index(np.argmin(good), good.shape)))
     place = f" at index {index}" * bool(index) + f" of key {key!r}" * (key is not None)
-    return f"{values[index]}{place} ({good.size - good.sum()} of {good.size} entries are bad)"
+    share = f" ({good.size - good.sum()} of {good.size} entries are bad)" * (good.size > 1)
+    return f"{values[index]}{place}{share}"
 
 
 def _range_of(field: Any) -> str:

@@ -70,7 +70,7 @@ def chi_squares(history: Sequence[Record]) -> bytes:
         panel.axhline(1, color="black", linestyle=":")
         styles = itertools.product(("-", "--", "-."), range(10))
         bars = [
-            panel.errorbar(*zip(*points), marker=".", linestyle=dashes, color=f"C{colour}")
+            panel.errorbar(*zip(*points), fmt=f"C{colour}.{dashes}", elinewidth=0.4)
             for points, (dashes, colour) in zip(curves.values(), itertools.cycle(styles))
         ]
         panel.set(yscale="log", ylabel="Reduced χ²", title=title)

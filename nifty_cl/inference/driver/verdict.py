@@ -13,6 +13,7 @@ from .history import Record
 _ITERATIONS_COMPARED = 3
 _STANDARD_DEVIATIONS = 3
 _MODEL_TOLERANCE = 0.2  # With many data, χ² is sharper than any real model is right.
+_SHARE_LEFT_AT_MAXIMUM = 0.2  # A maximum lies closer to the data than samples do.
 _MOST_DATA_SETS_SHOWN = 10
 _HARMLESS = ("converged", "stalled")
 _LIMITS = ("iteration_limit", "cg_limit", "line_search_limit", "step_limit")
@@ -102,8 +103,8 @@ def _rated(chi_square: float, count: int, sampled: bool) -> Fit:
     highest, lowest = 1 + _MODEL_TOLERANCE + spread, 1 / (1 + _MODEL_TOLERANCE) - spread
     if not chi_square <= highest:
         return Fit(chi_square, count, "too high")
-    # A posterior's maximum lies closer to the data than its samples do.
-    return Fit(chi_square, count, "too low" if sampled and chi_square < lowest else "good")
+    lowest *= 1 if sampled else _SHARE_LEFT_AT_MAXIMUM
+    return Fit(chi_square, count, "too low" if chi_square < lowest else "good")
 
 
 def _names(fits: dict[str, Fit], rating: str) -> str:
@@ -112,7 +113,7 @@ def _names(fits: dict[str, Fit], rating: str) -> str:
 
 
 def _advice(
-    settled: bool | None, fits: dict[str, Fit], stops: dict[tuple[str, str], int]
+    settled: bool | None, fits: dict[str, Fit], stops: dict[tuple[str, str], int], sampled: bool
 ) -> list[str]:
     advice = []
     if not settled:
@@ -122,7 +123,8 @@ def _advice(
         remedy = "more noise, wider priors or a richer model, and a look for outliers"
         advice.append(f"for {names}, {'' if settled else 'if the misfit stays, '}{remedy}.")
     if names := _names(fits, "too low"):
-        advice.append(f"for {names}, a smaller noise level: the residuals are smaller than stated.")
+        remedy = "a smaller noise level" if sampled else "n_samples > 0, as MAP can overfit"
+        advice.append(f"for {names}, whose residuals are smaller than the noise, {remedy}.")
     if ("sampling", "iteration_limit") in stops:
         advice.append(
             "more steps for sampling_iteration_controller: unfinished samples misjudge the"
@@ -155,5 +157,5 @@ def judge(history: Sequence[Record], fit: dict[str, Any] | None) -> Verdict:
     fits = {key: _rated(*misfit, last.pairs > 0) for key, misfit in data_misfits(fit).items()}
     stops = {(phase, kind): n for phase, kind, n in last.outcomes if kind not in _HARMLESS}
     settling = _settling(history)
-    advice = tuple(_advice(settling[0], fits, stops))
+    advice = tuple(_advice(settling[0], fits, stops, last.pairs > 0))
     return Verdict(*settling, fits, stops, advice, tuple(history))

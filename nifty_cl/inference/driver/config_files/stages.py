@@ -81,7 +81,7 @@ def _expanded(text: str, count: int, reader: Callable[[str], Any]) -> list[str]:
         times, item = (int(repeated[1]), repeated[2].strip()) if repeated else (1, item)
         if not item or "\n" in item:
             raise ValueError(f"entries must be separated by single commas, got {text[:60]!r}")
-        reader(item := values.untyped(item))
+        reader(item := values.untyped(values.unquoted(item)))
         if count and len(entries) + times > count:
             raise ValueError(f"the list must have at most {TOTAL} = {count} entries, got more")
         entries += [item] * min(times, count)

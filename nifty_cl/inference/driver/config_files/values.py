@@ -92,7 +92,9 @@ def untyped(text: str) -> str:
 
 
 def as_argument(text: str) -> Any:
-    """A builder's argument: ``type :: value``, ``*name``, or else text."""
+    """A builder's argument: ``type :: value``, ``*name``, or else text, which keeps its quotes."""
+    if untyped(inner := unquoted(text)) != inner:
+        text = inner
     kind, separator, rest = (part.strip() for part in text.partition("::"))
     if separator and kind.lower() in _TYPES:
         return _TYPES[kind.lower()](rest)
