@@ -40,7 +40,7 @@ def value_of(x: Any) -> Any:
 
 
 class Adder(Operator):
-    """Adds the field `a`, or the number `a` on `domain`. If `neg`, it subtracts."""
+    """Adds the field `a`, or the number `a` on `domain` or to a scalar. If `neg`, it subtracts."""
 
     keeps_metric = True
 
@@ -51,10 +51,8 @@ class Adder(Operator):
             self._term, domain = FieldConstant(a), a.domain
         elif not isinstance(a, NUMBER_TYPES):
             raise TypeError(f"a must be a field or a number, got {describe(a)}")
-        elif domain is None:
-            raise TypeError(f"domain must be given when a is the number {a}, got None")
         else:
-            self._term = weak(a)
+            self._term, domain = weak(a), () if domain is None else domain
         self._domain = self._target = makeDomain(domain)
         self._negative = bool(neg)
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays.any_array import AnyArray
 from ..arrays.constant import DerivedConstant, DeviceConstant
 from ..base.checks import check_entries, check_type, describe
+from ..base.containers import Alias
 from ..base.dtypes import NUMBER_TYPES, inexact, weak
 from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ..domains.multi_domain import check_same_domain, makeDomain
@@ -145,6 +146,9 @@ class DiagonalOperator(EndomorphicOperator):
     """
 
     _capability = EndomorphicOperator._all_ops
+
+    # The names by which existing code reads these.
+    _ldiag = Alias("diagonal.val")
 
     def __init__(
         self, diagonal: Field, domain: Any = None, spaces: Spaces = None, sampling_dtype: Any = None

@@ -67,10 +67,11 @@ def ducktape(left: Any, right: Any, name: str) -> Any:
     """Return the operator from `right` to `left` that puts a Field under key `name`, or takes it.
 
     One side is a MultiDomain with that key, and the other the key's domain. A side may be given as
-    an operator that will be chained there, and one side may be None.
+    an operator that will be chained there, and one side may be None. If both are, the Field is a
+    scalar.
     """
     if left is None and right is None:
-        raise ValueError("left or right must be a domain or an operator, got None for both")
+        left = ()
     if left is not None:
         left = left.domain if is_operator(left) else makeDomain(left)
     if right is not None:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..base.errors import UsageError
 from ..fields.arithmetic import FieldArithmetic
 from .interception import interceptable
 from .operator import Derivable, Operator
@@ -54,7 +55,7 @@ class LinearOperator(Operator):
 
     def _check_mode(self, mode: int) -> None:
         if mode not in MODE_NAMES:
-            raise ValueError(f"mode must be one of {list(MODE_NAMES)}, got {mode!r}")
+            raise UsageError(f"mode must be one of {list(MODE_NAMES)}, got {mode!r}")
         if not mode & self.capability:
             offered = [name for bit, name in MODE_NAMES.items() if bit & self.capability]
             raise NotImplementedError(

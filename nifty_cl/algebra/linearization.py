@@ -27,7 +27,7 @@ class Linearization(Derivable):
     energies also attach their `metric`.
     """
 
-    __slots__ = ("_jac", "_metric", "_val", "_want_metric")
+    __slots__ = ("__dict__", "__weakref__", "_jac", "_metric", "_val", "_want_metric")
 
     def __init__(self, val: Any, jac: Any, metric: Any = None, want_metric: bool = False) -> None:
         if getattr(jac, "target", None) is not getattr(val, "domain", False):
@@ -231,7 +231,9 @@ class Linearization(Derivable):
         return self.new(self._val.vdot(right), jac)
 
     def outer(self, other: Any) -> "Linearization":
-        """The outer product with a Linearization or a Field."""
+        """The outer product with a Linearization, a Field or a number."""
+        if isinstance(other, NUMBER_TYPES):
+            return self * other
         check_type("other", other, (Linearization, Field))
         constant = other.jac is None
         right = other if constant else other.val

@@ -151,7 +151,8 @@ class AnyArray(NdarrayMethods):
             if raws is not None:
                 return wrap(np.asarray(ufunc(*raws)), HOST)
         for operand in inputs:
-            if getattr(operand, "__array_ufunc__", True) is None:
+            opts_out = getattr(operand, "__array_ufunc__", True) is None
+            if opts_out or hasattr(operand, "_outranks_arrays"):
                 return NotImplemented
         if len(kwargs.get("out", ())) == 1:
             kwargs["out"] = kwargs["out"][0]
@@ -232,7 +233,10 @@ class AnyArray(NdarrayMethods):
     # Reductions and pointwise functions
 
     def vdot(self, x: Any) -> Any:
-        """Return the sum of ``conj(self) * x`` as a number, accumulated in double precision."""
+        """Return the sum of ``conj(self) * x`` as a number, accumulated in double precision.
+
+        The number is real if its imaginary part is zero, so that squared norms can be compared.
+        """
         x = AnyArray(x)
         if x.size != self.size:
             raise ValueError(f"x must have {self.size} elements, got shape {x.shape}")
@@ -240,11 +244,19 @@ class AnyArray(NdarrayMethods):
         if left.shape != right.shape:
             left, right = left.reshape(-1), right.reshape(-1)
         wide = np.result_type(left.dtype, right.dtype, np.float64)
-        return (left.astype(wide, copy=False) * right).sum().item()
+        if wide.kind != "c":
+            return (left.astype(wide, copy=False) * right).sum().item()
+        # A complex product may use fused multiply-adds, whose imaginary parts do not cancel.
+        left, right = left.astype(wide, copy=False), right.astype(wide, copy=False)
+        real = (left.real * right.real - left.imag * right.imag).sum()
+        imag = (left.real * right.imag + left.imag * right.real).sum()
+        number = (real + 1j * imag).item()
+        return number if number.imag else number.real
 
-    def norm(self, ord: float = 2) -> float:
+    def norm(self, ord: float | None = 2) -> float:
         """Return the vector norm of all elements, accumulated in double precision."""
         size = abs(self.astype(np.result_type(self.dtype, np.float64), copy=False))
+        ord = 2 if ord is None else ord
         if ord in (np.inf, -np.inf):
             return float(size.max() if ord > 0 else size.min()) if self.size else 0.0
         if ord == 0:

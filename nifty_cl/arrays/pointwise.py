@@ -87,7 +87,7 @@ def _power(x: Any, expo: Any) -> Any:
     if not isinstance(expo, int | float):
         return np.power(x, expo)
     if expo == 1:
-        return +x
+        return x.copy() if x.dtype == bool else +x
     return (
         x * x
         if expo == 2 and x.dtype.kind in "fc"
@@ -97,6 +97,8 @@ def _power(x: Any, expo: Any) -> Any:
 
 def _power_with_derivative(x: Any, expo: Any) -> tuple[Any, Any]:
     x, expo = _floating(x), weak(expo)
+    if getattr(expo, "dtype", None) == np.bool_:
+        expo = expo.astype(x.real.dtype)
     # A zero exponent has slope 0, also at x = 0.
     return _power(x, expo), expo * _power(x, expo - (expo != 0))
 

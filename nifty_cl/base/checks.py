@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .errors import ArgumentError
+
 
 def describe(value: Any) -> str:
     """A short account of a value for an error message."""
@@ -17,11 +19,13 @@ def describe(value: Any) -> str:
     return f"an object of type {type(value).__name__}"
 
 
-def check_type(name: str, value: Any, kinds: type | tuple[type, ...]) -> Any:
+def check_type(
+    name: str, value: Any, kinds: type | tuple[type, ...], error: type[TypeError] = TypeError
+) -> Any:
     """Return `value` if it is an instance of one of `kinds`."""
     if not isinstance(value, kinds):
         wanted = " or ".join(k.__name__ for k in (kinds if isinstance(kinds, tuple) else (kinds,)))
-        raise TypeError(f"{name} must be of type {wanted}, got {describe(value)}")
+        raise error(f"{name} must be of type {wanted}, got {describe(value)}")
     return value
 
 
@@ -68,7 +72,7 @@ def check_entries(
         return
     first = tuple(int(i) for i in np.unravel_index(np.argmin(good), np.shape(good)))
     count = np.size(good) - np.count_nonzero(good)
-    raise ValueError(
+    raise ArgumentError(
         f"{name} must be {requirement}, got {values[first]} at index {first}"
         f" ({count} of {np.size(good)} entries are bad)" + (f". {remedy}" if remedy else "")
     )

@@ -1,6 +1,7 @@
-"""An immutable mapping, and a method cache."""
+"""An immutable mapping, a method cache, and second names for attributes."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -46,3 +47,13 @@ def memo(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return state[slot]
 
     return remembered
+
+
+class Alias:
+    """A second name for an attribute. Unlike a property, it lets a subclass assign its own."""
+
+    def __init__(self, path: str) -> None:
+        self._read = operator.attrgetter(path)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else self._read(instance)

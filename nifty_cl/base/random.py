@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from .checks import check_integer, check_shape, check_type
+from .errors import ArgumentError
 from .memory import require_memory
 
 __all__ = [
@@ -144,7 +145,7 @@ class Random:
         """Uniform values from `low` to `high`; integers include `high`."""
         dtype, shape = _prepare(dtype, shape, "iufc", "uniform")
         if np.iscomplexobj(low) or np.iscomplexobj(high) or not np.all(low <= high):
-            raise ValueError(f"low and high must be real and in order, got {low} and {high}")
+            raise ArgumentError(f"low and high must be real and in order, got {low} and {high}")
         if dtype.kind in "iu":
             bounds = check_integer("low", low), check_integer("high", high) + 1
             return current_rng().integers(*bounds, shape).astype(dtype, copy=False)

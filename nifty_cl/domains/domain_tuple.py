@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import describe
+from ..base.errors import GeometryError
 from .domain import Domain, StructuredDomain
 
 Spaces = int | tuple[int, ...] | list[int] | None
@@ -119,7 +120,7 @@ class DomainTuple:
         chosen: list[Any] = [self._spaces[i] for i in parse_spaces(spaces, len(self))]
         for space in chosen:
             if not hasattr(space, "scalar_dvol"):
-                raise TypeError(f"spaces must have pixel volumes, got the domain {space}")
+                raise GeometryError(f"spaces must have pixel volumes, got the domain {space}")
         return chosen
 
     def scalar_weight(self, spaces: Spaces = None) -> float | None:

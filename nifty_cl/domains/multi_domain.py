@@ -7,6 +7,7 @@ from typing import Any
 
 from ..base.checks import describe
 from ..base.containers import frozendict
+from ..base.errors import ArgumentError
 from .domain_tuple import DomainTuple
 
 _known: "weakref.WeakValueDictionary[tuple[Any, ...], MultiDomain]" = weakref.WeakValueDictionary()
@@ -134,10 +135,10 @@ def check_same_domain(what: str, found: Any, wanted: Any) -> None:
     if isinstance(found, MultiDomain) and isinstance(wanted, MultiDomain):
         missing, extra = sorted({*wanted} - {*found}), sorted({*found} - {*wanted})
         if missing or extra:
-            raise ValueError(
+            raise ArgumentError(
                 f"domain mismatch: {what} must have the keys {list(wanted)}, got {list(found)}"
                 f" (missing: {missing}, unexpected: {extra})"
             )
         for key in wanted:
             check_same_domain(f"key {key!r} of {what}", found[key], wanted[key])
-    raise ValueError(f"domain mismatch: {what} must be on the domain {wanted}, got {found}")
+    raise ArgumentError(f"domain mismatch: {what} must be on the domain {wanted}, got {found}")

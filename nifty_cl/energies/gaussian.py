@@ -12,6 +12,7 @@ from ..algebra.linear_operator import LinearOperator, sample_of
 from ..algebra.sandwich import SandwichOperator
 from ..base.checks import describe
 from ..base.dtypes import inexact, iscomplextype
+from ..base.errors import UsageError
 from ..domains.multi_domain import check_same_domain, makeDomain
 from ..fields.constructors import full
 from ..fields.multi_field import arrays_of
@@ -52,7 +53,7 @@ def _noise_dtype(stated: Any, values: Any, fallback: Any) -> Any:
     if values is None:
         return fallback if stated is None else stated
     if stated is not None and iscomplextype(stated) != iscomplextype(values.dtype):
-        raise ValueError(
+        raise UsageError(
             "the sampling_dtype of inverse_covariance must be complex for complex data and real"
             f" for real data, got {np.dtype(stated)} for data of dtype {values.dtype}"
         )

@@ -8,6 +8,7 @@ from ..algebra.constants import Adder
 from ..algebra.nonlinear import Sum
 from ..algebra.operator import Operator, is_operator
 from ..base.checks import check_type, describe
+from ..base.containers import Alias
 from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import check_same_domain
 from ..solvers.controllers import IterationController
@@ -31,6 +32,9 @@ class StandardHamiltonian(EnergyOperator):
     by conjugate gradient. `prior_sampling_dtype` is a dtype or a dict of them; by default the
     prior's samples are real or complex as the input is.
     """
+
+    # The names by which existing code reads these.
+    _lh, _ic_samp = Alias("_likelihood"), Alias("_controller")
 
     def __init__(self, lh: Operator, ic_samp: Any = None, prior_sampling_dtype: Any = None) -> None:
         self._likelihood, self._domain = _check_energy("lh", lh), lh.domain

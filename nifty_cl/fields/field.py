@@ -32,7 +32,7 @@ class Field(FieldArithmetic):
     the domain by index, and None picks all.
     """
 
-    __slots__ = ("__weakref__", "_domain", "_val")
+    __slots__ = ("__dict__", "__weakref__", "_domain", "_val")
     _domain: DomainTuple
     _val: AnyArray
     _under_key: ClassVar[Callable[[dict[str, "Field"]], Any]]
@@ -100,7 +100,7 @@ class Field(FieldArithmetic):
         return Field._wrap(domain, AnyArray(values).at(backend))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Field, (self._domain, self._val)
+        return Field, (self._domain, self._val), vars(self) or None
 
     def __repr__(self) -> str:
         text = f"Field({self._domain}, dtype={self.dtype}, on {self.backend}"
@@ -193,6 +193,8 @@ class Field(FieldArithmetic):
     def _argument(self, value: Any) -> Any:
         if not isinstance(value, Field):
             return value
+        if value._domain is SCALAR:
+            return value._val
         check_same_domain("the argument", value._domain, self._domain)
         return value._val
 
@@ -319,19 +321,20 @@ class Field(FieldArithmetic):
         return self.var(spaces).sqrt()
 
     def vdot(self, x: Any, spaces: Spaces = None) -> Any:
-        """The sum of ``conj(self) · x``, without volumes."""
+        """The sum of ``conj(self) · x``, without volumes. It is real if `x` is the Field itself."""
         if getattr(x, "jac", None) is not None:
             return (self.conjugate() * x).sum(spaces)
         check_type("x", x, Field)
-        left = self.astype(inexact(self.dtype)) if self.dtype.kind == "b" else self
-        return (left.conjugate() * x).sum(spaces)
+        left = self if x.dtype.kind in "fc" else self.astype(inexact(self.dtype))
+        product = left.conjugate() * x
+        return (product.real if x is self else product).sum(spaces)
 
     def s_vdot(self, x: "Field") -> Any:
         """`vdot` as a number."""
         check_same_domain("x", check_type("x", x, Field)._domain, self._domain)
         return self._val.vdot(x._val)
 
-    def norm(self, ord: float = 2) -> float:
+    def norm(self, ord: float | None = 2) -> float:
         """The vector norm ``(Σ |x|^ord)^(1/ord)``, without volumes."""
         return np.float64(self._val.norm(ord))
 

@@ -67,7 +67,7 @@ class MultiField(FieldArithmetic):
     Arguments named `dtype` or `device_id` take one value for all keys, or a dict.
     """
 
-    __slots__ = ("__weakref__", "_domain", "_fields")
+    __slots__ = ("__dict__", "__weakref__", "_domain", "_fields")
     _domain: MultiDomain
     _fields: tuple[Field, ...]
 
@@ -90,7 +90,7 @@ class MultiField(FieldArithmetic):
     @staticmethod
     def from_dict(dct: Mapping[str, Field], domain: Any = None) -> "MultiField":
         """Return the MultiField of a dict of Fields. Keys of `domain` that it lacks are zero."""
-        for key, field in check_type("dct", dct, Mapping).items():
+        for key, field in check_type("dct", dct, (Mapping, MultiField)).items():
             check_type(f"the entry {key!r}", field, Field)
         own = MultiDomain({key: field.domain for key, field in dct.items()})
         given = MultiField._wrap(own, tuple(dct[key] for key in own))
@@ -144,7 +144,7 @@ class MultiField(FieldArithmetic):
         return MultiField.from_dict({k: v for field in fields for k, v in field.items()}, domain)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return MultiField, (self._domain, self._fields)
+        return MultiField, (self._domain, self._fields), vars(self) or None
 
     def __repr__(self) -> str:
         rows = (f"\n  {k!r}: {f.dtype} {f.shape} on {f.backend}" for k, f in self.items())
@@ -178,6 +178,11 @@ class MultiField(FieldArithmetic):
 
     def __contains__(self, key: object) -> bool:
         return key in self._domain
+
+    def __bool__(self) -> bool:
+        # `if position:` tells a position from None, but `if a == b:` must not pass unnoticed.
+        compared = bool(self._fields) and all(field.dtype == bool for field in self._fields)
+        return super().__bool__() if compared else True
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._domain)
@@ -304,7 +309,8 @@ class MultiField(FieldArithmetic):
         return result if wide or dtype.kind not in "fc" else result.astype(dtype, copy=False)
 
     def _products(self, x: "MultiField") -> list[AnyArray]:
-        return [a.val.conjugate() * b.val for a, b in zip(self._fields, self._partners(x))]
+        products = [a.val.conjugate() * b.val for a, b in zip(self._fields, self._partners(x))]
+        return [product.real for product in products] if x is self else products
 
     def sum(self, spaces: None = None) -> Field:
         """The sum over all keys, accumulated in double precision."""
@@ -336,9 +342,9 @@ class MultiField(FieldArithmetic):
         """Whether any value is non-zero."""
         return any(field.s_any() for field in self._fields)
 
-    def norm(self, ord: float = 2) -> float:
+    def norm(self, ord: float | None = 2) -> float:
         """The vector norm of all values together."""
-        if ord == 2:
+        if ord is None or ord == 2:
             return np.sqrt(np.real(self.s_vdot(self)))
         norms = np.array([field.norm(ord) for field in self._fields])
         return norms.sum() if ord == 0 else np.linalg.norm(norms, ord)

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from .ufuncs import apply_ufunc
+
 
 def _pointwise(name: str, formula: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     def after(self: "Operand", *args: Any, **kwargs: Any) -> Any:
@@ -21,8 +23,13 @@ class Operand:
     """The pointwise functions, written once over `ptw`."""
 
     __slots__ = ()
-    # NumPy must leave `number * operand` to the operand, not build an array of objects.
-    __array_ufunc__ = None
+    # Tells AnyArray to leave `array * operand` to the operand.
+    _outranks_arrays = True
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method != "__call__" or kwargs:
+            return NotImplemented
+        return apply_ufunc(self, ufunc.__name__, inputs)
 
     def ptw(self, op: str, *args: Any, **kwargs: Any) -> Any:
         """Apply the pointwise function that `pointwise.ptw_dict` lists as `op`."""

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base.checks import check_entries, check_integer, check_real, check_type
+from ..base.errors import ArgumentError
 from ..domains.domain import StructuredDomain
 from .rg_space import RGSpace
 from .tables import read_only, real_table
@@ -44,7 +45,7 @@ def _binned(partner: StructuredDomain, bounds: tuple[float, ...] | None) -> _Bin
 
 
 def _check_harmonic(name: str, space: Any) -> None:
-    if not check_type(name, space, StructuredDomain).harmonic:
+    if not check_type(name, space, StructuredDomain, ArgumentError).harmonic:
         raise ValueError(f"{name} must be a harmonic space, got {space}")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays.any_array import AnyArray
 from ..arrays.fourier import hartley
 from ..base.checks import check_real, check_shape, check_type
+from ..base.errors import GeometryError
 from ..base.memory import require_memory
 from ..domains.domain import StructuredDomain
 from ..fields.field import Field
@@ -90,7 +91,7 @@ class RGSpace(StructuredDomain):
         partner = self.get_default_codomain()
         fits = (codomain.shape, codomain.harmonic) == (partner.shape, partner.harmonic)
         if not (fits and np.allclose(codomain.distances, partner.distances, 1e-7, 0)):
-            raise ValueError(f"the codomain of {self} must be {partner}, got {codomain}")
+            raise GeometryError(f"the codomain of {self} must be {partner}, got {codomain}")
 
     def folded_indices(self) -> list[np.ndarray]:
         """For each axis: how many steps each pixel is from the first, the shorter way round."""

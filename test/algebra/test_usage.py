@@ -133,7 +133,6 @@ def test_copies_work_and_leave_out_the_device_cache(duplicate, device_id):
         (lambda: UNIT.draw_sample(), "sampling_dtype"),
         (lambda: ift.makeOp(X - 0.3, sampling_dtype=float).draw_sample(), r"at index \(0,\)"),
         (lambda: ift.makeOp(2.0), "dom must be a domain"),
-        (lambda: ift.Adder(2.0), "domain must be given"),
         (lambda: ift.TransposeOperator((*GRID, *OTHER), (0,)), "indices must name each"),
         (lambda: ift.Linearization.make_var(X).gradient, "a value that has a gradient"),
     ],

@@ -53,7 +53,7 @@ def _shaped_like(model: Any, parts: dict[Any, Part]) -> Any:
 def quantile(samples: Any, q: Any, op: Transform) -> Any:
     """See `SampleListBase.quantile`."""
     levels, function = _probabilities(q), as_function(op)
-    latest = [None if samples.n_local_samples else samples._model()]
+    latest = [None if samples.n_local_samples else samples._field_on_device()]
 
     def remembered(sample: Any) -> Any:
         latest[0] = function(sample)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...backends.devices import DeviceId
 from ...base.checks import check_type
+from ...base.containers import Alias
 from ...domains.multi_domain import check_same_domain
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
@@ -31,6 +32,9 @@ class ResidualSampleList(SampleListBase):
     A residual may lack keys of the mean, and then leaves those unchanged. With `comm`, each rank
     passes the same mean and its own residuals.
     """
+
+    # The names by which existing code reads these.
+    _m, _r, _n = Alias("_mean"), Alias("_residuals"), Alias("_neg")
 
     def __init__(
         self, mean: Any, residuals: Iterable[Any], neg: Iterable[bool], comm: Any = None
@@ -65,7 +69,7 @@ class ResidualSampleList(SampleListBase):
     def local_item(self, i: int) -> Any:
         return self._mean.flexible_addsub(self._residuals[i], self._neg[i])
 
-    def _model(self) -> Any:
+    def _field_on_device(self) -> Any:
         return self._mean
 
     def at(self, mean: Any) -> "ResidualSampleList":

@@ -7,6 +7,7 @@ from typing import Any, Self
 from ...backends.devices import DeviceId, backend_for
 from ...base import mpi, random
 from ...base.checks import check_integer, check_type, describe
+from ...base.containers import Alias
 from ...domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
@@ -90,6 +91,12 @@ class SampleListBase:
         """The number of samples on each rank."""
         return self._owners
 
+    @property
+    def local_indices(self) -> range:
+        """The positions of this rank's samples among those of all ranks."""
+        first = 0 if self._comm is None else sum(self._owners[: self._comm.Get_rank()])
+        return range(first, first + self._n_local_samples)
+
     def local_item(self, i: int) -> Any:
         """Return sample `i` of this rank."""
         raise NotImplementedError(f"{type(self).__name__} must define local_item")
@@ -98,13 +105,13 @@ class SampleListBase:
         """Yield the samples of this rank."""
         return map(self.local_item, range(self.n_local_samples))
 
-    def _model(self) -> Any:
+    def _field_on_device(self) -> Any:
         """A field on the device to which other ranks' data should come."""
         return self.local_item(0) if self.n_local_samples else None
 
     def iterator(self, op: Transform = None) -> Iterator[Any]:
         """Yield ``op(sample)`` for the samples of all ranks, on every rank."""
-        like = self._model() if len(self._owners) > 1 else None
+        like = self._field_on_device() if len(self._owners) > 1 else None
         samples = ranks.in_order(self.local_iterator(), self._owners, self._comm, like)
         return map(as_function(op), samples)
 
@@ -114,7 +121,7 @@ class SampleListBase:
 
     def _reduce(self, combine: Callable[[Any, Any], Any], function: Callable[[Any], Any]) -> Any:
         self._require_samples()
-        like = None if self.n_local_samples else self._model()
+        like = None if self.n_local_samples else self._field_on_device()
         with ranks.ensure_all_tasks_succeed(self._comm):
             items = map(function, self.local_iterator())
             return ranks.ordered_reduce(combine, items, self._owners, self._comm, like)
@@ -281,6 +288,9 @@ class SampleListBase:
 
 class SampleList(SampleListBase):
     """Samples, stored as they are. `domain` is needed only if no rank has a sample."""
+
+    # The names by which existing code reads these.
+    _s = Alias("_samples")
 
     def __init__(self, samples: Iterable[Any], comm: Any = None, domain: Any = None) -> None:
         with ranks.ensure_all_tasks_succeed(comm):

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
+from ...base.errors import NoResultsError
 from .. import ranks
 from . import old_results, sample_file
 from .contents import Contents
@@ -32,7 +33,7 @@ def opened(file_name_base: Any) -> AbstractContextManager[Contents]:
     """A context in which one process reads the contents under a base name, item by item."""
     path = find(file_name_base)
     if path is None:
-        raise FileNotFoundError(
+        raise NoResultsError(
             f"no samples are saved under the base name {str(file_name_base)!r}: there is neither"
             f" {file_for(file_name_base)} nor {old_results.file_of(file_name_base, 0)}"
         )

@@ -7,6 +7,7 @@ import numpy as np
 from ...arrays import AnyArray, DeviceConstant
 from ...arrays.indexing import IndexMap, gather, scatter_add
 from ...base.checks import describe
+from ...base.errors import ArgumentError
 from ...domains import DomainTuple, UnstructuredDomain
 from ..distributions import NormalTransform, lognormal_moments
 from ..formula import Arrays, Formula
@@ -44,7 +45,7 @@ def _moments(name: str, prior: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
         raise TypeError(f"{wanted}, got {describe(prior)}")
     moments = [np.asarray(moment) for moment in prior]
     if len(moments) != 2:
-        raise ValueError(f"{wanted}, got {len(moments)} entries: {describe(prior)}")
+        raise ArgumentError(f"{wanted}, got {len(moments)} entries: {describe(prior)}")
     if any(moment.dtype.kind not in "iuf" for moment in moments):
         raise TypeError(f"{wanted} of real numbers, got {describe(prior)}")
     if any(moment.size != 1 and moment.shape != shape for moment in moments):

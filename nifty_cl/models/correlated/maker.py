@@ -9,6 +9,7 @@ import numpy as np
 
 from ...algebra import Operator, is_operator
 from ...base.checks import check_integer, check_real, check_type
+from ...base.errors import UsageError
 from ...base.log import logger
 from ...domains import DomainTuple, MultiDomain, StructuredDomain
 from ...domains.multi_domain import check_same_domain
@@ -233,7 +234,7 @@ class CorrelatedFieldMaker:
     def amplitude_total_offset(self) -> Any:
         """The standard deviation ``z`` of the field's spatial mean: an operator or a number."""
         if self._azm is None:
-            raise ValueError("the offset has no prior yet: call set_amplitude_total_offset first")
+            raise UsageError("the offset has no prior yet: call set_amplitude_total_offset first")
         return self._azm
 
     @property

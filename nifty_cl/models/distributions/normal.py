@@ -8,6 +8,7 @@ from ...algebra.constants import Adder
 from ...algebra.diagonal import DiagonalOperator, ScalingOperator
 from ...algebra.operator import Operator
 from ...base.checks import check_entries, check_integer, check_type, describe
+from ...base.errors import ArgumentError
 from ...domains import UnstructuredDomain
 from ...domains.domain_tuple import SCALAR, DomainTuple
 from ...fields.field import Field
@@ -25,7 +26,7 @@ def _per_copy(name: str, value: Any, copies: int) -> np.ndarray:
         return np.full((copies,) if copies else (), values.item(), np.float64)
     if values.shape != (copies,) or not copies:
         wanted = f"one number or {copies} of them" if copies > 1 else "one number"
-        raise ValueError(f"{name} must be {wanted}, got shape {values.shape}")
+        raise ArgumentError(f"{name} must be {wanted}, got shape {values.shape}")
     return values.astype(np.float64)
 
 
