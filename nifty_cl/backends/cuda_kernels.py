@@ -8,6 +8,7 @@ from typing import Any
 
 from .cuda import CudaBackend
 
+_PER_THREAD_STREAM = 2  # One handle, which means another stream in each thread.
 _per_thread = threading.local()
 
 
@@ -18,6 +19,13 @@ def load(backend: CudaBackend, source: str) -> Any:
         module = backend.cupy.RawModule(code=source)
         module.compile()
         return module
+
+
+def current_queue(backend: CudaBackend) -> tuple[int, int]:
+    """What tells the current stream from others."""
+    with backend.entered():
+        handle = backend.cupy.cuda.get_current_stream().ptr
+    return handle, threading.get_ident() if handle == _PER_THREAD_STREAM else 0
 
 
 @contextmanager

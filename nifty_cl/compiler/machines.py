@@ -61,6 +61,9 @@ class _HostRunner:
 class HostMachine:
     """The CPU, through LLVM."""
 
+    #: Where work is queued: a function that names the queue. Work in one queue runs in order.
+    queue: Callable[[], Any] | None = None
+
     def __init__(self, backend: Any) -> None:
         self.backend = backend
 
@@ -86,6 +89,10 @@ class SimulatedMachine(HostMachine):
 
 class CudaMachine(HostMachine):
     """A GPU, through NVRTC."""
+
+    def __init__(self, backend: CudaBackend) -> None:
+        super().__init__(backend)
+        self.queue = functools.partial(cuda_kernels.current_queue, backend)
 
     def scratch_bytes(self, step: Step) -> int:
         root = step.roots[0]

@@ -112,12 +112,14 @@ class Program:
             [0 if raw is None else self.backend.address(raw) for raw in self._raws], np.int64
         )
         self._idle: list[_Workspace] = []
+        self._idle_by_queue: dict[Any, list[_Workspace]] = {}
         stages = [[s for s in steps if s.stage == k] for k in range(BASE + len(entries))]
         self._stages = [self._linked(own, placement) for own in stages]
         #: For each entry: how many kernels it has, and its calls by label.
         self.summaries = [_summary(own) for own in stages[BASE:]]
         self._kept_inputs = self._regions[0][: len(entries[0].inputs)]
         Replay(self, FOLDED, {}, Memory({}, None))()
+        self.backend.synchronize()  # Any stream may read the folded constants from now on.
 
     @property
     def state_bytes(self) -> int:
@@ -145,8 +147,12 @@ class Program:
         return [item or next(runners) for item in items]
 
     def _idle_workspaces(self) -> list[_Workspace]:
-        private = _private.get()
-        return self._idle if private is None else private.setdefault(self, [])
+        if (queue := self._machine.queue) is None:
+            return self._idle
+        if (private := _private.get()) is not None:
+            return private.setdefault(self, [])
+        # Queued kernels still use a work space that is handed back, so other streams must not.
+        return self._idle_by_queue.setdefault(queue(), [])
 
     def _new_workspace(self) -> _Workspace:
         raw = self._block(WORK)

@@ -173,33 +173,44 @@ class SimplifyingGraph(Graph):
         zero = self.zeros_as(inverse)
         sources = self.map("maximum", inverse, zero)
 
-        def pulled(inner: Node, depth: int) -> Node | None:
-            if inner.op == "gather" and inner.args[1] is positions and inner.attr == axis:
-                return inner.args[0]
-            if inner.op != "map" or inner.stage != node.stage or depth == _DEEPEST_PULL:
-                return None
-            if inner not in seen:
-                args = [pulled(arg, depth + 1) for arg in inner.args]
-                seen[inner] = None
-                if any(args):
-                    full = [a or self.gather(b, sources, axis) for a, b in zip(args, inner.args)]
-                    is_product = inner.attr == "multiply"
-                    seen[inner] = (
-                        self.times(*full)
-                        if is_product
-                        else self.map(inner.attr, *full, dtype=inner.dtype)
-                    )
-            return seen[inner]
-
-        seen: dict[Node, Node | None] = {}
-        result = pulled(node, 0) or self.gather(node, sources, axis)
-        del pulled  # It refers to itself, and would keep the graph until a garbage collection.
+        pulled = _Pull(self, positions, sources, axis, node.stage).full(node, 0)
+        result = pulled or self.gather(node, sources, axis)
         if table.count == table.size:
             return result
         used = self.map("greater_equal", inverse, zero, dtype=BOOL)
         along = (table.size, *[1] * (len(node.shape) - axis - 1))
         used = self.broadcast(self.reshape(used, along), result.shape)
         return self.where(used, result, self.zeros_as(result))
+
+
+class _Pull:
+    """Moves pointwise work from a gather by `positions` to the array that it gathers from."""
+
+    def __init__(
+        self, graph: SimplifyingGraph, positions: Node, sources: Node, axis: int, stage: int
+    ) -> None:
+        self._graph, self._positions, self._sources = graph, positions, sources
+        self._axis, self._stage = axis, stage
+        self._seen: dict[Node, Node | None] = {}
+
+    def full(self, node: Node, depth: int) -> Node | None:
+        """The full array of which `node` is the gather, if it is known."""
+        graph, axis = self._graph, self._axis
+        if node.op == "gather" and node.args[1] is self._positions and node.attr == axis:
+            return node.args[0]
+        if node.op != "map" or node.stage != self._stage or depth == _DEEPEST_PULL:
+            return None
+        if node not in self._seen:
+            args = [self.full(arg, depth + 1) for arg in node.args]
+            self._seen[node] = None
+            if any(args):
+                full = [a or graph.gather(b, self._sources, axis) for a, b in zip(args, node.args)]
+                self._seen[node] = (
+                    graph.times(*full)
+                    if node.attr == "multiply"
+                    else graph.map(node.attr, *full, dtype=node.dtype)
+                )
+        return self._seen[node]
 
 
 def _is_dense(node: Node) -> bool:

@@ -99,6 +99,8 @@ class CompiledOperator(Operator):
         point = _evaluated(model, position)
         if x.jac is None:
             return point.field(0)
+        if model.refusal is not None:  # Its maps may not fit the packed vectors.
+            return op(x)
         metric = None
         if len(point.signatures) > 2:
             packing = point.signatures[2].source

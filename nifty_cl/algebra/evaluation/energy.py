@@ -48,6 +48,14 @@ def in_precision_of(field: Any, model: Any) -> Any:
     return from_arrays(field.domain, arrays)
 
 
+def complex_where(field: Any, other: Any) -> Any:
+    """`field`, made complex in the keys in which `other` is."""
+    if Packing.of(field).holds(other):
+        return field
+    wide = Packing.of(field, in_precision_of(other, field))
+    return wide.unpack(wide.pack(field))
+
+
 def energy_outputs(result: Linearization, free: Any) -> Outputs:
     """The value in float64, the gradient, and the metric if there is one."""
     packing = Packing.of(free)
@@ -69,7 +77,10 @@ def energy_model(op: Any, parts: tuple[Any, ...], want_metric: bool, prior: Any 
     def function(free: Any, fixed: Any = None) -> Outputs:
         with wide_energies():
             result = op(variable(free, fixed, want_metric))
-            if prior is not None and arrays_of(free):
+            if prior is not None and fixed is not None and not arrays_of(free):
+                # Nothing varies, so the energy is the whole Hamiltonian's value.
+                result = result + prior(domain=fixed.domain)(fixed)
+            elif prior is not None:
                 term = prior(domain=free.domain)
                 result = result + term(Linearization.make_var(free, want_metric))
             return energy_outputs(result, free)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...algebra.evaluation.energy import energy_model, finite_or_infinite, split_keys
+from ...algebra.evaluation.energy import complex_where, energy_model, finite_or_infinite, split_keys
 from ...algebra.evaluation.flat_operator import FlatOperator, worth_threads
 from ...algebra.evaluation.points import Point
 from ...algebra.evaluation.tally import count
@@ -16,7 +16,7 @@ from ...base.checks import check_type
 from ...base.threads import parallel_map
 from ...domains.multi_domain import check_same_domain
 from ...fields.field import Field
-from ...fields.multi_field import MultiField, zeros_like
+from ...fields.multi_field import MultiField, arrays_of, zeros_like
 from ...fields.packing import Packing
 from ...solvers.energy import Energy
 from .. import ranks
@@ -66,6 +66,10 @@ class SampledKLEnergyClass(Energy):
 
     def _evaluate(self, free: Any) -> None:
         self._position, parts, samples = free, (free, *self._fixed), self._samples
+        # A complex response without a Realizer gives complex residuals around a real mean.
+        for residual in samples.residuals[:1]:
+            if any(array.dtype.kind == "c" for array in arrays_of(residual)):
+                parts = tuple(complex_where(part, _part_of(residual, part)) for part in parts)
         op, prior = getattr(self._hamiltonian, "terms_for_compiler", (self._hamiltonian, None))
         model = energy_model(op, parts, True, prior)
         means = [packing.pack(part) for packing, part in zip(model.packings, parts)]

@@ -11,6 +11,7 @@ from typing import Any
 from ...algebra.blocks import makeOp
 from ...algebra.energy_sum import sum_energy, wide_energies
 from ...algebra.evaluation.energy import (
+    complex_where,
     energy_model,
     energy_outputs,
     finite_or_infinite,
@@ -123,8 +124,10 @@ class _LinearSampler:
             return SandwichOperator.make(jac, None, dtype)
 
         def whole_metric(mean: Any, fixed: Any = None) -> Outputs:
-            metric = data_metric(mean, fixed) + identity(mean.domain)
-            return Outputs([], [LinearMap(metric, mean, mean)])
+            moved = _transformation(likelihood)[1](variable(mean, fixed, False))
+            metric = SandwichOperator.make(moved.jac) + identity(mean.domain)
+            vector = complex_where(mean, moved.jac.adjoint_times(moved.val))
+            return Outputs([], [LinearMap(metric, vector, vector)])
 
         self._data_metric = guarded(data_metric, *parts)
         if self._data_metric is None:
