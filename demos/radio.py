@@ -67,7 +67,7 @@ def reconstruct(truth, uv, device, iterations):
 
 def main():
     args = options(__doc__)
-    size, n_times, iterations = (20, 2, 3) if args.small else (64, 24, 12)
+    size, n_times, iterations = (20, 5, 3) if args.small else (64, 24, 12)
     truth, uv = galaxy(size), baselines(size, n_times)
     dirty, sky, samples = reconstruct(truth, uv, args.device, iterations)
     mean, std = mean_and_std(samples, sky)
