@@ -256,3 +256,11 @@ def test_a_wrong_adjoint_is_refused_and_a_rough_one_reported():
         with logged() as lines:
             infer(energy(factor), 1)
         assert any("adjoint" in line for line in lines) == warned
+
+
+def test_an_operator_from_a_namespace_without_a_name_is_checked():
+    apply = eval("lambda self, x, mode: x if mode == self.TIMES else -x", {})
+    members = {"_domain": ift.makeDomain(LINE), "_capability": 3, "apply": apply}
+    flip = type("Flip", (ift.EndomorphicOperator,), members)()
+    with pytest.raises(ValueError, match="adjoint of Flip"):
+        infer(ift.GaussianEnergy(domain=LINE) @ flip.ducktape("a"))

@@ -22,8 +22,8 @@ _RUN_USERS_FUNCTIONS = ("FunctionOperator", "SciPyOperator", "JaxLinearOperator"
 
 
 def _runs_user_code(op: Any) -> bool:
-    kind = type(op)
-    return not kind.apply.__module__.startswith(_PACKAGE) or kind.__name__ in _RUN_USERS_FUNCTIONS
+    module = type(op).apply.__module__ or ""  # Code run by exec may have none.
+    return not module.startswith(_PACKAGE) or type(op).__name__ in _RUN_USERS_FUNCTIONS
 
 
 def _random_like(field: Any) -> Any:
