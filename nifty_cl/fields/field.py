@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays.any_array import AnyArray, frozen
+from ..arrays import gate
+from ..arrays.any_array import AnyArray, frozen, wrap
 from ..arrays.primitives import filled, total
 from ..backends.devices import DeviceId, backend_for
 from ..backends.host import HOST
@@ -97,7 +98,7 @@ class Field(FieldArithmetic):
             raise ValueError(f"random_type must be one of {_RANDOM_TYPES}, got {random_type!r}")
         require_memory(f"a field of shape {domain.shape}", domain.size * np.dtype(dtype).itemsize)
         values = getattr(Random, random_type)(dtype=dtype, shape=domain.shape, **kwargs)
-        return Field._wrap(domain, AnyArray(values).at(backend))
+        return Field._wrap(domain, wrap(gate.transfer(np.asarray(values), HOST, backend), backend))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Field, (self._domain, self._val), vars(self) or None

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays.any_array import AnyArray, wrap
+from ..backends.devices import backend_for
 from ..backends.host import HOST
 from ..backends.protocol import Backend
 from ..base.dtypes import FLOAT64, inexact, to_complex, to_real
@@ -49,6 +50,9 @@ class Packing:
             dtypes.append(inexact(np.result_type(*(array.dtype for array in arrays))))
             backends.append(max((a.backend for a in arrays), key=lambda b: b.device_id))
         return _packing(field.domain, tuple(dtypes), tuple(backends))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_devices, (self.domain, self.dtypes, [b.device_id for b in self.backends])
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -103,3 +107,7 @@ class Packing:
 
 
 _packing = functools.lru_cache(maxsize=128)(Packing)
+
+
+def _on_devices(domain: Any, dtypes: tuple[np.dtype, ...], device_ids: list[int]) -> Packing:
+    return _packing(domain, dtypes, tuple(map(backend_for, device_ids)))

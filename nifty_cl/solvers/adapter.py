@@ -65,6 +65,9 @@ class EnergyAdapter(Energy):
     def gradient(self) -> Any:
         return self._gradient
 
+    # The names under which subclasses written for nifty.cl read them.
+    _val, _grad = value, gradient
+
     def _plain_metric(self) -> Any:
         op = self._op.simplify_for_constant_input(*self._fixed or [None])[1]
         return op(variable(self._position, None, True)).metric

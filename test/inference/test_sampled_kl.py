@@ -1,5 +1,6 @@
 """The sampled KL energy: the incumbent's numbers, the same bits, and few reads of the device."""
 
+import copy
 import gc
 import tracemalloc
 
@@ -128,3 +129,48 @@ def test_a_step_reads_the_device_once_and_copies_no_array(device_id):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         energy(ift, likelihood(ift), **options)
+
+
+def _bare(library, weights):
+    grid = library.RGSpace(6)
+    data = library.makeField(grid, np.arange(6.0))
+    noise = {
+        "none": None,
+        "number": library.ScalingOperator(grid, 3.0, float),
+        "field": library.makeOp(data + 1, sampling_dtype=float),
+    }[weights]
+    return library.GaussianEnergy(data, noise), library.makeOp(data + 2)
+
+
+@pytest.mark.parametrize("weights", ["none", "number", "field"])
+@pytest.mark.parametrize("geometric", [False, True])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda lh, diagonal: lh,
+        lambda lh, diagonal: lh + lh,
+        lambda lh, diagonal: 2 * lh.ducktape("a"),
+        lambda lh, diagonal: lh @ diagonal,
+        lambda lh, diagonal: lh.ducktape("a"),
+    ],
+)
+def test_likelihoods_without_a_model_draw_as_in_the_incumbent(build, geometric, weights, incumbent):
+    def first_sample(library):
+        sample = energy(library, build(*_bare(library, weights)), geometric).samples.local_item(0)
+        return (sample["a"] if hasattr(sample, "keys") else sample).asnumpy()
+
+    np.testing.assert_allclose(first_sample(ift), first_sample(incumbent), 1e-7)
+
+
+def test_a_deep_copy_of_a_compiled_energy_works(device_id):
+    kl = energy(ift, likelihood(ift), device_id=device_id)
+    np.testing.assert_array_equal(numbers(ift, copy.deepcopy(kl)), numbers(ift, kl))
+
+
+def test_sampling_on_a_device_makes_no_host_array():
+    with ift.config.override(simulated_devices=0 if ift.device_count() else 2):
+        lh = likelihood(ift)
+        kl = energy(ift, lh, device_id=0)
+        hamiltonian = ift.StandardHamiltonian(lh, ift.GradientNormController(iteration_limit=2))
+        with ift.config.override(fail_on_nontrivial_anyarray_creation_on_host=True):
+            assert np.isfinite(ift.SampledKLEnergy(kl.position, hamiltonian, 1, None).value)

@@ -65,6 +65,9 @@ class Point:
     #: The memory that the linear maps keep.
     nbytes: int
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Point":
+        return self  # It never changes, and machine code cannot be copied.
+
     def field(self, k: int) -> Any:
         """Output number `k`."""
         return self.packings[k].unpack(self.vectors[k])

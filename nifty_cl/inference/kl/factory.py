@@ -5,6 +5,7 @@ from typing import Any
 
 from ...algebra.evaluation.energy import split_keys
 from ...base.checks import check_integer, check_type
+from ...base.errors import UsageError
 from ...domains.multi_domain import check_same_domain
 from ...energies.hamiltonian import StandardHamiltonian
 from ...fields.field import Field
@@ -58,7 +59,7 @@ def SampledKLEnergy(
     split_keys(position, constants, "constants")
     parts = split_keys(position, point_estimates, "point_estimates")
     if not arrays_of(parts[0]):
-        raise ValueError(
+        raise UsageError(
             "point_estimates must leave a key to sample, got all; minimise an EnergyAdapter instead"
         )
     samples = draw_residuals(

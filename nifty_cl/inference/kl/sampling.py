@@ -8,7 +8,8 @@ minimising ``½ ‖g(x) − g(m) ∓ (p + Jᴴn)‖²`` with ``g(x) = x + Jᴴ t
 import copy
 from typing import Any
 
-from ...algebra.blocks import makeOp
+from ...algebra.blocks import BlockDiagonalOperator, makeOp
+from ...algebra.diagonal import DiagonalOperator, ScalingOperator
 from ...algebra.energy_sum import sum_energy, wide_energies
 from ...algebra.evaluation.energy import (
     complex_where,
@@ -53,6 +54,13 @@ def _noise_of(covariance: Any, packing: Packing) -> Any:
         a.astype(with_precision(a.dtype, packing.dtype), copy=False) for a in arrays_of(noise)
     )
     return from_arrays(noise.domain, arrays)
+
+
+def _is_diagonal(op: Any) -> bool:
+    """Such a metric needs no solver to draw from its inverse."""
+    if type(op) is BlockDiagonalOperator:
+        return all(map(_is_diagonal, op.blocks.values()))
+    return type(op) in (ScalingOperator, DiagonalOperator)
 
 
 def _transformation(likelihood: Any) -> tuple[Any, Any]:
@@ -121,7 +129,8 @@ class _LinearSampler:
                 return likelihood(variable(mean, fixed, True)).metric
             dtype, transformation = _transformation(likelihood)
             jac = transformation(variable(mean, fixed, False)).jac
-            return SandwichOperator.make(jac, None, dtype)
+            noise = ScalingOperator(jac.target, 1.0, dtype)
+            return noise if jac.isIdentity() else SandwichOperator.make(jac, noise)
 
         def whole_metric(mean: Any, fixed: Any = None) -> Outputs:
             moved = _transformation(likelihood)[1](variable(mean, fixed, False))
@@ -151,6 +160,9 @@ class _LinearSampler:
         packing = self._metric.packing
         with random.Context(seed):
             prior = self._prior(Linearization.make_var(self._mean, True)).metric
+            if _is_diagonal(self._data_metric) and _is_diagonal(whole := self._data_metric + prior):
+                residual = self._like_mean(whole.draw_sample(True, packing.backend))
+                return whole(residual), residual
             signal = _noise_of(prior, packing)
             noise = guarded(_noise_of, self._data_metric, packing)
         signal, source = (
