@@ -1,9 +1,12 @@
 """How much memory the host can give."""
 
+import functools
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 if sys.platform != "win32":
     import resource
@@ -45,3 +48,13 @@ def require_memory(what: str, nbytes: int) -> None:
             f"{what} needs {nbytes / 2**30:.1f} GiB of memory,"
             f" but this process can have at most {limit / 2**30:.1f} GiB"
         )
+
+
+@functools.cache
+def encourage_reuse() -> None:
+    """Make the C library keep freed arrays for reuse, since fresh pages cost more than work on them.
+
+    glibc does so for sizes up to the largest block that it has seen freed, to at most 32 MiB. This
+    block is never touched, so it takes no memory. Other allocators are not affected.
+    """
+    np.empty(31 << 20, np.uint8)

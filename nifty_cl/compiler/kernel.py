@@ -37,6 +37,9 @@ class Loop(NamedTuple):
 
     ranges: tuple[tuple[int, int], ...]
     body: tuple[Instruction, ...]
+    #: Neighbouring loops with equal `rows` can share all but their innermost loop, so that a CPU
+    #: streams through memory once. Rows of one index are not among `ranges`.
+    rows: tuple[tuple[int, int], ...] = ()
 
 
 class LoopKernel(NamedTuple):

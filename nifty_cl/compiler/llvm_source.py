@@ -4,6 +4,7 @@ Only sums may be reordered, which lets them use vector registers. Nothing else i
 approximated, so a kernel rounds as NumPy does.
 """
 
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -140,43 +141,51 @@ def _pointwise(f: _Function, line: Instruction, args: list[str], first: np.dtype
     return f.let(f"select i1 {args[0]}, {kind} {args[1]}, {kind} {args[2]}")
 
 
-def _write_loop(f: _Function, loop: Loop) -> None:
+def _write_loops(f: _Function, loops: Sequence[Loop]) -> None:
+    for rows, group in itertools.groupby(loops, lambda loop: loop.rows):
+        with ExitStack() as shared:
+            counters = [shared.enter_context(f.loop(a, b)) for a, b in rows if b - a > 1]
+            for loop in group:
+                _write_row(f, loop, counters.copy())
+
+
+def _write_row(f: _Function, loop: Loop, counters: list[str]) -> None:
     sums = {
         k: (f.variable("double"), f.variable("i64"))
         for k, line in enumerate(loop.body)
         if line.op == "accumulate"
     }
-    with ExitStack() as outer:
-        counters = [outer.enter_context(f.loop(*bounds)) for bounds in loop.ranges[:-1]]
-        for running, _ in sums.values():
-            f.do(f"store double 0.0, ptr {running}")
-        with ExitStack() as inner:
-            counters += [inner.enter_context(f.loop(*bounds)) for bounds in loop.ranges[-1:]]
-            values: list[str] = []
-            for k, line in enumerate(loop.body):
-                args, result = [values[arg] for arg in line.args], ""
-                if line.op == "counter":
-                    result = counters[line.attr]
-                elif line.op == "literal":
-                    result = _literal(line.attr, line.dtype)
-                elif line.op == "affine":
-                    result = f.affine(line.attr[0], *zip(args, line.attr[1:]))
-                elif line.op == "load":
-                    result = f.load(line.attr, line.dtype, *args)
-                elif line.op == "store":
-                    f.store(line.attr, line.dtype, *args)
-                elif line.op == "scatter":
-                    f.add_to(f.element(line.attr, line.dtype, args[0]), args[1])
-                elif line.op == "accumulate":
-                    f.add_to(sums[k][0], args[1], "reassoc nsz")
-                    f.do(f"store i64 {args[0]}, ptr {sums[k][1]}")
-                else:
-                    result = _pointwise(f, line, args, loop.body[line.args[0]].dtype)
-                values.append(result)
-        for k, (running, index) in sums.items():
-            line = loop.body[k]
-            address = f.element(line.attr, line.dtype, f.let(f"load i64, ptr {index}"))
-            f.add_to(address, f.let(f"load double, ptr {running}"))
+    for running, _ in sums.values():
+        f.do(f"store double 0.0, ptr {running}")
+    with ExitStack() as inner:
+        counters += [
+            inner.enter_context(f.loop(*bounds)) for bounds in loop.ranges[len(counters) :]
+        ]
+        values: list[str] = []
+        for k, line in enumerate(loop.body):
+            args, result = [values[arg] for arg in line.args], ""
+            if line.op == "counter":
+                result = counters[line.attr]
+            elif line.op == "literal":
+                result = _literal(line.attr, line.dtype)
+            elif line.op == "affine":
+                result = f.affine(line.attr[0], *zip(args, line.attr[1:]))
+            elif line.op == "load":
+                result = f.load(line.attr, line.dtype, *args)
+            elif line.op == "store":
+                f.store(line.attr, line.dtype, *args)
+            elif line.op == "scatter":
+                f.add_to(f.element(line.attr, line.dtype, args[0]), args[1])
+            elif line.op == "accumulate":
+                f.add_to(sums[k][0], args[1], "reassoc nsz")
+                f.do(f"store i64 {args[0]}, ptr {sums[k][1]}")
+            else:
+                result = _pointwise(f, line, args, loop.body[line.args[0]].dtype)
+            values.append(result)
+    for k, (running, index) in sums.items():
+        line = loop.body[k]
+        address = f.element(line.attr, line.dtype, f.let(f"load i64, ptr {index}"))
+        f.add_to(address, f.let(f"load double, ptr {running}"))
 
 
 def _write_scan(f: _Function, kernel: ScanKernel) -> None:
@@ -212,8 +221,7 @@ def kernel_source(kernel: Kernel, buffers: int) -> str:
     if isinstance(kernel, LoopKernel):
         for buffer, length in kernel.sums:
             f.do(f"call void @llvm.memset.p0.i64(ptr %b{buffer}, i8 0, i64 {8 * length}, i1 0)")
-        for loop in kernel.loops:
-            _write_loop(f, loop)
+        _write_loops(f, kernel.loops)
     elif isinstance(kernel, ScanKernel):
         _write_scan(f, kernel)
     else:

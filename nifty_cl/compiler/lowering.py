@@ -126,21 +126,38 @@ class _LoopWriter:
         return result
 
 
+def _row_by_row(boxes: list[Ranges]) -> list[Ranges]:
+    """Cut the boxes so that those along one row agree in their outer ranges, and sort them."""
+    if len(boxes) == 1:
+        return boxes
+    edges = [sorted({end for span in spans for end in span}) for spans in zip(*boxes)][:-1]
+    cut: list[Ranges] = []
+    for box in boxes:
+        inside = ([e for e in own if a <= e <= b] for own, (a, b) in zip(edges, box))
+        cut += itertools.product(*map(itertools.pairwise, inside), box[-1:])
+    return sorted(cut if len(cut) <= _MOST_LOOPS else boxes)
+
+
 def _loops(step: Step, buffer_of: Callable[[Node], int]) -> tuple[Loop, ...]:
     """Cut the index space into boxes in which each concatenation takes one branch."""
     sizes = sorted({loop_size(step.roots[0]), *step.cuts, 1}, reverse=True)
+
+    def loop(ranges: Ranges, may_split: bool) -> Loop:
+        return _LoopWriter(step, buffer_of, ranges, may_split).loop(tuple(sizes[1:]))
+
     pending: list[Ranges] = [tuple((0, a // b) for a, b in itertools.pairwise(sizes))]
-    loops: list[Loop] = []
+    done: dict[Ranges, Loop] = {}
     while pending:
         ranges = pending.pop()
-        may_split = len(loops) + len(pending) < _MOST_LOOPS
         try:
-            loops.append(_LoopWriter(step, buffer_of, ranges, may_split).loop(tuple(sizes[1:])))
+            done[ranges] = loop(ranges, len(done) + len(pending) < _MOST_LOOPS)
         except SplitLoop as split:
             k, (start, stop) = split.counter, ranges[split.counter]
             for part in ((split.at, stop), (start, split.at)):
                 pending.append((*ranges[:k], part, *ranges[k + 1 :]))
-    return tuple(loops)
+    return tuple(
+        (done.get(box) or loop(box, False))._replace(rows=box[:-1]) for box in _row_by_row([*done])
+    )
 
 
 def lowered(step: Step, place_of: Callable[[Node], Place]) -> tuple[Kernel, list[Place]]:

@@ -12,6 +12,7 @@ from ..backends import cuda_kernels, host_kernels
 from ..backends.cuda import CudaBackend
 from ..backends.protocol import Backend, Raw
 from ..backends.simulated import SimulatedArray, SimulatedBackend
+from ..base.memory import encourage_reuse
 from . import cuda_source, llvm_source
 from .calls import Spec
 from .kernel import Kernel
@@ -66,6 +67,7 @@ class HostMachine:
 
     def __init__(self, backend: Any) -> None:
         self.backend = backend
+        encourage_reuse()
 
     def scratch_bytes(self, step: Step) -> int:
         """The work space that a step's kernel needs for itself."""
