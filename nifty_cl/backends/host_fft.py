@@ -47,9 +47,11 @@ def _whole(transform: Transform, source: np.ndarray, out: np.ndarray, destroy: b
         fft.c2c(source, axes, kind == "forward", 0, out, 1)
 
 
-def _in_slabs(transform: Transform, source: np.ndarray, out: np.ndarray) -> None:
+def _in_slabs(
+    transform: Transform, source: np.ndarray, out: np.ndarray, destroy: bool = False
+) -> None:
     def one(slab: _Index) -> None:
-        _whole(transform, source[slab], out[slab], False)
+        _whole(transform, source[slab], out[slab], destroy)
 
     parallel_map(one, _slabs(source.shape, transform.axes))
 
@@ -59,15 +61,15 @@ def fourier(transform: Transform, source: np.ndarray, out: np.ndarray, destroy: 
     if max(source.size, out.size) < 2 * _SLAB_SIZE:
         return _whole(transform, source, out, destroy)
     kind, axes, length = transform
-    outer, last = axes[:-1], axes[-1:]
+    # Two passes: all axes but the first lie close together in memory, so they share one.
+    first, rest = (axes[:1], axes[1:]) if len(axes) > 1 else ((), axes)
     if kind == "c2r":
-        spectrum = source if destroy or not outer else np.empty(source.shape, source.dtype)
-        for axis in outer:
-            _in_slabs(Transform("backward", (axis,)), source, spectrum)
+        if first:
+            spectrum = source if destroy else np.empty(source.shape, source.dtype)
+            _in_slabs(Transform("backward", first), source, spectrum)
             source = spectrum
-        return _in_slabs(Transform(kind, last, length), spectrum, out)
-    _in_slabs(Transform(kind, last), source, out)
-    for axis in reversed(outer):
-        direction = Transform("backward" if kind == "backward" else "forward", (axis,))
-        _in_slabs(direction, out, out)
+        return _in_slabs(Transform(kind, rest, length), source, out, bool(first))
+    _in_slabs(Transform(kind, rest), source, out)
+    if first:
+        _in_slabs(Transform("backward" if kind == "backward" else "forward", first), out, out)
     return None
