@@ -1,5 +1,6 @@
 """Steps of a program that are no generated kernel: transforms, library calls, users' code."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from ..backends import array_methods
 from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw, Shape, Transform
 from ..base.dtypes import to_real
+from .fft_plans import generated_transform
 from .graph import Graph, Node, Value
 
 
@@ -89,8 +91,13 @@ class FourierCall(Call):
         self._backend, self.transform = backend, transform
         self.label = f"Fourier transform ({transform.kind})"
 
+    @functools.cached_property
+    def _fourier(self) -> Callable[[Raw, Raw, bool], Any]:
+        generated = self._backend is HOST and generated_transform(self.transform, *self.inputs[0])
+        return generated or functools.partial(self._backend.fourier, self.transform)
+
     def run(self, inputs: list[Raw], outputs: list[Raw], spare: bool, memory: Memory) -> None:
-        self._backend.fourier(self.transform, inputs[0], outputs[0], spare)
+        self._fourier(inputs[0], outputs[0], spare)
 
 
 class UfuncCall(Call):

@@ -5,26 +5,17 @@ approximated, so a kernel rounds as NumPy does.
 """
 
 import itertools
-import struct
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 import numpy as np
 
 from .kernel import Instruction, Kernel, Loop, LoopKernel, ScanKernel, SparseKernel
+from .llvm_text import PREDICATES, Function, literal, type_name
 from .placement import Place
 
-_TYPES = {"b1": "i1", "i4": "i32", "i8": "i64", "f4": "float", "f8": "double"}
 _ARITHMETIC = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _INTRINSICS = {"sqrt": "sqrt", "absolute": "fabs", "floor": "floor", "ceil": "ceil"}
-_PREDICATES = {
-    "less": ("olt", "slt"),
-    "less_equal": ("ole", "sle"),
-    "greater": ("ogt", "sgt"),
-    "greater_equal": ("oge", "sge"),
-    "equal": ("oeq", "eq"),
-    "not_equal": ("une", "ne"),
-}
 _DECLARATIONS = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)\n" + "".join(
     f"declare {kind} @llvm.{name}.{suffix}({kind})\n"
     for name in _INTRINSICS.values()
@@ -32,101 +23,14 @@ _DECLARATIONS = "declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)\n" + "".join
 )
 
 
-def _type(dtype: np.dtype) -> str:
-    return _TYPES[dtype.str[1:]]
-
-
-def _literal(value: float, dtype: np.dtype) -> str:
-    if dtype.kind == "f":
-        return "0x" + struct.pack(">d", value).hex().upper()
-    return str(int(value))
-
-
-class _Function:
-    """The text of one function's body."""
-
-    def __init__(self) -> None:
-        self._variables: list[str] = []
-        self._lines: list[str] = []
-
-    def do(self, text: str) -> None:
-        self._lines.append(text)
-
-    def let(self, text: str) -> str:
-        name = f"%v{len(self._lines)}"
-        self.do(f"{name} = {text}")
-        return name
-
-    def variable(self, kind: str) -> str:
-        name = f"%m{len(self._variables)}"
-        self._variables.append(f"{name} = alloca {kind}")
-        return name
-
-    @contextmanager
-    def loop(self, start: int | str, stop: int | str) -> Iterator[str]:
-        counter, label = self.variable("i64"), f"l{len(self._lines)}"
-        self.do(f"store i64 {start}, ptr {counter}\nbr label %{label}.test\n{label}.test:")
-        now = self.let(f"load i64, ptr {counter}")
-        inside = self.let(f"icmp slt i64 {now}, {stop}")
-        self.do(f"br i1 {inside}, label %{label}.body, label %{label}.end\n{label}.body:")
-        yield now
-        following = self.let(f"add nsw i64 {now}, 1")
-        self.do(f"store i64 {following}, ptr {counter}\nbr label %{label}.test\n{label}.end:")
-
-    def affine(self, offset: int, *terms: tuple[str, int]) -> str:
-        result = str(offset)
-        for value, factor in terms:
-            product = value if factor == 1 else self.let(f"mul nsw i64 {value}, {factor}")
-            result = product if result == "0" else self.let(f"add nsw i64 {result}, {product}")
-        return result
-
-    def element(self, buffer: int, dtype: np.dtype, index: str) -> str:
-        kind = "i8" if dtype.kind == "b" else _type(dtype)
-        return self.let(f"getelementptr inbounds {kind}, ptr %b{buffer}, i64 {index}")
-
-    def load(self, buffer: int, dtype: np.dtype, index: str) -> str:
-        address = self.element(buffer, dtype, index)
-        if dtype.kind == "b":
-            return self.let(f"icmp ne i8 {self.let(f'load i8, ptr {address}')}, 0")
-        return self.let(f"load {_type(dtype)}, ptr {address}")
-
-    def store(self, buffer: int, dtype: np.dtype, index: str, value: str) -> None:
-        kind = _type(dtype)
-        if dtype.kind == "b":
-            kind, value = "i8", self.let(f"zext i1 {value} to i8")
-        self.do(f"store {kind} {value}, ptr {self.element(buffer, dtype, index)}")
-
-    def add_to(self, address: str, value: str, flags: str = "") -> str:
-        total = self.let(f"fadd {flags} double {self.let(f'load double, ptr {address}')}, {value}")
-        self.do(f"store double {total}, ptr {address}")
-        return total
-
-    def cast(self, value: str, old: np.dtype, new: np.dtype) -> str:
-        if _type(old) == _type(new):
-            return value
-        if old.kind == "f":
-            how = "fpext" if new.itemsize > old.itemsize else "fptrunc"
-        else:
-            how = "sext" if new.kind == "i" else "uitofp" if old.kind == "b" else "sitofp"
-        return self.let(f"{how} {_type(old)} {value} to {_type(new)}")
-
-    def compare(self, op: str, dtype: np.dtype, a: str, b: str) -> str:
-        real, integer = _PREDICATES[op]
-        test = f"fcmp {real}" if dtype.kind == "f" else f"icmp {integer}"
-        return self.let(f"{test} {_type(dtype)} {a}, {b}")
-
-    def text(self) -> str:
-        return "\n".join([*self._variables, *self._lines, "ret void"])
-
-
-def _pointwise(f: _Function, line: Instruction, args: list[str], first: np.dtype) -> str:
-    op, kind = line.op, _type(line.dtype)
+def _pointwise(f: Function, line: Instruction, args: list[str], first: np.dtype) -> str:
+    op, kind = line.op, type_name(line.dtype)
     if op in _ARITHMETIC or op in ("and", "or"):
         return f.let(f"{_ARITHMETIC.get(op, op)} {kind} {args[0]}, {args[1]}")
     if op in _INTRINSICS:
         name = f"llvm.{_INTRINSICS[op]}.f{8 * line.dtype.itemsize}"
         return f.let(f"call {kind} @{name}({kind} {args[0]})")
-    if op in _PREDICATES:
+    if op in PREDICATES:
         return f.compare(op, first, *args)
     if op in ("quotient", "remainder"):
         return f.let(f"{'udiv' if op == 'quotient' else 'urem'} i64 {args[0]}, {line.attr}")
@@ -141,7 +45,7 @@ def _pointwise(f: _Function, line: Instruction, args: list[str], first: np.dtype
     return f.let(f"select i1 {args[0]}, {kind} {args[1]}, {kind} {args[2]}")
 
 
-def _write_loops(f: _Function, loops: Sequence[Loop]) -> None:
+def _write_loops(f: Function, loops: Sequence[Loop]) -> None:
     for rows, group in itertools.groupby(loops, lambda loop: loop.rows):
         with ExitStack() as shared:
             counters = [shared.enter_context(f.loop(a, b)) for a, b in rows if b - a > 1]
@@ -149,7 +53,7 @@ def _write_loops(f: _Function, loops: Sequence[Loop]) -> None:
                 _write_row(f, loop, counters.copy())
 
 
-def _write_row(f: _Function, loop: Loop, counters: list[str]) -> None:
+def _write_row(f: Function, loop: Loop, counters: list[str]) -> None:
     sums = {
         k: (f.variable("double"), f.variable("i64"))
         for k, line in enumerate(loop.body)
@@ -167,7 +71,7 @@ def _write_row(f: _Function, loop: Loop, counters: list[str]) -> None:
             if line.op == "counter":
                 result = counters[line.attr]
             elif line.op == "literal":
-                result = _literal(line.attr, line.dtype)
+                result = literal(line.attr, line.dtype)
             elif line.op == "affine":
                 result = f.affine(line.attr[0], *zip(args, line.attr[1:]))
             elif line.op == "load":
@@ -188,7 +92,7 @@ def _write_row(f: _Function, loop: Loop, counters: list[str]) -> None:
         f.add_to(address, f.let(f"load double, ptr {running}"))
 
 
-def _write_scan(f: _Function, kernel: ScanKernel) -> None:
+def _write_scan(f: Function, kernel: ScanKernel) -> None:
     before, length, after = kernel
     real, running = np.dtype(float), f.variable("double")
     with f.loop(0, before) as outer, f.loop(0, after) as inner:
@@ -198,7 +102,7 @@ def _write_scan(f: _Function, kernel: ScanKernel) -> None:
             f.store(1, real, index, f.add_to(running, f.load(0, real, index)))
 
 
-def _write_sparse(f: _Function, kernel: SparseKernel) -> None:
+def _write_sparse(f: Function, kernel: SparseKernel) -> None:
     before, width, after, rows, dtype, index_dtype = kernel
     real, running = np.dtype(float), f.variable("double")
 
@@ -217,7 +121,7 @@ def _write_sparse(f: _Function, kernel: SparseKernel) -> None:
 
 def kernel_source(kernel: Kernel, buffers: int) -> str:
     """A module whose function ``kernel`` takes a table of the addresses of its buffers."""
-    f = _Function()
+    f = Function()
     if isinstance(kernel, LoopKernel):
         for buffer, length in kernel.sums:
             f.do(f"call void @llvm.memset.p0.i64(ptr %b{buffer}, i8 0, i64 {8 * length}, i1 0)")
@@ -227,7 +131,7 @@ def kernel_source(kernel: Kernel, buffers: int) -> str:
     else:
         _write_sparse(f, kernel)
     parameters = ", ".join(f"ptr noalias %b{k}" for k in range(buffers))
-    entry = _Function()
+    entry = Function()
     slots = (entry.let(f"getelementptr ptr, ptr %table, i64 {k}") for k in range(buffers))
     addresses = ", ".join(f"ptr {entry.let(f'load ptr, ptr {slot}')}" for slot in slots)
     entry.do(f"call void @work({addresses})")
@@ -246,7 +150,7 @@ def launch_plan(kernels: Sequence[tuple[int, Sequence[Place]]]) -> np.ndarray:
 
 
 def _launcher() -> str:
-    f, word = _Function(), np.dtype(np.int64)
+    f, word = Function(), np.dtype(np.int64)
     cursor = f.variable("i64")
     f.do("store i64 0, ptr " + cursor)
 

@@ -20,6 +20,7 @@ from .recording import Recording
 from .schedule import Step, home_of, schedule
 
 _BYTES = np.dtype(np.uint8)
+_CACHE_LINE = 64
 _private: contextvars.ContextVar[dict[Any, Any] | None] = contextvars.ContextVar(
     "nifty_cl.private_workspaces", default=None
 )
@@ -127,7 +128,11 @@ class Program:
         return self._sizes[LINEARISATION]
 
     def _block(self, region: int) -> Raw:
-        return self.backend.empty((max(self._sizes[region], 1),), _BYTES)
+        size = max(self._sizes[region], 1)
+        raw = self.backend.empty((size + _CACHE_LINE,), _BYTES)
+        return self._machine.alias(
+            raw, -self.backend.address(raw) % _CACHE_LINE, Spec((size,), _BYTES)
+        )
 
     def _linked(self, steps: list[Step], placement: Placement) -> list[Any]:
         """Calls, and between them functions that each launch a run of kernels."""
