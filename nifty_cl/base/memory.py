@@ -52,7 +52,7 @@ def require_memory(what: str, nbytes: int) -> None:
 
 @functools.cache
 def encourage_reuse() -> None:
-    """Make the C library keep freed arrays for reuse, since fresh pages cost more than work on them.
+    """Make the C library keep freed arrays for reuse, since fresh pages are slow to touch.
 
     glibc does so for sizes up to the largest block that it has seen freed, to at most 32 MiB. This
     block is never touched, so it takes no memory. Other allocators are not affected.

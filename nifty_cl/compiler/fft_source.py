@@ -59,7 +59,7 @@ def tables(axis: AxisPass) -> tuple[np.ndarray, np.ndarray]:
         turn = 8 * np.arctan(np.longdouble(1))
         return np.exp(1j * axis.sign * turn * numerators.ravel() / denominator)
 
-    *early, _ = radices(axis.points) or ()
+    early = (radices(axis.points) or [])[:-1]
     parts, length, order = [], axis.points, np.zeros(1, _WORD)
     for radix in early:
         parts.append(roots(np.outer(np.arange(length // radix), np.arange(1, radix)), length))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
 from ..algebra.evaluation.energy import energy_model, finite_or_infinite, split_keys, variable
 from ..algebra.evaluation.flat_operator import FlatOperator
@@ -16,7 +16,33 @@ from ..fields.multi_field import MultiField
 from .energy import Energy
 
 
-class EnergyAdapter(Energy):
+class EvaluatedEnergy(Energy):
+    """An energy that computes its value and gradient together, in `_evaluate`."""
+
+    _value: float
+    _gradient: Any
+
+    def _evaluate(self, position: Any) -> None:
+        raise self._undefined("_evaluate")
+
+    def at(self, position: Any) -> Self:
+        check_type("position", position, (Field, MultiField))
+        check_same_domain("position", position.domain, self._position.domain)
+        moved = copy.copy(self)
+        vars(moved).pop("_known_gradient_norm", None)
+        moved._evaluate(position)
+        return moved
+
+    @property
+    def value(self) -> float:
+        return self._value
+
+    @property
+    def gradient(self) -> Any:
+        return self._gradient
+
+
+class EnergyAdapter(EvaluatedEnergy):
     """The operator `op` at `position`.
 
     The keys in `constants` keep their values and are left out of `position`. Newton methods need
@@ -49,24 +75,8 @@ class EnergyAdapter(Energy):
         self._value = finite_or_infinite(self._point.vectors[0], self._nanisinf)
         self._gradient = self._point.field(1)
 
-    def at(self, position: Any) -> "EnergyAdapter":
-        check_type("position", position, (Field, MultiField))
-        check_same_domain("position", position.domain, self._position.domain)
-        moved = copy.copy(self)
-        vars(moved).pop("_known_gradient_norm", None)
-        moved._evaluate(position)
-        return moved
-
-    @property
-    def value(self) -> float:
-        return self._value
-
-    @property
-    def gradient(self) -> Any:
-        return self._gradient
-
     # The names under which subclasses written for nifty.cl read them.
-    _val, _grad = value, gradient
+    _val, _grad = EvaluatedEnergy.value, EvaluatedEnergy.gradient
 
     def _plain_metric(self) -> Any:
         op = self._op.simplify_for_constant_input(*self._fixed or [None])[1]

@@ -1,6 +1,5 @@
 """A Hamiltonian averaged over samples that move with their mean."""
 
-import copy
 import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,10 +14,9 @@ from ...base import mpi
 from ...base.checks import check_type
 from ...base.threads import parallel_map
 from ...domains.multi_domain import check_same_domain
-from ...fields.field import Field
 from ...fields.multi_field import MultiField, arrays_of, zeros_like
 from ...fields.packing import Packing
-from ...solvers.energy import Energy
+from ...solvers.adapter import EvaluatedEnergy
 from .. import ranks
 from ..samples.residual_list import ResidualSampleList
 
@@ -31,7 +29,7 @@ def _part_of(residual: Any, part: Any) -> Any:
     return padded(own, part.domain) if own.keys() else zeros_like(part.domain, part.real)
 
 
-class SampledKLEnergyClass(Energy):
+class SampledKLEnergyClass(EvaluatedEnergy):
     """``mean_i H(m + r_i)`` as a function of the mean ``m``. `SampledKLEnergy` makes one.
 
     The keys in `constants` keep their values and are left out of `position`. `invariants` holds
@@ -92,22 +90,6 @@ class SampledKLEnergyClass(Energy):
             point.vectors = ()  # Only the sum is needed, and the points live on in the metric.
         self._value = finite_or_infinite(value, self._nanisinf)
         self._gradient = self._packing.unpack(gradient)
-
-    def at(self, position: Any) -> "SampledKLEnergyClass":
-        check_type("position", position, (Field, MultiField))
-        check_same_domain("position", position.domain, self._position.domain)
-        moved = copy.copy(self)
-        vars(moved).pop("_known_gradient_norm", None)
-        moved._evaluate(position)
-        return moved
-
-    @property
-    def value(self) -> float:
-        return self._value
-
-    @property
-    def gradient(self) -> Any:
-        return self._gradient
 
     @property
     def metric(self) -> Any:

@@ -5,7 +5,6 @@ residual solves ``(1 + JᴴJ) r = p + Jᴴn`` for white noise ``p`` and ``n``. g
 minimising ``½ ‖g(x) − g(m) ∓ (p + Jᴴn)‖²`` with ``g(x) = x + Jᴴ t(x)``.
 """
 
-import copy
 from typing import Any
 
 from ...algebra.blocks import BlockDiagonalOperator, makeOp
@@ -35,7 +34,7 @@ from ...energies.gaussian import GaussianEnergy
 from ...fields.multi_field import arrays_of, from_arrays
 from ...fields.packing import Packing
 from ...solvers import outcomes
-from ...solvers.energy import Energy
+from ...solvers.adapter import EvaluatedEnergy
 from ...solvers.linear.conjugate_gradient import ConjugateGradient
 from ...solvers.linear.quadratic import QuadraticEnergy
 from ...solvers.probing import approximation2endo
@@ -69,7 +68,7 @@ def _transformation(likelihood: Any) -> tuple[Any, Any]:
     return likelihood.get_transformation()
 
 
-class _Mismatch(Energy):
+class _Mismatch(EvaluatedEnergy):
     """The energy that geoVI minimises for one sample. `shift` is ``±(p + Jᴴn)``."""
 
     def __init__(self, likelihood: Any, parts: tuple[Any, ...], shift: Any, start: Any) -> None:
@@ -95,20 +94,7 @@ class _Mismatch(Energy):
         self._position, self._point = position, model.at(packings[0].pack(position), *self._vectors)
         count("linearisations")
         self._value = finite_or_infinite(self._point.vectors[0], True)
-
-    def at(self, position: Any) -> "_Mismatch":
-        moved = copy.copy(self)
-        vars(moved).pop("_known_gradient_norm", None)
-        moved._evaluate(position)
-        return moved
-
-    @property
-    def value(self) -> float:
-        return self._value
-
-    @property
-    def gradient(self) -> Any:
-        return self._point.field(1)
+        self._gradient = self._point.field(1)
 
     @property
     def metric(self) -> Any:
