@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -66,6 +66,14 @@ class DeviceConstant:
         if dtype != source.dtype:
             raw = source.backend.call(array_methods.astype, (raw, dtype), {})
         return wrap(gate.transfer(raw, source.backend, backend), backend)
+
+    def _refuse_use(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            "a DeviceConstant is no array; use constant.like(x), which fits the input x"
+        )
+
+    __array__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_use
+    __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = _refuse_use
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_copies": {}}

@@ -16,12 +16,8 @@ from ..base import config
 from ..base.log import is_heard, logger
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_THE_USER = (
-    _PACKAGE,
-    os.path.dirname(np.__file__) + os.sep,
-    os.path.dirname(os.__file__) + os.sep + "co",
-    os.path.dirname(os.__file__) + os.sep + "threading",
-)
+_NOT_THE_USER = (_PACKAGE, os.path.dirname(np.__file__) + os.sep)
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
 class Transfer(NamedTuple):
@@ -61,6 +57,12 @@ def listening(records: list[Transfer]) -> Iterator[None]:
         _listeners.reset(token)
 
 
+def _is_users(file: str) -> bool:
+    # Installed packages may lie below the standard library's folder.
+    standard = file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
+    return not standard and not file.startswith(_NOT_THE_USER)
+
+
 def _culprits() -> tuple[str, str]:
     """The innermost operator on the stack, and the innermost line outside the library."""
     operator = line = None
@@ -70,7 +72,7 @@ def _culprits() -> tuple[str, str]:
         if operator is None and code.co_varnames[:1] == ("self",):
             kind = type(frame.f_locals.get("self"))
             operator = kind.__name__ if hasattr(kind, "recordable") else None
-        if line is None and not code.co_filename.startswith(_NOT_THE_USER):
+        if line is None and _is_users(code.co_filename):
             line = f"{code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
     return operator or "no operator", line or "a worker thread"

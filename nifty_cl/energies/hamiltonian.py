@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..algebra.constants import Adder
+from ..algebra.evaluation.compiled_operator import uncompiled
 from ..algebra.nonlinear import Sum
 from ..algebra.operator import Operator, is_operator
 from ..base.checks import check_type, describe
@@ -37,7 +38,7 @@ class StandardHamiltonian(EnergyOperator):
     _lh, _ic_samp = Alias("_likelihood"), Alias("_controller")
 
     def __init__(self, lh: Operator, ic_samp: Any = None, prior_sampling_dtype: Any = None) -> None:
-        self._likelihood, self._domain = _check_energy("lh", lh), lh.domain
+        self._likelihood, self._domain = _check_energy("lh", uncompiled(lh)), lh.domain
         if ic_samp is not None:
             check_type("ic_samp", ic_samp, IterationController)
         self._controller, self._prior_dtype = ic_samp, prior_sampling_dtype

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..algebra.constants import Adder, FieldConstant
 from ..algebra.diagonal import ScalingOperator
+from ..algebra.evaluation.compiled_operator import CompiledOperator, uncompiled
 from ..algebra.linear_combinations import SumOperator, identity, tree_repr
 from ..algebra.linearization import Linearization
 from ..algebra.nonlinear import Composition, Product, Sum, sum_of_parts
@@ -140,8 +141,53 @@ class LikelihoodEnergyOperator(EnergyOperator):
 
     def _summed_with(self, other: Any, negative: bool) -> Any:
         if isinstance(other, LikelihoodEnergyOperator) and not negative:
-            return LikelihoodSum([self, other])
+            total = LikelihoodSum([uncompiled(self), uncompiled(other)])
+            compiled = CompiledLikelihood in (type(self), type(other))
+            return CompiledLikelihood(total) if compiled else total
         return super()._summed_with(other, negative)
+
+    def _as_compiled(self) -> "CompiledLikelihood":
+        return CompiledLikelihood(self)
+
+
+class CompiledLikelihood(CompiledOperator, LikelihoodEnergyOperator):
+    """What `compile` returns for a likelihood. Its chains and sums are compiled as a whole."""
+
+    plain: LikelihoodEnergyOperator
+
+    @property
+    def name(self) -> str | None:
+        """The name of `plain`."""
+        return self.plain.name
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        self.plain.name = name
+
+    @property
+    def data_domain(self) -> Any:
+        return self.plain.data_domain
+
+    def normalized_residual(self, x: Any) -> Any:
+        return self.plain.normalized_residual(x)
+
+    def get_transformation(self) -> tuple[Any, Any]:
+        return self.plain.get_transformation()
+
+    def get_metric_at(self, x: Any) -> Any:
+        return self.plain.get_metric_at(x)
+
+    def draw_data(self, x: Any) -> Any:
+        return self.plain.draw_data(x)
+
+    def fingerprint_arrays(self) -> Iterator[np.ndarray]:
+        return self.plain.fingerprint_arrays()
+
+    def _chained_after(self, inner: Any) -> Any:
+        return CompiledLikelihood(self.plain._chained_after(inner))
+
+    def _scaled(self, factor: float) -> Any:
+        return CompiledLikelihood(self.plain._scaled(factor))
 
 
 def _added_fields(model: Operator) -> Iterator[np.ndarray]:

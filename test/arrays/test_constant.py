@@ -67,3 +67,9 @@ def test_the_plain_idiom_copies_once(device):
         for _ in range(3):
             kept = kept.at(device)
     assert len(log) == 1
+
+
+@pytest.mark.parametrize("use", [lambda c, x: c * x, lambda c, x: x - c, lambda c, x: np.add(x, c)])
+def test_use_without_like_names_the_remedy(use, device_id):
+    with pytest.raises(TypeError, match=r"constant\.like\(x\)"):
+        use(DeviceConstant(np.ones(3)), AnyArray(np.ones(3)).at(device_id))

@@ -1,3 +1,4 @@
+import functools
 import io
 import logging
 import pickle
@@ -115,3 +116,9 @@ def test_workers_are_tracked_and_guarded(device, monkeypatch):
     assert log.nbytes("d2h") == 6 * 80
     with config.override(fail_on_device_copy=True), pytest.raises(RuntimeError, match="forbids"):
         threads.parallel_map(AnyArray.asnumpy, arrays)
+
+
+def test_the_standard_library_is_never_blamed(two_devices):
+    with track_transfers() as log:
+        functools.singledispatch(AnyArray(ONES).at)(0)
+    assert "test_gate.py" in str(log) and "functools" not in str(log)

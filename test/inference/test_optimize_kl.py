@@ -86,8 +86,10 @@ def test_the_same_seed_gives_the_incumbents_run(incumbent, case):
 def test_the_streams_are_left_as_the_incumbent_leaves_them(incumbent):
     def later_draws(lib):
         controller = lib.GradientNormController(iteration_limit=1)
+        # The incumbent would plot into the output directory of an earlier call.
+        no_plots = {"plot_energy_history": False, "plot_minisanity_history": False}
         with lib.random.Context(1):
-            lib.optimize_kl(likelihood(lib), 2, 0, newton(lib), controller)
+            lib.optimize_kl(likelihood(lib), 2, 0, newton(lib), controller, **no_plots)
             return lib.random.current_rng().normal(), lib.random.spawn_sseq(1)[0].spawn_key
 
     assert later_draws(ift) == later_draws(incumbent)

@@ -294,3 +294,17 @@ def test_a_fingerprint_ignores_rounding_and_sees_one_changed_datum(size, seed):
     changed = values + 1e-6 * (np.arange(size) == rng.integers(size))
     assert fingerprint.same_data(marks(values), marks(np.nextafter(values, np.inf)))
     assert not fingerprint.same_data(marks(values), marks(changed))
+
+
+def test_a_finished_run_warns_of_sampling_arguments_that_it_cannot_use(tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(ift.logger, "warning", warnings.append)
+    energy = ift.GaussianEnergy(ift.full(EXPORTS["sky"].target, 1.0)) @ EXPORTS["sky"]
+    options = {"plot_energy_history": False, "plot_minisanity_history": False, "resume": True}
+    newton = ift.NewtonCG(ift.GradientNormController(iteration_limit=1))
+    for pairs, bending in ((1, None), (1, None), (5, None), (1, newton)):
+        ift.optimize_kl(energy, 1, pairs, None, None, bending, output_directory=tmp_path, **options)
+    assert [text.rpartition("to get ")[2] for text in warnings] == [
+        "MGVI with n_samples=5.",
+        "geoVI with n_samples=1.",
+    ]

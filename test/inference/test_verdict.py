@@ -110,3 +110,12 @@ def test_a_terminal_gets_a_bar_unless_the_logger_is_quiet(monkeypatch, level):
     else:
         assert re.search(r"\r1/2 \|.*\| sampling, energy \S+, reduced chi2 \S+, \S+ left", shown)
         assert shown.count("\ra remark\n") == 2 and "\nVerdict" in shown
+
+
+@pytest.mark.parametrize(
+    "energies, remedy", [((599, 623, 624), "more samples"), ((800, 700, 624), "more iterations")]
+)
+def test_the_advice_tells_sampling_noise_from_a_falling_energy(energies, remedy):
+    history = [Record(i, "MGVI", 8, 803, e + 33, e, [803] * 3) for i, e in enumerate(energies)]
+    verdict = judge(history, None)
+    assert verdict.settled is False and verdict.advice[0].startswith(remedy)

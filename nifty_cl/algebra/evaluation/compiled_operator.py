@@ -144,14 +144,27 @@ class CompiledLinearOperator(LinearOperator):
         return f"compile({self.plain!r})"
 
 
+def uncompiled(op: Any) -> Any:
+    """Undo `compile`. Anything else is returned as it is."""
+    return op.plain if isinstance(op, CompiledOperator | CompiledLinearOperator) else op
+
+
+def without_compiler(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
+    """An interceptor that runs the parts of compiled operators, so that checks can see them."""
+    plain = uncompiled(op)
+    return apply(op, *args, **kwargs) if plain is op else plain.apply(*args, **kwargs)
+
+
 def compile(op: Any) -> Any:
     """Return an operator with the results of `op` that runs as fused kernels.
 
-    It compiles on first use for each device and dtype; ``.report()`` says what was fused. Energies
-    and solvers compile their operators by themselves, so give those the original.
+    It compiles on first use for each device and dtype; ``.report()`` says what was fused. A
+    likelihood stays a likelihood. Solvers compile by themselves, so they gain nothing from this.
     """
     if not is_operator(op):
         raise TypeError(f"op must be an operator, got {describe(op)}")
-    if isinstance(op, CompiledOperator | CompiledLinearOperator):
+    if uncompiled(op) is not op:
         return op
+    if hasattr(op, "_as_compiled"):
+        return op._as_compiled()
     return CompiledLinearOperator(op) if isinstance(op, LinearOperator) else CompiledOperator(op)

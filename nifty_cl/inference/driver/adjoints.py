@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...algebra.evaluation.compiled_operator import without_compiler
 from ...algebra.interception import intercepting
 from ...algebra.linear_operator import LinearOperator
 from ...algebra.linearization import Linearization
@@ -68,10 +69,11 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
             x, mode = given[0], given[1]
             if mode & _BOTH_WAYS and op.capability & _BOTH_WAYS == _BOTH_WAYS:
                 met.setdefault(id(op), (op, mode, x))
-        return apply(op, *args, **kwargs)
+        return without_compiler(op, apply, args, kwargs)
 
     with own_copies(), aside(), np.errstate(all="ignore"):
-        result = likelihood(Linearization.make_var(position))
+        with intercepting(without_compiler):
+            result = likelihood(Linearization.make_var(position))
         with intercepting(collect):
             gradient = result.gradient
         if not is_finite(gradient):

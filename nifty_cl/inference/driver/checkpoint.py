@@ -11,7 +11,7 @@ from . import fingerprint
 from .history import Record
 from .layout import check_export_key
 from .position import Placement, check_fits
-from .schedule import Schedule
+from .schedule import Schedule, method_of
 from .step import State
 
 VERSION = 1
@@ -61,6 +61,15 @@ class Checkpoint:
                 return f"its energy differs, {mark[0]:.10g} against {self.energy_mark[0]:.10g}"
         return None
 
+    def _warn_of_unused_sampling(self, schedule: Schedule, name: str) -> None:
+        last, (pairs, minimizer) = self.history[-1], schedule.sampling(self.iteration)
+        method = method_of(pairs, minimizer)
+        if (method, pairs) != (last.method, last.pairs):
+            logger.warning(
+                f"{name} was made by {last.method} with n_samples={last.pairs}, and is returned as"
+                f" it is. Raise total_iterations to get {method} with n_samples={pairs}."
+            )
+
     def check_resumable(
         self, state: State, schedule: Schedule, total: int, placement: Placement, name: str
     ) -> None:
@@ -86,6 +95,8 @@ class Checkpoint:
                 " Convert it with transitions=, or start afresh with resume=False"
             )
         if (change := self._change(index, likelihood, position)) is None:
+            if left == 0 and self.history:
+                self._warn_of_unused_sampling(schedule, name)
             return
         message = f"likelihood_energy is not the one with which {name} was made: {change}"
         if left <= 0:

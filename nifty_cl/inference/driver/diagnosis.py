@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...algebra.constants import value_of
+from ...algebra.evaluation.compiled_operator import without_compiler
 from ...algebra.interception import intercepting
 from ...algebra.linearization import Linearization
 from ...fields.multi_field import arrays_of
@@ -50,7 +51,7 @@ class _Watcher:
 
     def __call__(self, op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
         earlier = self.finding
-        result = apply(op, *args, **kwargs)
+        result = without_compiler(op, apply, args, kwargs)
         with intercepting(None):
             self._judge(op, (*args, *kwargs.values())[0], result, earlier)
         return result

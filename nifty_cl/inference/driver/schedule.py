@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...algebra.evaluation.compiled_operator import uncompiled
 from ...algebra.operator import is_operator
 from ...base import mpi
 from ...base.checks import check_integer, check_type, describe
@@ -26,6 +27,13 @@ def default_sampling_controller() -> IterationController:
     return AbsDeltaEnergyController(0.01, convergence_level=3, iteration_limit=500)
 
 
+def method_of(pairs: int, sampling_minimizer: Minimizer | None) -> str:
+    """The name of the method that these arguments choose."""
+    if not pairs:
+        return "MAP"
+    return "MGVI" if sampling_minimizer is None else "geoVI"
+
+
 @dataclass(frozen=True)
 class Settings:
     """The checked arguments of one iteration. Without samples it finds the posterior's maximum."""
@@ -42,9 +50,7 @@ class Settings:
     @property
     def method(self) -> str:
         """One of "MAP", "MGVI" and "geoVI"."""
-        if not self.n_samples:
-            return "MAP"
-        return "MGVI" if self.sampling_minimizer is None else "geoVI"
+        return method_of(self.n_samples, self.sampling_minimizer)
 
 
 def check_flag(name: str, value: Any) -> bool:
@@ -111,7 +117,12 @@ class Schedule:
 
     def likelihood(self, index: int) -> Any:
         """The likelihood of an iteration."""
-        return _check_likelihood(*self._entry("likelihood_energy", index))
+        return uncompiled(_check_likelihood(*self._entry("likelihood_energy", index)))
+
+    def sampling(self, index: int) -> tuple[int, Minimizer | None]:
+        """The number of mirrored pairs of an iteration, and the minimiser that bends them."""
+        pairs = check_integer(*self._entry("n_samples", index), 0)
+        return pairs, self._optional("nonlinear_sampling_minimizer", index, Minimizer)
 
     def comm(self, index: int) -> Any:
         """The communicator of an iteration."""
@@ -145,13 +156,14 @@ class Schedule:
         """The settings of an iteration."""
         likelihood = self.likelihood(index)
         domain = likelihood.domain
+        pairs, sampling_minimizer = self.sampling(index)
         settings = Settings(
             likelihood,
-            check_integer(*self._entry("n_samples", index), 0),
+            pairs,
             self._optional("kl_minimizer", index, Minimizer) or default_minimizer(),
             self._optional("sampling_iteration_controller", index, IterationController)
             or default_sampling_controller(),
-            self._optional("nonlinear_sampling_minimizer", index, Minimizer),
+            sampling_minimizer,
             _check_keys(*self._entry("constants", index), domain),
             _check_keys(*self._entry("point_estimates", index), domain),
             self.comm(index),

@@ -81,12 +81,26 @@ class Verdict:
         return "\n".join([*lines, *(f"  Try: {sentence}" for sentence in self.advice)])
 
 
-def _settling(history: Sequence[Record]) -> tuple[bool | None, float, float]:
+def _comparable(history: Sequence[Record]) -> list[Record]:
+    """The recent iterations whose energy has the terms of the last one's."""
     last, compared = history[-1], []
     for record in reversed(history[-_ITERATIONS_COMPARED:-1]):
         if record.terms != last.terms:
             break
         compared.append(record)
+    return compared
+
+
+def _only_jitters(history: Sequence[Record], tolerance: float) -> bool:
+    """Whether iterations end alike, so that the minimiser only regains what new samples undo."""
+    last, compared = history[-1], _comparable(history)
+    if not last.pairs or len(compared) < _ITERATIONS_COMPARED - 1:
+        return False
+    return all(abs(record.energy - last.energy) <= tolerance for record in compared)
+
+
+def _settling(history: Sequence[Record]) -> tuple[bool | None, float, float]:
+    last, compared = history[-1], _comparable(history)
     # A mirrored pair's energy is a constant plus half a χ² with one degree per unknown.
     variances = [r.sampled_unknowns / (2 * r.pairs) if r.pairs else 0 for r in (last, *compared)]
     noise = math.sqrt(variances[0] + max(variances))
@@ -113,10 +127,19 @@ def _names(fits: dict[str, Fit], rating: str) -> str:
 
 
 def _advice(
-    settled: bool | None, fits: dict[str, Fit], stops: dict[tuple[str, str], int], sampled: bool
+    settled: bool | None,
+    fits: dict[str, Fit],
+    stops: dict[tuple[str, str], int],
+    sampled: bool,
+    jitters: bool,
 ) -> list[str]:
     advice = []
-    if not settled:
+    if not settled and jitters:
+        advice.append(
+            "more samples, for at least two more iterations: the energy has stopped falling, but"
+            " each new set of samples still moves the mean."
+        )
+    elif not settled:
         limited = any(phase == "minimisation" and kind in _LIMITS for phase, kind in stops)
         advice.append("more iterations" + ", or more steps for kl_minimizer" * limited + ".")
     if names := _names(fits, "too high"):
@@ -157,5 +180,6 @@ def judge(history: Sequence[Record], fit: dict[str, Any] | None) -> Verdict:
     fits = {key: _rated(*misfit, last.pairs > 0) for key, misfit in data_misfits(fit).items()}
     stops = {(phase, kind): n for phase, kind, n in last.outcomes if kind not in _HARMLESS}
     settling = _settling(history)
-    advice = tuple(_advice(settling[0], fits, stops, last.pairs > 0))
+    jitters = _only_jitters(history, settling[2])
+    advice = tuple(_advice(settling[0], fits, stops, last.pairs > 0, jitters))
     return Verdict(*settling, fits, stops, advice, tuple(history))

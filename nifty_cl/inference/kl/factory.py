@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from ...algebra.evaluation.compiled_operator import uncompiled
 from ...algebra.evaluation.energy import split_keys
 from ...base.checks import check_integer, check_type
 from ...base.errors import UsageError
@@ -38,7 +39,7 @@ def SampledKLEnergy(
     sampling. `comm` spreads the samples over MPI ranks. The work runs on `device_id`; the default
     leaves `position` where it is.
     """
-    check_type("hamiltonian", hamiltonian, StandardHamiltonian)
+    hamiltonian = check_type("hamiltonian", uncompiled(hamiltonian), StandardHamiltonian)
     check_type("position", position, (Field, MultiField))
     check_same_domain("position", position.domain, hamiltonian.domain)
     n_samples, napprox = (

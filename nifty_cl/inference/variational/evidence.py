@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...algebra.evaluation.compiled_operator import uncompiled
 from ...base.checks import check_entries, check_integer, check_real, check_type
 from ...base.log import logger
 from ...domains.domain_tuple import SCALAR
@@ -105,7 +106,7 @@ def estimate_evidence_lower_bound(
     "lower_error" is the most that the missing eigenvalues can take from it. "elbo_up" adds one
     standard deviation of the samples; "elbo_lw" subtracts that and "lower_error".
     """
-    check_type("hamiltonian", hamiltonian, StandardHamiltonian)
+    hamiltonian = check_type("hamiltonian", uncompiled(hamiltonian), StandardHamiltonian)
     check_type("samples", samples, ResidualSampleList)
     check_same_domain("samples", samples.domain, hamiltonian.domain)
     if not samples.n_samples:
