@@ -149,9 +149,9 @@ from run_problems import infer
 
 def wait(samples):
     if os.fork() == 0:  # A worker that outlives the run.
+        print("saved", flush=True)  # By now it has let go of the inherited lock.
         sys.stdin.read()
         os._exit(0)
-    print("saved", flush=True)
     time.sleep(60)
 
 infer(output_directory=sys.argv[1], inspect_callback=wait)
