@@ -58,7 +58,9 @@ def test_single_precision_stays_single(name, device_id):
     x = np.linspace(-5, 5, 50, dtype=np.float32)
     value, slope = evaluated(build, x, device_id)
     assert value.dtype == slope.dtype == np.float32
-    assert_allclose(value, quantiles(law, x.astype(float)), rtol=1e-5)
+    # Laplace's values cross zero, where the last bit of its location is all the error.
+    last_bit = np.spacing(np.float32(abs(law.median()))) if name == "laplace" else 0
+    assert_allclose(value, quantiles(law, x.astype(float)), rtol=1e-5, atol=last_bit)
 
 
 @pytest.mark.parametrize("name", CASES)
