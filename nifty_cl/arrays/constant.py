@@ -73,7 +73,8 @@ class DeviceConstant:
         )
 
     __array__ = __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = _refuse_use
-    __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = _refuse_use
+    __truediv__ = __rtruediv__ = __matmul__ = __rmatmul__ = __array_ufunc__ = _refuse_use
+    _outranks_arrays = True  # Or a GPU library would refuse it first, without the remedy.
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_copies": {}}
