@@ -12,7 +12,6 @@ from ..fields import Field
 from .inputs import Placement, is_function, named_items
 from .matrices import Array
 from .options import Options
-from .runge_kutta import Slope
 
 
 class FieldSystem:
@@ -53,14 +52,10 @@ class FieldSystem:
         """A function that writes ``factor (H - energy) psi`` to its second argument."""
         return lambda psi, out: np.multiply(self.constant_part(psi) - energy * psi, factor, out=out)
 
-    def slope(self, energy: float) -> Slope:
-        """``-i (H(t) - energy) psi``."""
-
-        def slope(time: float, psi: Array, out: Array) -> None:
-            image = self._apply("H(t)", self._check("H(t)", self._hamiltonian(time)), psi)
-            np.multiply(image - energy * psi if energy else image, -1j, out=out)
-
-        return slope
+    def slope(self, time: float, psi: Array, out: Array) -> None:
+        """Write ``-i H(time) psi`` to `out`."""
+        image = self._apply("H(t)", self._check("H(t)", self._hamiltonian(time)), psi)
+        np.multiply(image, -1j, out=out)
 
     def expects(self, states: Array) -> Array:
         """``<psi|O|psi>`` by observable and state, or None without observables."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ..arrays import AnyArray
 from ..base.checks import describe
 from .inputs import Placement, as_array, check_square, is_function, is_qobj
@@ -26,7 +28,7 @@ class Hamiltonian:
     """
 
     def __init__(self, H: Any, start: float) -> None:
-        self.function = H if is_function(H) else None
+        self.function, self._start = H if is_function(H) else None, start
         self._coefficients: dict[str, Callable[[float], Any]] = {}
         if self.function is not None:
             given = {"H(t)": H(start)}
@@ -46,7 +48,7 @@ class Hamiltonian:
         self.fixed: Array = None
         self.driven: dict[str, Array] = {}
         if self.function is not None:
-            self._checked(self.arrays["H(t)"])
+            self._latest = self._start, self._checked(self.arrays["H(t)"])
             return
         terms = dict(zip(self.arrays, placement.matrices(self.arrays, size)))
         self.driven = {name: terms.pop(name) for name in self._coefficients}
@@ -56,22 +58,29 @@ class Hamiltonian:
         check_square("H(t)", matrix, self._size)
         return self._placement.returned("H(t)", matrix)
 
-    def coefficient(self, name: str, time: float) -> complex:
-        """The factor of a driven term."""
-        value = self._coefficients[name](time)
-        try:
-            return complex(value)
-        except (TypeError, ValueError):
-            raise TypeError(
-                f"the function in {name} must return a number, got {describe(value)}"
-            ) from None
+    def _numbers(self, name: str, times: list[float]) -> list[complex]:
+        numbers = []
+        for value in map(self._coefficients[name], times):
+            try:
+                numbers.append(complex(value))
+            except (TypeError, ValueError):
+                raise TypeError(
+                    f"the function in {name} must return a number, got {describe(value)}"
+                ) from None
+        return numbers
+
+    def coefficients(self, times: list[float]) -> np.ndarray:
+        """The factors of the driven terms, by time, then term."""
+        return np.array([self._numbers(name, times) for name in self.driven]).T
 
     def matrix(self, time: float) -> Array:
         """``H(time)``. Never write to it."""
-        if self.function is not None:
-            return self._checked(as_array("H(t)", self.function(time)))
-        terms = [self.coefficient(name, time) * term for name, term in self.driven.items()]
-        return _total(terms if self.fixed is None else [self.fixed, *terms])
+        if self.function is None:
+            terms = [self._numbers(name, [time])[0] * term for name, term in self.driven.items()]
+            return _total(terms if self.fixed is None else [self.fixed, *terms])
+        if time != self._latest[0]:  # Two stages of a Runge-Kutta step share their time.
+            self._latest = time, self._checked(as_array("H(t)", self.function(time)))
+        return self._latest[1]
 
 
 def _total(arrays: list[Array]) -> Array:

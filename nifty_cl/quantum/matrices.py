@@ -35,6 +35,11 @@ def from_numbers(numbers: Any, like: Array) -> Array:
     return array
 
 
+def counting(count: int, like: Array) -> Array:
+    """The floats 0 to ``count - 1``, made on the device of `like`."""
+    return (zeros((count,), like, np.float64) + 1).cumsum() - 1
+
+
 def identity(size: int, like: Array, scale: complex = 1) -> Array:
     """`scale` times the unit matrix, on the device and in the dtype of `like`."""
     flat = zeros((size * size,), like)
@@ -52,15 +57,17 @@ def as_reals(array: Array) -> Array:
     return array.view(np.finfo(array.dtype).dtype)
 
 
+def two_norm(array: Array) -> float:
+    """The root of the summed squares of all entries, which bounds a matrix's eigenvalues."""
+    with np.errstate(over="ignore"):
+        quick = float(np.linalg.norm(as_reals(array.reshape(-1))))
+    # Outside this range the squares may have left that of single precision.
+    return quick if 1e-12 < quick < 1e12 else AnyArray(array).norm()
+
+
 def one_norm(matrix: Array) -> float:
     """The largest column sum of absolute values, which bounds every eigenvalue."""
     return float(abs(matrix).sum(axis=0).max())
-
-
-def is_hermitian(matrix: Array) -> bool:
-    """Whether a matrix equals its adjoint up to rounding."""
-    slack = 8 * float(np.finfo(matrix.dtype).eps)
-    return bool(abs(matrix - adjoint(matrix)).max() <= slack * abs(matrix).max())
 
 
 def exponential(matrix: Array) -> Array:
@@ -80,10 +87,3 @@ def exponential(matrix: Array) -> Array:
     for _ in range(squarings):
         excess = 2 * excess + excess @ excess
     return excess + identity(len(matrix), matrix)
-
-
-def multiply_into(matrix: Array, other: Array, out: Array) -> None:
-    """Write ``matrix @ other`` to `out`. A real `matrix` takes half the arithmetic."""
-    if matrix.dtype.kind == "f":
-        other, out = as_reals(other), as_reals(out)
-    np.matmul(matrix, other, out=out)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .driven_taylor import DrivenTerms
 from .hamiltonian import Hamiltonian
 from .inputs import Placement, as_array, named_arrays
-from .matrices import Array, zeros
+from .matrices import Array, two_norm
 from .options import Options
-from .runge_kutta import Slope
 
 
 def _lower_diagonal(matrix: Array, amount: float) -> Array:
@@ -43,30 +43,19 @@ class MatrixSystem:
         matrix *= factor
         return lambda psi, out: np.matmul(matrix, psi, out=out)
 
-    def slope(self, energy: float) -> Slope:
-        """``-i (H(t) - energy) psi``, where `energy` is 0 unless there is a constant part."""
+    def driven_terms(self, energy: float) -> DrivenTerms:
+        """The list that `H` is, with `energy` taken off its constant part."""
         H = self.hamiltonian
-        if H.function is not None:
-            return self._slope_from_function
-        terms = [*H.driven.values(), *([] if H.fixed is None else [H.fixed])]
-        # One product applies all terms and a second adds them up, so H(t) is never built.
-        stacked, size = np.concatenate(terms), len(self.state)
-        _lower_diagonal(stacked[-size:], energy)
-        images = zeros((len(stacked), *self.state.shape[1:]), self.state)
-        rows, weights = images.reshape(len(terms), size), zeros((len(terms),), self.state) - 1j
+        stacked = np.concatenate([*H.driven.values(), *([] if H.fixed is None else [H.fixed])])
+        _lower_diagonal(stacked[-len(self.state) :], energy)
+        return DrivenTerms(stacked, H.coefficients, [two_norm(term) for term in H.driven.values()])
 
-        def slope(time: float, psi: Array, out: Array) -> None:
-            for index, name in enumerate(H.driven):
-                weights[index] = -1j * H.coefficient(name, time)
-            np.dot(stacked, psi, out=images)
-            np.dot(weights, rows, out=out.reshape(size))
-
-        return slope
-
-    def _slope_from_function(self, time: float, psi: Array, out: Array) -> None:
+    def slope(self, time: float, psi: Array, out: Array) -> None:
+        """Write ``-i H(time) psi`` to `out`."""
         matrix = self.hamiltonian.matrix(time)
         if matrix.dtype.kind == "c":
-            np.multiply(matrix @ psi, -1j, out=out)
+            matrix.dot(psi, out=out)
+            out *= -1j
         else:  # Promotion would copy the matrix.
             out[...] = matrix @ psi.imag - 1j * (matrix @ psi.real)
 

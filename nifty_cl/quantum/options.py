@@ -32,7 +32,8 @@ class Options:
     dt: float | None = None
 
     def tolerances(self, dtype: np.dtype) -> tuple[float, float]:
-        """The relative and the absolute tolerance of a solve in `dtype`."""
+        """The relative and the absolute tolerance of a solve in the precision of `dtype`."""
+        dtype = np.result_type(dtype, COMPLEX64)
         rtol, atol = _DEFAULT_TOLERANCES[dtype]
         rtol = rtol if self.rtol is None else self.rtol
         if rtol < (eps := float(np.finfo(dtype).eps)):

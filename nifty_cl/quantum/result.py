@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import AnyArray
-from .matrices import Array, zeros
+from .matrices import Array, from_numbers, zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,13 @@ class Recorder:
             self._states[(*self._batch, span)] = states
         if self._expects is not None:
             self._expects[..., span] = expects
+
+    def scale_states(self, factors: np.ndarray) -> None:
+        """Multiply the state at each time by a number, once all are there. Not for a batch."""
+        self._latest = self._latest[-1:] * complex(factors[-1])
+        if self._states is not None:
+            column = from_numbers(factors.astype(self._states.dtype), self._states)
+            self._states *= column.reshape(-1, *[1] * (self._states.ndim - 1))
 
     def fields(self) -> dict[str, Any]:
         """The arguments of `Result` that describe the solution."""

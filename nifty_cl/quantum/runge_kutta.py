@@ -19,8 +19,6 @@ Slope = Callable[[float, Array, Array], object]
 # stages after it serve dense output alone.
 _END, _ROWS = 13, 17
 _SAFETY, _MIN_GROWTH, _MAX_GROWTH = 0.9, 0.2, 6.0
-# No two stages are more than 0.27 steps apart, so this samples H about once per saved interval.
-_INTERVALS_PER_STEP = 4
 
 
 class _Tableau(NamedTuple):
@@ -70,15 +68,10 @@ class RungeKuttaStepper(Stepper):
         self.nevals += 1
         self.step = 0.1 * self._first_step(self._rows[1])
 
-    def _longest_step(self) -> float:
-        """By default short enough to notice a pulse that the saved times resolve."""
-        widest = float(np.diff(self.times).max(initial=0))
-        return self.options.max_step or _INTERVALS_PER_STEP * widest
-
     def _evaluate(self, stages: range, state: Array) -> None:
         flat = as_reals(state.reshape(-1))
         for stage in stages:
-            np.dot(self._stage_weights[stage], self._earlier[stage], out=flat)
+            self._stage_weights[stage].dot(self._earlier[stage], out=flat)
             time = min(self._start + self._tableau.nodes[stage] * self._taken, self._stop)
             self._slope(time, state, self._rows[stage])
         self.nevals += len(stages)
@@ -90,7 +83,9 @@ class RungeKuttaStepper(Stepper):
         self._evaluate(range(2, _END + 1), self._final)
         estimates = (self._errors * self._taken) @ self._earlier[_END + 1]
         fifth, third = np.linalg.norm(estimates[0]), np.linalg.norm(estimates[1])
-        error = self._in_tolerances(fifth * (fifth / (np.hypot(fifth, third) + self._tiny)))
+        error = float(
+            fifth * (fifth / (np.hypot(fifth, third) + self._tiny)) / self._allowed_error()
+        )
         growth = _SAFETY * max(error, 1e-30) ** (-1 / 8) if math.isfinite(error) else 0.0
         most = 1.0 if self._rejected else _MAX_GROWTH
         self.step = self._taken * min(max(growth, _MIN_GROWTH), most)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import AnyArray
 from ..fields import Field
+from .driven_taylor import DrivenTaylorStepper
 from .field_system import FieldSystem
 from .inputs import check_times
-from .matrices import Array, from_numbers
+from .matrices import Array, two_norm
 from .matrix_system import MatrixSystem
 from .options import ADAPTIVE, parse_options
 from .result import Recorder, Result
@@ -20,9 +20,9 @@ from .taylor import TaylorStepper
 
 def _mean_energy(system: MatrixSystem | FieldSystem) -> float:
     """The initial expectation value of the constant part of the Hamiltonian, or 0 without one."""
-    unit = system.state / (AnyArray(system.state).norm() or 1.0)
+    unit = system.state / (two_norm(system.state) or 1.0)
     image = system.constant_part(unit)
-    return 0.0 if image is None else float(AnyArray(unit).vdot(image).real)
+    return 0.0 if image is None else float(np.vdot(unit, image).real)
 
 
 def sesolve(
@@ -59,10 +59,7 @@ def sesolve(
     # The steps then follow the spread of the energies, and their mean becomes an exact phase.
     energy = _mean_energy(system)
 
-    def save(chosen: np.ndarray, states: Array) -> None:
-        if energy:
-            phases = np.exp(-1j * energy * (chosen - times[0])).astype(states.dtype)
-            states = states * from_numbers(phases, states).reshape(-1, *[1] * (states.ndim - 1))
+    def save(states: Array) -> None:
         recorder.add(states, system.expects(states))
 
     stepper: Stepper
@@ -70,7 +67,12 @@ def sesolve(
         stepper = TaylorStepper(
             lambda unit: system.shifted(-1j * unit, energy), system.state, times, settings
         )
+    elif isinstance(system, MatrixSystem) and system.hamiltonian.driven:
+        stepper = DrivenTaylorStepper(system.driven_terms(energy), system.state, times, settings)
     else:
-        stepper = RungeKuttaStepper(system.slope(energy), system.state, times, settings)
+        stepper = RungeKuttaStepper(system.slope, system.state, times, settings)
+    save(system.state[None])
     stepper.run("sesolve", save)
+    if energy:
+        recorder.scale_states(np.exp(-1j * energy * (times - times[0])))
     return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)

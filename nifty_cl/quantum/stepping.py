@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import AnyArray
-from .matrices import Array, as_reals, zeros
+from .matrices import Array, as_reals, two_norm, zeros
 from .options import Options
 from .progress import progress_bar
 
 _BLOCK_BYTES = 1 << 25
+# No two samples of H are more than 0.27 steps apart, so it is seen about once per saved interval.
+_INTERVALS_PER_STEP = 4
 
 
 class Stepper(ABC):
@@ -23,13 +24,15 @@ class Stepper(ABC):
 
     #: The size of the next attempt.
     step: float
+    #: Whether the equation depends on time, so that a step could miss a pulse.
+    samples_in_time = True
 
     def __init__(self, state: Array, rows: int, times: np.ndarray, options: Options) -> None:
         self.times, self.options = times, options
         self.nsteps = self.nevals = 0
         self._span = float(times[-1] - times[0])
         self._rtol, self._atol = options.tolerances(state.dtype)
-        self._initial, self._norm = state, AnyArray(state).norm() or 1.0
+        self._initial, self._norm = state, two_norm(state) or 1.0
         stack = zeros((rows, *state.shape), state)
         stack[0] = state / self._norm
         self._rows, self._reals = list(stack), as_reals(stack.reshape(rows, -1))
@@ -47,14 +50,13 @@ class Stepper(ABC):
     def _accept(self) -> None:
         """Make the end of this step the start of the next."""
 
-    def _in_tolerances(self, error: Array) -> float:
-        """Read back the size of an error as a multiple of what is allowed."""
-        allowed = self._rtol * np.linalg.norm(self._reals[0]) + max(self._atol, self._tiny)
-        return float(error / allowed)
+    def _allowed_error(self) -> Array:
+        """The tolerance for this step, on the device."""
+        return self._rtol * np.linalg.norm(self._reals[0]) + max(self._atol, self._tiny)
 
     def _first_step(self, slope: Array) -> float:
         """The time in which the state changes by about its own size."""
-        rate = AnyArray(slope).norm()
+        rate = two_norm(slope)
         return 1 / rate if 1 < rate * self._span < math.inf else self._span
 
     def _states(self, offsets: np.ndarray) -> Array:
@@ -75,14 +77,15 @@ class Stepper(ABC):
             )
 
     def _longest_step(self) -> float:
-        return self.options.max_step or math.inf
+        """By default short enough to notice a pulse that the saved times resolve."""
+        widest = float(np.diff(self.times).max(initial=0)) if self.samples_in_time else math.inf
+        return self.options.max_step or _INTERVALS_PER_STEP * widest
 
-    def run(self, name: str, save: Callable[[np.ndarray, Array], None]) -> None:
-        """Solve, and hand blocks of consecutive times and their states to `save`."""
+    def run(self, name: str, save: Callable[[Array], None]) -> None:
+        """Solve, and hand the states at the times after the first, in blocks, to `save`."""
         times, longest = self.times, self._longest_step()
         time, end, saved = float(times[0]), float(times[-1]), 1
         block = max(1, _BLOCK_BYTES // self._initial.nbytes)
-        save(times[:1], self._initial[None])
         with progress_bar(name, 1.0, self.options.progress) as bar:
             while time < end:
                 self.step = min(self.step, longest)
@@ -94,8 +97,7 @@ class Stepper(ABC):
                     continue
                 passed = int(times.searchsorted(reached, side="right"))
                 for first in range(saved, passed, block):
-                    chosen = times[first : min(first + block, passed)]
-                    save(chosen, self._states(chosen - time))
+                    save(self._states(times[first : min(first + block, passed)] - time))
                 self._accept()
                 bar.update(min((reached - time) / self._span, 1 - bar.n))
                 time, saved = reached, passed

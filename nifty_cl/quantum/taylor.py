@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..base.dtypes import issingleprec
-from .matrices import Array, from_numbers, zeros
+from .matrices import Array, counting, from_numbers
 from .options import Options
 from .stepping import Stepper
 
@@ -20,17 +20,19 @@ Scaled = Callable[[float], Callable[[Array, Array], object]]
 
 # Higher orders take fewer products, until cancellation between the terms costs digits.
 _SINGLE_ORDER, _DOUBLE_ORDER = 12, 24
-_MAX_GROWTH, _SHRINK_ON_OVERFLOW = 16.0, 1e-3
+MAX_GROWTH, SHRINK_ON_OVERFLOW = 16.0, 1e-3
 
 
 class TaylorStepper(Stepper):
     """Row j holds ``(s A)**j y``. The unit of time s stays near the step, to avoid overflow."""
 
+    samples_in_time = False
+
     def __init__(self, scaled: Scaled, state: Array, times: np.ndarray, options: Options) -> None:
         self._order = _SINGLE_ORDER if issingleprec(state.dtype) else _DOUBLE_ORDER
         super().__init__(state, self._order + 1, times, options)
-        counting = (zeros((self._order + 1,), state, np.float64) + 1).cumsum()
-        self._powers, self._factorials = counting - 1, counting.cumprod() / counting
+        self._powers = counting(self._order + 1, state)
+        self._factorials = np.maximum(self._powers, 1).cumprod()
         self._scaled, self._unit, self._apply = scaled, 1.0, scaled(1.0)
         self._apply(self._rows[0], self._rows[1])
         self.nevals += 1
@@ -42,12 +44,13 @@ class TaylorStepper(Stepper):
         for source, target in zip(self._rows, self._rows[1:]):
             self._apply(source, target)
         self.nevals += self._order
-        last = self._in_tolerances(np.linalg.norm(self._reals[-1])) / math.factorial(self._order)
+        last = float(np.linalg.norm(self._reals[-1]) / self._allowed_error())
+        last /= math.factorial(self._order)
         if not math.isfinite(last):
-            self.step *= _SHRINK_ON_OVERFLOW
+            self.step *= SHRINK_ON_OVERFLOW
             return time
         growth = last ** (-1 / self._order) if last else math.inf
-        self.step = self._unit * min(growth, _MAX_GROWTH)
+        self.step = self._unit * min(growth, MAX_GROWTH)
         reached = min(time + self.step, limit)
         self._taken = reached - time
         return reached

@@ -7,7 +7,7 @@ from quantum.systems import SX, SY, SZ, coherent, destroy, hermitian, noise, on,
 
 from nifty_cl.arrays import AnyArray, track_transfers
 from nifty_cl.base import config
-from nifty_cl.quantum import lindblad, mesolve, progress, sesolve
+from nifty_cl.quantum import mesolve, progress, sesolve
 
 TOLERANCE = {np.complex64: 3e-4, np.complex128: 3e-7}
 forms = pytest.mark.parametrize("as_function", [False, True], ids=["constant", "function"])
@@ -188,20 +188,31 @@ def test_the_memory_order_of_the_inputs_does_not_matter(rng):
     np.testing.assert_allclose(solve(np.asfortranarray), solve(np.asarray), atol=1e-13)
 
 
-def test_all_jump_operators_share_two_real_products(monkeypatch):
-    kinds, multiply = [], lindblad.multiply_into
-    monkeypatch.setattr(
-        lindblad, "multiply_into", lambda m, *rest: (kinds.append(m.dtype.kind), multiply(m, *rest))
-    )
-    result = mesolve(SY, [SZ, SX, destroy(2)], [1, 0], [0, 1])
-    assert kinds == ["f"] * 2 * result.nevals
+@pytest.mark.parametrize(("last_jump", "real_products"), [(SX, 4 + 2 * 3), (SY, 4 + 6 * 3)])
+def test_an_evaluation_takes_three_calls_in_real_arithmetic(monkeypatch, last_jump, real_products):
+    counts, matmul = [], np.matmul
+
+    def counted(left, right, out):
+        assert out.dtype == np.float64
+        counts.append(out.size * left.shape[-1] // 2**3)
+        return matmul(left, right, out=out)
+
+    monkeypatch.setattr(np, "matmul", counted)
+    result = mesolve(SY, [SZ, destroy(2), last_jump], [1, 0], [0, 1])
+    assert (len(counts), sum(counts)) == (3 * result.nevals, real_products * result.nevals)
 
 
-@forms
+def test_density_matrices_stay_exactly_hermitian(rng):
+    states = mesolve(hermitian(rng, 4), [noise(rng, 4, 4)], np.eye(4)[1], [0, 1, 2]).states
+    np.testing.assert_array_equal(states, states.conj().swapaxes(1, 2))
+
+
+@pytest.mark.parametrize("form", ["constant", "function", "list"])
 @pytest.mark.parametrize("jumps", [None, [destroy(2)]], ids=["sesolve", "mesolve"])
-def test_a_solve_copies_nothing_and_reads_one_scalar_per_step(device_id, as_function, jumps):
+def test_a_solve_copies_nothing_and_reads_one_scalar_per_step(device_id, form, jumps):
     H, psi0, *jump_ops = on(0, np.complex64, SX, [1, 0], *(jumps or []))
-    arguments = [(lambda t: H) if as_function else H, *([jump_ops] if jumps else []), psi0]
+    given_H = {"constant": H, "function": lambda t: H, "list": [H, (H, np.cos)]}[form]
+    arguments = [given_H, *([jump_ops] if jumps else []), psi0]
     solver, other_reads, steps = mesolve if jumps else sesolve, set(), set()
     for end in (1, 5):
         with config.override(fail_on_device_copy=True), track_transfers() as log:
@@ -217,7 +228,7 @@ def test_options_move_each_input_once_and_change_none(device_id):
     H, jump, rho0, probe = inputs
     with track_transfers() as log:
         result = mesolve(H, [jump], rho0, [0, 3], exp_ops=[probe], options={"device": device_id})
-    assert len(log.copies) == 4 * (device_id == 0)
+    assert len(log.copies) == 4 * (device_id >= 0)
     assert result.states.device_id == device_id
     sesolve(H, [1, 1], [0, 1])
     np.testing.assert_array_equal(inputs, [SX, SZ, np.eye(2) / 2, SY])

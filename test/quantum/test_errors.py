@@ -75,8 +75,9 @@ def test_a_tolerance_below_the_precision():
     "strength", [lambda t: 1 / (0.51 - t), lambda t: np.nan if t > 0.51 else 1]
 )
 def test_a_step_size_that_collapses(strength):
-    with pytest.raises(RuntimeError, match=r"step size collapsed to .* at t = 0\.5"):
-        sesolve(lambda t: strength(t) * SX, KET, TIMES)
+    for H in (lambda t: strength(t) * SX, [SZ, (SX, strength)]):
+        with pytest.raises(RuntimeError, match=r"step size collapsed to .* at t = 0\.5"):
+            sesolve(H, KET, TIMES)
 
 
 def test_too_many_steps():
