@@ -2,13 +2,15 @@
 
     python benchmarks/quantum.py [--device 0] [--sizes 32 64] [--problems cavity]
 
-Each method runs at the loosest tolerance, in steps of a factor of ten, at which no saved state is
-further than `--error` from a reference. The table shows the fastest of QuTiP's methods. QuTiP
-always runs on the host, with dense matrices. Its `mesolve` uses the option "matrix_form" (QuTiP
-5.3), since a dense superoperator takes 4 GiB at dimension 128.
+Each method runs at the loosest tolerance, in steps of half a decade, at which no saved state is
+further than `--error` from a reference. Runs of less than two seconds are repeated, and the best
+time counts. The table shows the fastest of QuTiP's methods. QuTiP always runs on the host, with
+dense matrices. Its `mesolve` uses the option "matrix_form" (QuTiP 5.3), since a dense
+superoperator takes 4 GiB at dimension 128.
 """
 
 import argparse
+import collections
 import functools
 import math
 import time
@@ -22,6 +24,9 @@ from nifty_cl import quantum
 TIMES = np.linspace(0, 5, 21)
 METHODS = ("adams", "dop853", "tsit5", "vern7", "vern9")
 METHODS_FOR_CONSTANT_KETS = ("diag", "krylov")
+RUNGS_PER_DECADE, ROUNDS, LONG_RUN_SECONDS = 2, 4, 2.0
+
+Finding = collections.namedtuple("Finding", "seconds error rung run")
 
 
 def cavity(size):
@@ -44,13 +49,30 @@ def driven(size):
     return [*H, [a + a.T, lambda t: math.cos(3 * t)]], [a], ket
 
 
-PROBLEMS = {problem.__name__: problem for problem in (cavity, random, driven)}
+def pulse(size):
+    """The unstructured system under a Gaussian pulse."""
+    H, (jump, other), ket = random(size)
+    return [*H, [other + other.conj().T, lambda t: 3 * math.exp(-2 * (t - 2.5) ** 2)]], [jump], ket
 
 
-def converted(problem, solver, convert):
-    terms, jumps, ket = problem
+def function(size):
+    """The pulse, with the Hamiltonian as one function of time."""
+    return pulse(size)
+
+
+PROBLEMS = {problem.__name__: problem for problem in (cavity, random, driven, pulse, function)}
+
+
+def as_function(fixed, driven_term):
+    matrix, coefficient = driven_term
+    return lambda t: fixed + coefficient(t) * matrix
+
+
+def converted(name, size, solver, convert):
+    terms, jumps, ket = PROBLEMS[name](size)
     H = [[convert(term[0]), term[1]] if isinstance(term, list) else convert(term) for term in terms]
     state = ket if solver == "sesolve" else ket @ ket.conj().T
+    H = as_function(*H) if name == "function" else H
     return H, [convert(jump) for jump in jumps], convert(state)
 
 
@@ -77,38 +99,59 @@ def run_qutip(method, solver, H, jumps, state, tolerance):
     return lambda: np.array([state.full() for state in result.states])
 
 
-def timed(run, tolerance):
+def timed(run, rung):
     start = time.perf_counter()
-    states = run(tolerance)
+    states = run(10 ** (rung / RUNGS_PER_DECADE))
     return time.perf_counter() - start, states
 
 
-def measure(run, reference, target, to_beat=math.inf):
-    """The best time at the loosest sufficient tolerance, and the error there."""
-    for tolerance in target * 10.0 ** np.arange(1, -6, -1):
-        seconds, states = timed(run, float(tolerance))
-        if seconds > 2 * to_beat + 0.1:  # A tighter tolerance would only be slower.
-            break
+def loosest(run, rung, reference, target, to_beat=math.inf):
+    """Walk from a guess to the loosest sufficient tolerance. Give up where it is clearly slower."""
+    found, tried = Finding(math.inf, math.nan, rung, run), set()
+    while rung not in tried and -13 <= rung / RUNGS_PER_DECADE <= -2:
+        tried.add(rung)
+        seconds, states = timed(run, rung)
         error = np.linalg.norm(states() - reference, axis=(1, 2)).max()
         if error <= target:
-            repeats = range(min(20, int(2 / seconds)))
-            return min([seconds, *(timed(run, float(tolerance))[0] for _ in repeats)]), error
-    return math.inf, math.nan
+            found = Finding(seconds, error, rung, run)
+        if seconds > 2 * to_beat + 0.1:
+            break
+        rung += 1 if error <= target else -1
+    return found
 
 
-def compare(solver, problem, device, target):
-    theirs = converted(problem, solver, lambda matrix: qutip.Qobj(matrix).to("dense"))
-    ours = converted(problem, solver, lambda matrix: ift.AnyArray(matrix).at(device))
+def fastest_times(findings):
+    """Repeat the short runs in turns, so that a busy spell of the machine meets them all."""
+    best = {name: found.seconds for name, found in findings.items()}
+    for _ in range(ROUNDS):
+        for name, found in findings.items():
+            if best[name] < LONG_RUN_SECONDS:
+                for _ in range(1 + int(0.2 / best[name])):
+                    best[name] = min(best[name], timed(found.run, found.rung)[0])
+    return best
+
+
+def compare(solver, name, size, device, target, guesses):
+    """One row of the table. `guesses` carries each method's tolerance to the next size."""
+    theirs = converted(name, size, solver, lambda matrix: qutip.Qobj(matrix).to("dense"))
+    ours = converted(name, size, solver, lambda matrix: ift.AnyArray(matrix).at(device))
     reference = run_qutip("vern9", solver, *theirs, target * 1e-4)()
-    constant_ket = solver == "sesolve" and len(problem[0]) == 1
-    best = (math.inf, math.nan, "none")
+    constant_ket = solver == "sesolve" and name in ("cavity", "random")
+    first_guess, findings = round(RUNGS_PER_DECADE * math.log10(target)), {}
     for method in METHODS + METHODS_FOR_CONSTANT_KETS * constant_ket:
         run = functools.partial(run_qutip, method, solver, *theirs)
-        best = min(best, (*measure(run, reference, target, best[0]), method))
-    seconds, error = measure(functools.partial(run_ours, solver, *ours), reference, target)
+        to_beat = min((found.seconds for found in findings.values()), default=math.inf)
+        findings[method] = loosest(
+            run, guesses.get(method, first_guess), reference, target, to_beat
+        )
+    run = functools.partial(run_ours, solver, *ours)
+    findings["ours"] = loosest(run, guesses.get("ours", first_guess), reference, target)
+    guesses.update({method: found.rung for method, found in findings.items()})
+    seconds = fastest_times(findings)
+    own, rival = seconds.pop("ours"), min(seconds, key=seconds.get)
     return (
-        f"{1e3 * seconds:12.1f} {error:8.0e} {1e3 * best[0]:10.1f} {best[1]:8.0e} {best[2]:>7}"
-        f" {best[0] / seconds:9.2f}"
+        f"{1e3 * own:12.1f} {findings['ours'].error:8.0e} {1e3 * seconds[rival]:10.1f}"
+        f" {findings[rival].error:8.0e} {rival:>7} {seconds[rival] / own:9.2f}"
     )
 
 
@@ -122,12 +165,13 @@ def main():
     parser.add_argument("--error", type=float, default=1e-6, help="the accuracy to reach")
     args = parser.parse_args()
     print(f"nifty_cl on {args.device}, QuTiP {qutip.__version__} on the host, complex128")
-    print("solver  problem  size  nifty_cl/ms    error   QuTiP/ms    error  method  speed-up")
+    print("solver  problem   size  nifty_cl/ms    error   QuTiP/ms    error  method  speed-up")
     for solver in args.solvers:
         for name in args.problems:
+            guesses = {}
             for size in args.sizes:
-                row = compare(solver, PROBLEMS[name](size), args.device, args.error)
-                print(f"{solver} {name:7} {size:5} {row}", flush=True)
+                row = compare(solver, name, size, args.device, args.error, guesses)
+                print(f"{solver} {name:8} {size:5} {row}", flush=True)
 
 
 if __name__ == "__main__":
