@@ -8,6 +8,7 @@ import numpy as np
 
 from ..base.checks import describe
 from ..base.dtypes import NUMBER_TYPES, weak
+from ..base.origin import is_built_in
 from ..domains.domain import Domain
 from ..domains.domain_tuple import Spaces
 from ..domains.multi_domain import MultiDomain, check_same_domain, domain_union, makeDomain
@@ -18,8 +19,6 @@ from ..fields.multi_field import MultiField
 from ..fields.operand import Operand
 from .interception import interceptable
 from .table import make
-
-_PACKAGE = __name__.partition(".")[0] + "."
 
 
 class Derivable(Operand):
@@ -49,7 +48,7 @@ def is_fieldlike(obj: Any) -> bool:
 
 
 def _changes_behaviour(cls: type) -> bool:
-    own = (c for c in cls.__mro__[:-1] if not c.__module__.startswith(_PACKAGE))
+    own = (c for c in cls.__mro__[:-1] if not is_built_in(c))
     members = (item for c in own for item in vars(c).items())
     return any(
         name not in ("__init__", "__repr__", "__str__") and inspect.isroutine(member)
@@ -75,9 +74,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         super().__init_subclass__(**kwargs)
         if not getattr(cls.apply, "_intercepted", False):
             cls.apply = interceptable(cls.apply)  # type: ignore[method-assign]
-        decided = any(
-            "recordable" in vars(c) and not c.__module__.startswith(_PACKAGE) for c in cls.__mro__
-        )
+        decided = any("recordable" in vars(c) and not is_built_in(c) for c in cls.__mro__)
         if not decided and _changes_behaviour(cls):
             cls.recordable = False
 

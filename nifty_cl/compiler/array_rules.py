@@ -11,6 +11,7 @@ from ..arrays import fourier, indexing
 from ..arrays.any_array import AnyArray
 from ..arrays.primitives import total
 from ..backends import array_methods
+from ..backends.cuda import CudaBackend
 from ..backends.protocol import Transform
 from ..base.dtypes import FLOAT64, FLOATING, to_real, with_precision
 from .calls import FourierCall, FunctionCall, Spec
@@ -37,7 +38,7 @@ class ArrayRules:
 
     def __init__(self, graph: SimplifyingGraph) -> None:
         self._graph = graph
-        self._on_gpu = graph.backend.name.startswith("cuda")
+        self._on_gpu = isinstance(graph.backend, CudaBackend)
         self._transformed: dict[tuple[Any, Value], Value] = {}
         self.table: dict[Any, Callable[..., Value]] = {
             **dict.fromkeys((np.reshape, np.ravel, np.squeeze, np.expand_dims), self._reshape),

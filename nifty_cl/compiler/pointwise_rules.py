@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.cuda import CudaBackend
 from ..backends.host import HOST
 from ..backends.protocol import Shape
 from ..base.dtypes import FLOATING, to_real
@@ -109,7 +110,7 @@ def _real_function(graph: SimplifyingGraph, ufunc: np.ufunc, args: list[Node]) -
         return graph.where(graph.map("greater", a, zero, dtype=BOOL), one, rest)
     if name not in _TRANSCENDENTAL:
         raise NoRule
-    if graph.backend.name.startswith("cuda"):
+    if isinstance(graph.backend, CudaBackend):
         return graph.map(name, *args)
     if graph.backend is not HOST:
         raise NoRule

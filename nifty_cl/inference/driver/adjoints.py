@@ -10,6 +10,7 @@ from ...algebra.linear_operator import LinearOperator
 from ...algebra.linearization import Linearization
 from ...arrays.any_array import AnyArray
 from ...base.log import logger
+from ...base.origin import is_built_in
 from ...base.random import Random
 from ...fields.multi_field import arrays_of, from_arrays
 from .diagnosis import first_non_finite, is_finite, name_of, not_finite_error
@@ -18,13 +19,11 @@ from .seeds import aside
 
 _GROSS, _NOTICEABLE = 0.1, 1e-3
 _BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
-_PACKAGE = __name__.partition(".")[0] + "."
 _RUN_USERS_FUNCTIONS = ("FunctionOperator", "SciPyOperator", "JaxLinearOperator")
 
 
 def _runs_user_code(op: Any) -> bool:
-    module = type(op).apply.__module__ or ""  # Code run by exec may have none.
-    return not module.startswith(_PACKAGE) or type(op).__name__ in _RUN_USERS_FUNCTIONS
+    return not is_built_in(type(op).apply) or type(op).__name__ in _RUN_USERS_FUNCTIONS
 
 
 def _random_like(field: Any) -> Any:

@@ -107,7 +107,7 @@ class _LinearSampler:
     def __init__(self, hamiltonian: Any, parts: tuple[Any, ...], geometric: bool) -> None:
         likelihood, self._mean = hamiltonian.likelihood_energy, parts[0]
         fixed = parts[1] if len(parts) > 1 else None
-        self._controller, self._packing = hamiltonian.iteration_controller, Packing.of(self._mean)
+        self._controller = hamiltonian.iteration_controller
         self._prior = hamiltonian.simplify_for_constant_input(fixed)[1].prior_energy
 
         def data_metric(mean: Any, fixed: Any = None) -> Any:

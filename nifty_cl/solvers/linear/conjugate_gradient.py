@@ -5,6 +5,7 @@ import math
 from typing import Any, Self
 
 from ...base.checks import check_integer, check_type, describe
+from ...base.origin import is_built_in
 from ...fields.packing import ComplexResult, Packing
 from ..controllers import IterationController
 from ..energy import Energy
@@ -13,8 +14,6 @@ from ..outcomes import note
 from ..vectors import zeros_as
 from .iteration import Iteration
 from .quadratic import QuadraticEnergy
-
-_PACKAGE = __name__.partition(".")[0] + "."
 
 
 class _Glimpse(Energy):
@@ -78,7 +77,7 @@ class ConjugateGradient(Minimizer):
         own_energy = type(energy) is QuadraticEnergy
 
         def current() -> Any:
-            if own_energy and type(controller).__module__.startswith(_PACKAGE):
+            if own_energy and is_built_in(type(controller)):
                 return glimpse
             return energy.at_with_grad(glimpse.position, glimpse.gradient)
 
