@@ -12,7 +12,8 @@ from nifty_cl.base import config
 from nifty_cl.quantum import mesolve
 
 qutip = pytest.importorskip("qutip")
-AnyDense = pytest.importorskip("nifty_cl.quantum.qutip").AnyDense
+layer = pytest.importorskip("nifty_cl.quantum.qutip")
+AnyDense = layer.AnyDense
 data = qutip.core.data
 
 TOLERANCE = {np.complex64: 3e-5, np.complex128: 1e-12}
@@ -42,18 +43,27 @@ qutip.operator_to_vector(A); qutip.vector_to_operator(qutip.operator_to_vector(A
 qutip.spost(A); qutip.sprepost(A, B); qutip.liouvillian(A, [B]); qutip.spre(A)(B); A(u)
 -(2 * qutip.qeye_like(A)) + A; qutip.qzero_like(A) - A; data.identity_like(A.data)
 data.zeros_like(u.data); A.copy().tidyup(0.3); A == B; A == A.copy(); A.isherm
-(A @ B) @ A == A @ (B @ A); A == A * 1.001; (A @ B @ B.dag() @ A.dag()).isherm; copy.deepcopy(A)
+(A @ B) @ A == A @ (B @ A); A == A * 1.001; (A @ B @ B.dag() @ A.dag()).unit().isherm
 data.iszero(A.data); data.iszero((A - A).data); data.isdiag(A.data); data.isdiag((A**0).data)
 data.multiply(A.data, B.data); data.add(A.data, B.data, 2j); data.matmul(A.data, B.data, 2j)
 data.reshape(A.data, 4, 9); data.split_columns(A.data)[2]; data.isequal(A.data, u.data)
 data.inner(u.data, v.data); data.isherm(u.data); data.trace_oper_ket(data.column_stack(A.data))
 data.expect_super(qutip.spre(A).data, data.column_stack(B.data)); data.kron(u.data, A.data)
+copy.deepcopy(A); data.ode.wrmn_error(A.data, B.data, 0.1, 0.2); qutip.lindblad_dissipator(A, B)
+ptrace(u, 0); ptrace(u.dag(), 1); ptrace(u & v, [3, 0]); ptrace(u, []); ptrace(A, [1])
+(one(A) & 2j * one(A)) + (A & B); one(A) + one(A) - 3j + A; (1j * one(A)).dag() * A
+(2j * one(A)).trans().conj() * A; (2 * one(A)) ** 3 * A; (1j * one(A)).expm() * A
+one(A) * (2 * one(A)) * A; (one(A) * (1 + 0.1j)).tidyup(0.3) + A; zero(u).dag() + u.dag()
+copy.deepcopy(one(A)) * A; pickle.loads(pickle.dumps(2 * one(A))) * A; one(A).unit() * A
+qutip.liouvillian(zero(A), [B]); qutip.spost(one(A)) + qutip.spre(A); one(A).full()
+((qutip.QobjEvo([A, np.cos]) + 1) * (qutip.QobjEvo([B, np.sin]) + 2))(0.3)
 """
 
 
 @precisions
 def test_algebra_matches_qutip_and_keeps_device_and_precision(rng, dtype, device_id):
-    modules = {"np": np, "qutip": qutip, "data": data, "copy": copy}
+    modules = {"np": np, "qutip": qutip, "data": data, "copy": copy, "pickle": pickle}
+    modules |= {"one": qutip.qeye_like, "zero": qutip.qzero_like, "ptrace": layer.ptrace}
     host = dict(zip("ABuv", operands(rng)))
     ours = {name: placed(qobj, dtype, device_id) for name, qobj in host.items()}
     for expression in ALGEBRA.strip().replace("\n", "; ").split("; "):
@@ -82,6 +92,79 @@ def test_host_operands_follow_the_device_operand(rng, kind, device_id):
         assert (found.data.dtype, found.data.device_id) == (np.complex64, device_id)
         np.testing.assert_allclose(found.full(), expected.full(), atol=1e-5)
     assert qutip.expect(single, u.to(kind)) == pytest.approx(qutip.expect(A, u), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "(one & qutip.sigmax()) * (A & qutip.sigmaz())",
+        "qutip.operator_to_vector(one).dag().copy() + qutip.operator_to_vector(A).dag()",
+        "copy.deepcopy(one.ptrace(0)) * A.ptrace(0)",
+        "qutip.Qobj(data.split_columns(one.data)[1]) & A",
+        "qutip.qzero_like(u) * np.nan + u",
+    ],
+)
+def test_what_is_made_from_constants_follows_its_partner(rng, expression, device_id):
+    def run(A, u):
+        names = {"np": np, "qutip": qutip, "data": data, "copy": copy}
+        return eval(expression, names, {"A": A, "u": u, "one": qutip.qeye_like(A)})
+
+    host = operands(rng)[::2]
+    found = run(*(placed(qobj, np.complex64, device_id) for qobj in host))
+    assert (found.data.dtype, found.data.device_id) == (np.complex64, device_id)
+    np.testing.assert_allclose(found.full(), run(*host).full(), atol=1e-5)
+
+
+def test_adding_a_number_builds_nothing_on_the_first_device(monkeypatch, device_id):
+    A = placed(qutip.sigmax(), np.complex64, device_id)
+    monkeypatch.setattr(layer.dense, "default_device", lambda: pytest.fail("used device 0"))
+    np.testing.assert_array_equal((2 - A).full(), [[2, -1], [-1, 2]])
+
+
+@precisions
+def test_runge_kutta_solvers_of_qutip_stay_on_the_device(dtype, device_id):
+    a, rho = (placed(q, dtype, device_id) for q in (qutip.destroy(3), qutip.fock_dm(3, 2)))
+    with config.override(fail_on_device_copy=True):
+        result = qutip.mesolve(qutip.qzero_like(a), rho, [0, 0.2], [a], options={"method": "vern7"})
+    state = result.states[-1]
+    assert (state.data.dtype, state.data.device_id) == (dtype, device_id)
+    assert qutip.expect(a.dag() * a, state) == pytest.approx(2 * np.exp(-0.2), abs=1e-5)
+
+
+def test_propagator_of_qutip_runs_on_any_device(device_id):
+    H, a = qutip.sigmax(), qutip.destroy(2)
+    ours = [placed(qobj, np.complex128, device_id) for qobj in (H, a)]
+    found = qutip.propagator(ours[0], 0.1, ours[1:], options={"method": "vern7"})
+    expected = (0.1 * qutip.liouvillian(H, [a])).expm()
+    np.testing.assert_allclose(found.full(), expected.full(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "matrix", [[[0, 1], [0, 1e7]], [[0, 0], [0, 5e9 - 500j]], [[0, 1e-8], [0, 0]]]
+)
+def test_large_entries_hide_no_part_that_is_not_hermitian(matrix, device_id):
+    H = placed(qutip.Qobj(matrix), np.complex64, device_id)
+    assert not H.isherm
+    np.testing.assert_array_equal(H.dag().full(), H.full().conj().T)
+    assert (H + H.dag()).isherm
+
+
+def test_two_devices_are_named_with_the_remedy(device_id):
+    first, second = (AnyDense.identity(2, device_id=index) for index in (0, 1))
+    with pytest.raises(ValueError, match=r"one device, got .*0 and .*1; move one with Qobj"):
+        data.matmul(first, second)
+
+
+def test_text_is_no_factor():
+    with pytest.raises(TypeError):
+        qutip.sigmax().to("anydense") * "2"
+
+
+def test_diags_follow_their_diagonals(device_id):
+    vector = AnyArray(np.array([1, 2], np.float32)).at(device_id)
+    found = AnyDense.diags(vector, 1)
+    assert (found.dtype, found.device_id) == (np.complex64, max(device_id, 0))
+    np.testing.assert_array_equal(found.to_array(), np.diag([1, 2], 1))
 
 
 def test_conversion_goes_to_the_first_device_and_back(device_id):
@@ -152,6 +235,21 @@ def test_partial_trace_of_any_subsystems(dims, draw):
     matrix = noise(np.random.default_rng(0), np.prod(dims), np.prod(dims))
     expected = data.ptrace(data.Dense(matrix), dims, kept).to_array()
     np.testing.assert_allclose(data.ptrace(AnyDense(matrix), dims, kept).to_array(), expected)
+    if len(matrix) > 1:  # QuTiP forgets the subsystems of a scalar.
+        ket = qutip.Qobj(matrix[:, :1], dims=[dims, [1] * len(dims)])
+        found, expected = (
+            layer.ptrace(placed(ket, np.complex128, -1), kept),
+            ket.proj().ptrace(kept),
+        )
+        assert found.dims == expected.dims
+        np.testing.assert_allclose(found.full(), expected.full())
+
+
+def test_partial_trace_of_a_ket_builds_no_projector():
+    amplitudes = np.zeros(2**18, np.complex64)  # The projector would take 512 GiB.
+    amplitudes[[0, -1]] = 0.6, 0.8j
+    ket = qutip.Qobj(AnyDense(amplitudes), dims=[[2] * 18, [1] * 18])
+    np.testing.assert_allclose(layer.ptrace(ket, 5).full(), np.diag([0.36, 0.64]), atol=1e-6)
 
 
 def test_solvers_take_qobjs_where_they_are(device_id):

@@ -8,8 +8,9 @@ if find_spec("qutip") is None:
     )
 
 from .dense import AnyDense
+from .partial_trace import ptrace
 from .registration import register
 
 register()
 
-__all__ = ["AnyDense"]
+__all__ = ["AnyDense", "ptrace"]

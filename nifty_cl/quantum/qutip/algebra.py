@@ -20,7 +20,7 @@ def _scaled(array: AnyArray, scale: complex) -> AnyArray:
     return array if scale == 1 else array * complex(scale)
 
 
-def _check_same_shape(left: AnyDense, right: AnyDense) -> None:
+def check_same_shape(left: AnyDense, right: AnyDense) -> None:
     if left.shape != right.shape:
         raise ValueError(f"the matrices must have one shape, got {left.shape} and {right.shape}")
 
@@ -36,23 +36,24 @@ def product(left: AnyArray, right: AnyArray) -> AnyArray:
 
 
 def add(left: AnyDense, right: AnyDense, scale: complex = 1) -> AnyDense:
-    _check_same_shape(left, right)
+    check_same_shape(left, right)
     return _wrap(left.array + _scaled(right.array, scale))
 
 
 def sub(left: AnyDense, right: AnyDense) -> AnyDense:
-    _check_same_shape(left, right)
+    check_same_shape(left, right)
     return _wrap(left.array - right.array)
 
 
 def multiply(left: AnyDense, right: AnyDense) -> AnyDense:
-    _check_same_shape(left, right)
+    check_same_shape(left, right)
     return _wrap(left.array * right.array)
 
 
 def mul(matrix: AnyDense, value: complex) -> AnyDense:
-    factor = None if matrix._unplaced is None else matrix._unplaced * complex(value)
-    return _wrap(matrix.array * complex(value), factor)
+    if isinstance(value, str):  # Which `complex` would parse.
+        raise TypeError(f"value must be a number, got {value!r}")
+    return _wrap(matrix.array * complex(value))
 
 
 def neg(matrix: AnyDense) -> AnyDense:
@@ -105,17 +106,26 @@ def _subsystems(name: str, dims: Any, size: int) -> list[int]:
     return lengths
 
 
-def ptrace(matrix: AnyDense, dims: Any, sel: Any) -> AnyDense:
-    array = square("a partial trace", matrix)
-    lengths = _subsystems("dims", dims, len(array))
+def _kept_first(dims: Any, sel: Any, size: int) -> tuple[list[int], list[int], int]:
+    """The subsystems' lengths, their order with those in `sel` first, and the size kept."""
+    lengths = _subsystems("dims", dims, size)
     count, kept = len(lengths), sorted(check_integer("sel", i) for i in np.ravel(sel).tolist())
     if not set(kept) <= set(range(count)):
         raise IndexError(f"sel must hold indices from 0 to {count - 1}, got {kept}")
     if len(set(kept)) < len(kept):
         raise ValueError(f"sel must name each subsystem at most once, got {kept}")
     order = kept + [index for index in range(count) if index not in kept]
-    size = math.prod(lengths[index] for index in kept)
-    grouped = array.reshape(lengths * 2).transpose(order + [count + index for index in order])
+    return lengths, order, math.prod(lengths[index] for index in kept)
+
+
+def ptrace(matrix: AnyDense, dims: Any, sel: Any) -> AnyDense:
+    """For a column, that of its projector, which is never built."""
+    lengths, order, size = _kept_first(dims, sel, matrix.shape[0])
+    if matrix.shape[0] > matrix.shape[1] == 1:
+        amplitudes = matrix.array.reshape(lengths).transpose(order).reshape(size, -1)
+        return _wrap(amplitudes @ amplitudes.H)
+    array = square("a partial trace", matrix)
+    grouped = array.reshape(lengths * 2).transpose(order + [len(order) + index for index in order])
     return _wrap(np.trace(grouped.reshape((size, len(array) // size) * 2), axis1=1, axis2=3))
 
 
@@ -156,11 +166,12 @@ def split_columns(matrix: AnyDense, copy: bool = True) -> list[AnyDense]:
 
 
 def unplaced_zeros(rows: int, cols: int) -> AnyDense:
-    return _wrap(AnyDense.zeros(rows, cols).array, 0)
+    return AnyDense._constant((check_integer("rows", rows, 1), check_integer("cols", cols, 1)), 0j)
 
 
 def unplaced_identity(dimension: int, scale: complex = 1) -> AnyDense:
-    return _wrap(AnyDense.identity(dimension, scale).array, complex(scale))
+    size = check_integer("dimension", dimension, 1)
+    return AnyDense._constant((size, size), complex(scale))
 
 
 def zeros_like(data: AnyDense) -> AnyDense:
@@ -180,9 +191,13 @@ def one_element(shape: tuple[int, int], position: tuple[int, int], value: comple
 
 
 def tidyup(matrix: AnyDense, tol: float, inplace: bool = True) -> AnyDense:
+    if matrix._factor is not None:
+        tidied = matrix if inplace else matrix.copy()
+        tidied._array, tidied._factor = None, tidyup(AnyDense(matrix._factor), tol).trace()
+        return tidied
     parts = matrices.as_reals(matrix.array.copy())
     tidy = np.where(abs(parts) < float(tol), 0, parts).view(matrix.dtype)
     if not inplace:
         return _wrap(tidy)
-    matrix.array, matrix._unplaced = tidy, None
+    matrix._array = tidy
     return matrix

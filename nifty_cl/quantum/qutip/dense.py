@@ -42,11 +42,11 @@ class AnyDense(qutip_data.Data):
         By default the device of `data`.
     """
 
-    #: The values.
-    array: AnyArray
-    # For ``qobj + 1``, QuTiP asks for a unit matrix and tells neither device nor precision. Such a
-    # matrix keeps its factor here, and is built again wherever its partner turns out to be.
-    _unplaced: complex | None = None
+    _array: AnyArray | None
+    # False if nobody chose the device and precision; see the module `placement`.
+    _placed = True
+    # For an unplaced multiple of the unit matrix, or 0 for any shape. It needs no array until used.
+    _factor: complex | None = None
 
     def __init__(
         self,
@@ -68,16 +68,34 @@ class AnyDense(qutip_data.Data):
             dtype = COMPLEX64 if issingleprec(source.dtype) else COMPLEX128
         array = source.astype(complex_dtype("dtype", dtype), copy=False)
         array = array if device_id is None else array.at(device_id)
-        self.array = (array.copy() if copy and array is source else array).reshape(shape)
+        self._array = (array.copy() if copy and array is source else array).reshape(shape)
         super().__init__(shape)
 
     @classmethod
-    def _wrap(cls, array: AnyArray, unplaced: complex | None = None) -> "AnyDense":
+    def _wrap(cls, array: AnyArray, placed: bool = True) -> "AnyDense":
         """The unchecked constructor, for a complex array with two axes."""
         matrix = cls.__new__(cls)
         qutip_data.Data.__init__(matrix, array.shape)
-        matrix.array, matrix._unplaced = array if unplaced is None else array.lock(), unplaced
+        matrix._array, matrix._placed = array, placed
         return matrix
+
+    @classmethod
+    def _constant(cls, shape: tuple[int, int], factor: complex) -> "AnyDense":
+        """Unplaced zeros, or an unplaced multiple of the unit matrix."""
+        matrix = cls.__new__(cls)
+        qutip_data.Data.__init__(matrix, shape)
+        matrix._array, matrix._placed, matrix._factor = None, False, factor
+        return matrix
+
+    @property
+    def _is_unit_multiple(self) -> bool:
+        return self._factor is not None and self.shape[0] == self.shape[1]
+
+    def _built(self, dtype: Any, device_id: Any) -> AnyArray:
+        """The values of a constant, made where they are needed."""
+        if not self._factor:
+            return _zeros(self.shape, dtype, device_id)
+        return matrices.identity(self.shape[0], _zeros((), dtype, device_id), self._factor)
 
     @classmethod
     def zeros(
@@ -102,11 +120,12 @@ class AnyDense(qutip_data.Data):
         offsets: Any = 0,
         shape: tuple[int, int] | None = None,
         *,
-        dtype: Any = COMPLEX128,
+        dtype: Any = None,
         device_id: Any = None,
     ) -> "AnyDense":
-        """A matrix from one diagonal or a list of them, placed like `zeros`.
+        """A matrix from one diagonal or a list of them.
 
+        By default it has their precision, and is on their GPU or else placed like `zeros`.
         Positive `offsets` are above the main diagonal, and diagonals with the same offset add up.
         Without a `shape`, the matrix is the square that they fit.
         """
@@ -119,6 +138,11 @@ class AnyDense(qutip_data.Data):
                 f"diagonals and offsets must be equally many, got {len(vectors)} and {len(shifts)}"
             )
         rows, cols = (vectors[0].size + abs(shifts[0]),) * 2 if shape is None else shape
+        if dtype is None:
+            single = vectors and all(issingleprec(vector.dtype) for vector in vectors)
+            dtype = COMPLEX64 if single else COMPLEX128
+        if device_id is None:
+            device_id = next((vector.backend for vector in vectors if vector.device_id != -1), None)
         matrix = cls.zeros(rows, cols, dtype=dtype, device_id=device_id)
         flat = matrix.array.reshape(-1)
         for vector, shift in zip(vectors, shifts):
@@ -139,6 +163,13 @@ class AnyDense(qutip_data.Data):
         return "dense"
 
     @property
+    def array(self) -> AnyArray:
+        """The values."""
+        if self._array is None:
+            self._array = self._built(COMPLEX128, None).lock()  # A write would outdate `_factor`.
+        return self._array
+
+    @property
     def dtype(self) -> np.dtype:
         """complex64 or complex128."""
         return self.array.dtype
@@ -150,29 +181,43 @@ class AnyDense(qutip_data.Data):
 
     def to_array(self) -> np.ndarray:
         """A copy on the host, in complex128, which is what the rest of QuTiP expects."""
+        if self._factor is not None:
+            return self._built(COMPLEX128, -1).asnumpy()
         return np.array(self.array.asnumpy(), COMPLEX128, order="C")
 
     def copy(self) -> "AnyDense":
         """A copy on the same device."""
-        return self._wrap(self.array.copy(), self._unplaced)
+        if self._factor is not None:
+            return self._constant(self.shape, self._factor)
+        return self._wrap(self.array.copy(), self._placed)
 
     def conj(self) -> "AnyDense":
         """The complex conjugate."""
-        return self._wrap(self.array.conj())
+        if self._factor is not None:
+            return self._constant(self.shape, self._factor.conjugate())
+        return self._wrap(self.array.conj(), self._placed)
 
     def transpose(self) -> "AnyDense":
         """The transpose, in memory of its own."""
-        return self._wrap(self.array.T.copy())
+        if self._factor is not None:
+            return self._constant(self.shape[::-1], self._factor)
+        return self._wrap(self.array.T.copy(), self._placed)
 
     def adjoint(self) -> "AnyDense":
         """The conjugate transpose."""
-        return self._wrap(self.array.H)
+        if self._factor is not None:
+            return self.transpose().conj()
+        return self._wrap(self.array.H, self._placed)
 
     def trace(self) -> complex:
         """The sum of the diagonal."""
         return complex(square("a trace", self).diagonal().sum(dtype=COMPLEX128))
 
-    def __reduce__(self) -> tuple[Callable[..., "AnyDense"], tuple[AnyArray]]:
+    def __reduce__(self) -> tuple[Callable[..., "AnyDense"], tuple[Any, ...]]:
+        if self._factor is not None:
+            return self._constant, (self.shape, self._factor)
+        if not self._placed:
+            return self._wrap, (self.array.copy(), False)
         return type(self), (self.array,)
 
     def __repr__(self) -> str:

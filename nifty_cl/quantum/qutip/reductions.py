@@ -8,7 +8,7 @@ from qutip import settings
 from ...arrays import AnyArray
 from ...base.dtypes import COMPLEX128, issingleprec
 from .. import matrices
-from .algebra import product, unstacked
+from .algebra import check_same_shape, product, unstacked
 from .dense import AnyDense, square
 
 _SINGLE_ROUNDING = 16 * float(np.finfo(np.float32).eps)
@@ -76,14 +76,25 @@ def trace_norm(matrix: AnyDense) -> float:
     return float(np.linalg.svd(matrix.array, compute_uv=False).sum(dtype=np.float64))
 
 
+def wrmn_error(diff: AnyDense, state: AnyDense, atol: float, rtol: float) -> float:
+    """The error by which QuTiP's Runge-Kutta methods choose their steps."""
+    check_same_shape(diff, state)
+    ratios = abs(diff.array) / (float(atol) + float(rtol) * abs(state.array))
+    return ratios.norm() / math.sqrt(ratios.size)
+
+
+def _largest_finite(array: AnyArray) -> AnyArray:
+    sizes = abs(array)
+    return np.where(np.isfinite(sizes), sizes, 0).max()
+
+
 def _absolute_tolerance(given: float, left: AnyArray, right: AnyArray) -> float | AnyArray:
     """QuTiP's default lies below the rounding errors of single precision, so there it is raised."""
     if given >= 0:
         return float(given)
     default = float(settings.core["atol"])
     if issingleprec(left.dtype) or issingleprec(right.dtype):
-        sizes = abs(right)
-        return default + _SINGLE_ROUNDING * np.where(np.isfinite(sizes), sizes, 0).max()
+        return default + _SINGLE_ROUNDING * _largest_finite(right)
     return default
 
 
@@ -97,7 +108,14 @@ def isequal(A: AnyDense, B: AnyDense, atol: float = -1, rtol: float = -1) -> boo
 
 
 def isherm(matrix: AnyDense, tol: float = -1) -> bool:
-    return isequal(matrix, matrix.adjoint(), tol, 0)
+    if tol >= 0 or not issingleprec(matrix.dtype) or matrix.shape[0] != matrix.shape[1]:
+        return isequal(matrix, matrix.adjoint(), tol, 0)
+    # QuTiP remembers a yes and from then on skips `dag`, so a large entry must not hide a small
+    # one, nor a frequency the loss rate in its imaginary part.
+    parts, mirrored = (matrices.as_reals(a.copy()) for a in (matrix.array, matrix.array.H))
+    sizes = np.minimum(abs(parts), abs(mirrored)) + np.minimum(_largest_finite(parts), 1)
+    allowed = float(settings.core["atol"]) + _SINGLE_ROUNDING * sizes
+    return bool((abs(parts - mirrored) <= allowed).all())
 
 
 def iszero(matrix: AnyDense, tol: float = -1) -> bool:

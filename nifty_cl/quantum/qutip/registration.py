@@ -9,6 +9,7 @@ from qutip.core import data
 from ...arrays import AnyArray
 from . import algebra, reductions
 from .dense import AnyDense, default_device
+from .placement import with_placed_operands
 
 _HOST_TYPES = (data.Dense, data.CSR, data.Dia)
 # Far above QuTiP's own conversions, so that it never sends work on host data through a device.
@@ -48,6 +49,7 @@ _SPECIALISATIONS: dict[str, Callable[..., Any]] = {
     "norm.max": reductions.max_norm,
     "norm.one": reductions.one_norm,
     "norm.trace": reductions.trace_norm,
+    "ode.wrmn_error": reductions.wrmn_error,
     "one_element": algebra.one_element,
     "permute.dimensions": algebra.permute_dimensions,
     "pow": algebra.power,
@@ -63,6 +65,12 @@ _SPECIALISATIONS: dict[str, Callable[..., Any]] = {
     "zeros": algebra.unplaced_zeros,
     "zeros_like": algebra.zeros_like,
 }
+_KRONECKER = {"kron", "kron_transpose"}
+_KEEP_UNITS = (
+    {"add", "iadd", "sub", "mul", "imul", "neg", "multiply", "pow", "expm"}
+    | {"matmul", "matmul_dag", "identity_like", "zeros_like"}
+    | _KRONECKER
+)
 
 
 def _from_host(matrix: Any) -> AnyDense:
@@ -73,32 +81,10 @@ def _to_host(matrix: AnyDense) -> Any:
     return data.Dense(matrix.to_array(), copy=False)
 
 
-def _beside(matrix: Any, model: AnyDense) -> AnyDense:
-    place: dict[str, Any] = {"dtype": model.dtype, "device_id": model.array.backend}
-    if not isinstance(matrix, AnyDense):
-        return AnyDense(matrix, copy=False, **place)
-    if matrix._unplaced is None or matrix is model:
-        return matrix
-    if matrix._unplaced == 0:
-        return AnyDense.zeros(*matrix.shape, **place)
-    return AnyDense.identity(matrix.shape[0], matrix._unplaced, **place)
-
-
-def _with_placed_operands(function: Callable[..., Any], inputs: int) -> Callable[..., Any]:
-    """Let host data and unplaced constants take the device and precision of their partner."""
-
-    def placed(*args: Any, **kwargs: Any) -> Any:
-        ours = [matrix for matrix in args[:inputs] if isinstance(matrix, AnyDense)]
-        model = next((matrix for matrix in ours if matrix._unplaced is None), ours[0])
-        return function(*(_beside(m, model) for m in args[:inputs]), *args[inputs:], **kwargs)
-
-    return placed
-
-
-def _specialise(dispatcher: Any, function: Callable[..., Any]) -> None:
+def _specialise(dispatcher: Any, name: str, function: Callable[..., Any]) -> None:
     inputs, output = len(dispatcher.inputs), (AnyDense,) * bool(dispatcher.output)
-    if inputs > 1:
-        function = _with_placed_operands(function, inputs)
+    if inputs:
+        function = with_placed_operands(function, inputs, name in _KEEP_UNITS, name in _KRONECKER)
     dispatcher.add_specialisations(
         [
             (*types, *output, function)
@@ -121,6 +107,6 @@ def register() -> None:
     for path, function in _SPECIALISATIONS.items():
         module, _, name = path.rpartition(".")
         # Early releases of QuTiP 5 lack a few of the dispatchers.
-        dispatcher = getattr(getattr(data, module) if module else data, name, None)
+        dispatcher = getattr(getattr(data, module, None) if module else data, name, None)
         if hasattr(dispatcher, "add_specialisations"):
-            _specialise(dispatcher, function)
+            _specialise(dispatcher, name, function)
