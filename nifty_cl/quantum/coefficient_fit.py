@@ -13,11 +13,14 @@ import numpy as np
 DEGREE = 12
 # The Chebyshev terms that the samples give beyond DEGREE measure the error.
 _NODES = (1 - np.cos(np.linspace(0, np.pi, DEGREE + 5))) / 2
-# Those terms oscillate, so less than this share of them is left in an integral over time.
+WIDEST_GAP = float(np.diff(_NODES).max())
+# The terms beyond DEGREE oscillate, so less than this share of them is left in an integral.
 _INTEGRATED = 0.25
 # A smooth function with an error this far within the tolerance allows no much longer window.
 _NEARLY_USED_UP = 1e-4
 _NEGLIGIBLE, _SHORT_GAP = 0.01, 1e-3
+# From this degree on, powers magnify noise so much that terms are kept only if they are needed.
+_DELICATE_DEGREE = 9
 
 # The coefficients by time, then term.
 Sampler = Callable[[list[float]], np.ndarray]
@@ -40,6 +43,16 @@ class _Trial(NamedTuple):
     #: By degree and term, the effect on the state of dropping all from there up, in tolerances.
     effects: np.ndarray
     error: float
+
+
+class Window(NamedTuple):
+    """A span of time in which all coefficients are smooth."""
+
+    stop: float
+    #: The last time before a switch that the window ends with, or else `stop`.
+    last: float
+    #: By power, then term, in the fraction of the window that has passed.
+    polynomials: np.ndarray
 
 
 class CoefficientFit:
@@ -77,19 +90,16 @@ class CoefficientFit:
         passable = math.isfinite(bad.error) and bad.stop - stop < _SHORT_GAP * (stop - start)
         return good, bad.stop if passable else stop
 
-    def window(self, start: float, stop: float) -> tuple[float, np.ndarray | None]:
-        """The end of a window from `start`, at most `stop`, and the polynomials or None.
-
-        They are given by power, then term, in the fraction of the window that has passed.
-        """
+    def window(self, start: float, stop: float) -> Window | None:
+        """A window from `start` that ends by `stop`, or None if not even the shortest fits."""
         fit: _Trial | None = self._try(start, stop)
         if fit and not fit.error <= 1:
             fit, stop = self._shorter(start, fit)
         if fit is None:
-            return start, None
-        # Powers would magnify the rounding errors in terms that are not needed.
-        kept = np.where(fit.effects > _NEGLIGIBLE, fit.chebyshev, 0)[: DEGREE + 1]
+            return None
+        kept, delicate = fit.chebyshev[: DEGREE + 1], slice(_DELICATE_DEGREE, DEGREE + 1)
+        kept[delicate] *= fit.effects[delicate] > _NEGLIGIBLE
         powers = _transforms()[1] @ kept
         if stop != fit.stop:
             powers *= ((stop - start) / (fit.stop - start)) ** np.arange(DEGREE + 1)[:, None]
-        return stop, powers
+        return Window(stop, fit.stop, powers)

@@ -5,12 +5,12 @@ of the matrices times the earlier terms. As in `taylor`, the step's size is chos
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from ..base.dtypes import issingleprec
-from .coefficient_fit import DEGREE, CoefficientFit, Sampler
+from .coefficient_fit import DEGREE, WIDEST_GAP
+from .hamiltonian import Hamiltonian
 from .matrices import Array, counting, from_numbers, zeros
 from .options import Options
 from .stepping import Stepper
@@ -22,36 +22,30 @@ _SINGLE_ORDER, _DOUBLE_ORDER = 12, 20
 _OVERSHOOT = 1.25
 
 
-class DrivenTerms(NamedTuple):
-    """The matrices of a Hamiltonian, one above the other, with any constant one last."""
-
-    stacked: Array
-    coefficients: Sampler
-    #: Bounds on the norms of the matrices that have a coefficient.
-    sizes: list[float]
-
-
 class DrivenTaylorStepper(Stepper):
     """Row j goes with ``x**j``, where x is the fraction of the polynomials' window.
 
     A coefficient such as ``t**2`` leaves gaps in the series, so its last term alone is no measure
     of the error. The rows after it therefore hold what the known products give to later terms.
+    `stacked` has the matrices of `H` one above the other, with any constant one last.
     """
 
+    blind_share = WIDEST_GAP
+
     def __init__(
-        self, terms: DrivenTerms, state: Array, times: np.ndarray, options: Options
+        self, H: Hamiltonian, stacked: Array, state: Array, times: np.ndarray, options: Options
     ) -> None:
         order = self._order = _SINGLE_ORDER if issingleprec(state.dtype) else _DOUBLE_ORDER
         super().__init__(state, order + DEGREE + 1, times, options)
-        self._stacked, self._count = terms.stacked, len(terms.stacked) // len(state)
-        self._fit = CoefficientFit(terms.coefficients, terms.sizes, self._rtol)
+        self._stacked, self._count = stacked, len(stacked) // len(state)
+        self._fit = H.fit(self._rtol)
         self._powers = counting(len(self._rows), state)
         # Row j + 1 takes the products with row l by power j - l, and the last entry stands for 0.
         lags = self._powers[:-1, None] - self._powers[:order]
         self._lags = np.where((lags < 0) | (lags > DEGREE), DEGREE + 1, lags).astype(np.int64)
         self._mixing = zeros((*lags.shape, self._count), state)
         self._integration = self._mixing + (-1j / self._powers[1:, None, None]).astype(state.dtype)
-        self._roots = 0.5 / self._powers[order:]
+        self._roots = 1 / self._powers[order:]
         self._series = self._reals.view(state.dtype)
         products = zeros((order * self._count, len(state)), state)
         mixing, rows = self._mixing.reshape(len(lags), -1), list(self._series[: order + 1])
@@ -61,11 +55,11 @@ class DrivenTaylorStepper(Stepper):
             for j, (images, end) in enumerate(zip(products.reshape(order, -1), ends))
         ]
         self._spill = mixing[order:], products, self._series[order + 1 :]
-        self.step = self._first_step(self._initial_rate(terms))
+        self.step = self._first_step(self._initial_rate(H))
 
-    def _initial_rate(self, terms: DrivenTerms) -> Array:
+    def _initial_rate(self, H: Hamiltonian) -> Array:
         factors = np.ones(self._count, self._series.dtype)
-        factors[: len(terms.sizes)] = terms.coefficients([float(self.times[0])])[0]
+        factors[: len(H.driven)] = H.coefficients([float(self.times[0])])[0]
         self.nevals += 1
         products = (self._stacked @ self._series[0]).reshape(self._count, -1)
         return from_numbers(factors, products) @ products
@@ -84,22 +78,22 @@ class DrivenTaylorStepper(Stepper):
         self.nevals += self._order
 
     def _attempt(self, time: float, limit: float) -> float:
-        stop, polynomials = self._fit.window(time, min(time + self.step, limit))
-        if polynomials is None:
+        window = self._fit.window(time, min(time + self.step, limit))
+        if window is None:
             self.step = 0.0
             return time
-        self._window = stop - time
-        self._expand(polynomials)
-        squares = np.square(self._reals[self._order :]).sum(axis=1) / self._allowed_error() ** 2
-        excess = float((squares**self._roots).max())
+        self._window = window.stop - time
+        self._expand(window.polynomials)
+        errors = np.sqrt(np.square(self._reals[self._order :]).sum(axis=1)) / self._allowed_error()
+        excess = float((errors**self._roots).max())
         if not math.isfinite(excess):
             self.step = self._window * SHRINK_ON_OVERFLOW
             return time
         if excess * MAX_GROWTH > 1:
             self.step = _OVERSHOOT * self._window / excess
-        else:  # A window that a switch has cut short says nothing about the next.
+        else:  # A window that was cut short says nothing about the next.
             self.step = max(self.step, MAX_GROWTH * self._window)
-        reached = stop if excess <= 1 else time + self._window / excess
+        reached = window.stop if excess <= 1 else time + self._window / excess
         self._taken = reached - time
         return reached
 
@@ -108,4 +102,4 @@ class DrivenTaylorStepper(Stepper):
 
     def _accept(self) -> None:
         weights = (self._taken / self._window) ** self._powers
-        self._reals[0] = weights.astype(self._reals.dtype) @ self._reals
+        self._reals[0] = self._combined(weights)

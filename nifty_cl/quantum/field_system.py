@@ -18,6 +18,8 @@ class FieldSystem:
     """The counterpart of `MatrixSystem` for LinearOperators."""
 
     def __init__(self, H: Any, psi0: Field, exp_ops: Any, start: float, options: Options) -> None:
+        if not psi0.shape:
+            raise ValueError(f"psi0 must have at least one axis, got a Field on {psi0.domain}")
         self._domain, self._hamiltonian, self.is_constant = psi0.domain, H, not is_function(H)
         self._check("H" if self.is_constant else "H(t)", H if self.is_constant else H(start))
         self._observables = named_items("exp_ops", exp_ops)

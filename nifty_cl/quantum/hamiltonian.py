@@ -7,8 +7,11 @@ import numpy as np
 
 from ..arrays import AnyArray
 from ..base.checks import describe
+from .coefficient_fit import CoefficientFit
 from .inputs import Placement, as_array, check_square, is_function, is_qobj
-from .matrices import Array
+from .matrices import Array, two_norm
+
+_FORMS = "H may be a matrix, a function of time, or a list [matrix, (matrix, function), ...]"
 
 
 def _is_driven(term: Any) -> bool:
@@ -17,14 +20,15 @@ def _is_driven(term: Any) -> bool:
 
 def _is_term(entry: Any) -> bool:
     """Tell an entry of a list of terms from a row of a matrix that is written as nested lists."""
-    return _is_driven(entry) or is_qobj(entry) or getattr(entry, "ndim", None) == 2
+    first = entry[0] if isinstance(entry, list | tuple) and entry else entry
+    return _is_driven(entry) or is_qobj(first) or getattr(first, "ndim", None) == 2
 
 
 class Hamiltonian:
     """A matrix, a list of matrices and ``(matrix, coefficient)`` pairs, or a function of time.
 
-    `arrays` holds the inputs that decide device and dtype. After `place`, `fixed` is the sum of the
-    constant terms or None, and `driven` has the other terms by name.
+    `given` holds the inputs that decide device and dtype, and `arrays` their values. After `place`,
+    `fixed` is the sum of the constant terms or None, and `driven` has the other terms by name.
     """
 
     def __init__(self, H: Any, start: float) -> None:
@@ -39,7 +43,8 @@ class Hamiltonian:
                     given[name], self._coefficients[name] = term
         else:
             given = {"H": H}
-        self.arrays = {name: as_array(name, value) for name, value in given.items()}
+        self.given = given
+        self.arrays = {name: as_array(name, value, _FORMS) for name, value in given.items()}
         self.is_constant = self.function is None and not self._coefficients
 
     def place(self, placement: Placement, size: int) -> None:
@@ -72,6 +77,11 @@ class Hamiltonian:
     def coefficients(self, times: list[float]) -> np.ndarray:
         """The factors of the driven terms, by time, then term."""
         return np.array([self._numbers(name, times) for name in self.driven]).T
+
+    def fit(self, tolerance: float) -> CoefficientFit:
+        """Polynomials for the coefficients, which may change a state by `tolerance` per step."""
+        sizes = [two_norm(term) for term in self.driven.values()]
+        return CoefficientFit(self.coefficients, sizes, tolerance)
 
     def matrix(self, time: float) -> Array:
         """``H(time)``. Never write to it."""

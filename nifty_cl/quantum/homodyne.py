@@ -10,17 +10,16 @@ import numpy as np
 from ..arrays import AnyArray
 from ..base.checks import check_entries, check_integer
 from ..base.random import spawn_sseq
+from .fixed_steps import steps_per_interval
 from .inputs import check_times, host_vector
-from .matrices import Array, adjoint, exponential, identity, one_norm, working, zeros
+from .matrices import Array, adjoint, exponential, identity, working, zeros
 from .open_system import OpenSystem, trace_rows
-from .options import STOCHASTIC, Options, parse_options
+from .options import STOCHASTIC, parse_options
 from .progress import progress_bar
 from .result import Recorder, TrajectoryResult
 
 _NOISE_BLOCK = 1 << 20
 _STATE_SLACK = 1e-4
-# The default step, as fractions of the fastest decay time, of a radian, and of the whole run.
-_DECAY_PER_STEP, _PHASE_PER_STEP, _RUN_PER_STEP = 0.02, 0.2, 0.01
 
 
 class _RouchonMap:
@@ -29,10 +28,17 @@ class _RouchonMap:
     With ``S = sum(sqrt(eta) L dy)``, the detected part has the Kraus operator
     ``1 + S + (S**2 - sum(eta L**2) dt) / 2``, and each loss has ``sqrt((1 - eta) dt) L``. All are
     put between two exact half steps of the drift, so a fast Hamiltonian cannot make them unstable.
+
+    Without losses the map acts on a root B of ``rho = B B†``, because the measurement would
+    amplify any negative eigenvalue that rounding leaves. The root of a pure state is its ket.
     """
 
-    def __init__(self, system: OpenSystem, etas: list[float]) -> None:
+    def __init__(self, system: OpenSystem, etas: list[float], ntrajs: int) -> None:
         self._system, self._dt = system, math.nan
+        root = _root_of_state(system.state)
+        self._roots = zeros((ntrajs, *root.shape), root) + root
+        #: The density matrices, by trajectory.
+        self.states = _normalised(self._roots @ adjoint(self._roots))
         channels = list(zip(system.jumps, etas))
         seen = [math.sqrt(eta) * jump for jump, eta in channels]
         self._lost = [math.sqrt(1 - eta) * jump for jump, eta in channels if eta < 1]
@@ -49,23 +55,39 @@ class _RouchonMap:
     def _prepare(self, time: float, dt: float) -> None:
         if self._system.is_constant and math.isclose(dt, self._dt, rel_tol=1e-11):
             return
-        half = exponential(self._system.drift(time + dt / 2) * (dt / 2))
+        drift = -1j * self._system.centred_hamiltonian(time + dt / 2) - 0.5 * self._system.decay
+        half = exponential(drift * (dt / 2))
         self._dt = dt
         self._basis = (half @ self._terms @ half).reshape(len(self._terms), -1)
         self._losses = [math.sqrt(dt) * (half @ jump @ half) for jump in self._lost]
 
-    def step(self, time: float, dt: float, states: Array, noise: Array) -> tuple[Array, Array]:
-        """Return the next states and the increments dy, given standard normal `noise`."""
+    def step(self, time: float, dt: float, noise: Array) -> Array:
+        """Advance the states and return the increments dy, given standard normal `noise`."""
         self._prepare(time, dt)
+        states = self.states
         dy = (states.reshape(len(states), -1) @ self._signals).real * dt + noise * math.sqrt(dt)
         weights = [np.ones_like(dy[:, 0]), *(dy[:, index] for index in self._detected)]
         weights += [dy[:, r] * dy[:, s] - dt * (r == s) for r, s in self._pairs]
         kraus = (np.stack(weights, axis=1).astype(states.dtype) @ self._basis).reshape(states.shape)
-        updated = kraus @ states @ adjoint(kraus)
-        for loss in self._losses:
-            updated += loss @ states @ adjoint(loss)
-        updated += adjoint(updated)
-        return updated / np.trace(updated, axis1=1, axis2=2).real[:, None, None], dy
+        if self._losses:
+            updated = kraus @ states @ adjoint(kraus)
+            for loss in self._losses:
+                updated += loss @ states @ adjoint(loss)
+        else:
+            roots = kraus @ self._roots
+            updated = roots @ adjoint(roots)
+            self._roots = roots / np.sqrt(_traces(updated))
+        self.states = _normalised(updated)
+        return dy
+
+
+def _traces(states: Array) -> Array:
+    return np.trace(states, axis1=1, axis2=2).real[:, None, None]
+
+
+def _normalised(states: Array) -> Array:
+    hermitian = states + adjoint(states)
+    return hermitian / _traces(hermitian)
 
 
 def _check_efficiencies(etas: Any, jumps: int) -> list[float]:
@@ -78,38 +100,18 @@ def _check_efficiencies(etas: Any, jumps: int) -> list[float]:
     return values.tolist()
 
 
-def _density_matrix(state: Array) -> Array:
-    """Remove rounding errors from a state, and refuse one that gives no probabilities."""
+def _root_of_state(state: Array) -> Array:
+    """The B in ``state = B B†``, less rounding errors. Refuses a state without probabilities."""
     trace, skew = complex(state.trace()), float(abs(state - adjoint(state)).max())
     if skew > _STATE_SLACK:
         raise ValueError(f"rho0 must be Hermitian, got a difference of {skew:.3g} to its adjoint")
     if abs(trace - 1) > _STATE_SLACK:
         raise ValueError(f"rho0 must have trace 1, got {trace.real:.6g}")
-    state = (state + adjoint(state)) / (2 * trace.real)
-    if (lowest := float(np.linalg.eigvalsh(state)[0])) < -_STATE_SLACK:
+    weights, kets = np.linalg.eigh((state + adjoint(state)) / 2)
+    if (lowest := float(weights[0])) < -_STATE_SLACK:
         raise ValueError(f"rho0 must be positive, got an eigenvalue of {lowest:.3g}")
-    return state
-
-
-def _steps_per_interval(system: OpenSystem, times: np.ndarray, options: Options) -> list[int]:
-    if options.dt is not None:
-        rate = 1 / options.dt
-    else:
-        probes = times[: 1 if system.is_constant else None].tolist()
-        frequency = float(np.max([one_norm(system.hamiltonian.matrix(time)) for time in probes]))
-        if not math.isfinite(frequency):
-            raise ValueError(f"H(t) must be finite at each time in tsave, got norm {frequency}")
-        rate = max(one_norm(system.decay) / _DECAY_PER_STEP, frequency / _PHASE_PER_STEP)
-        if len(times) > 1:
-            rate = max(rate, 1 / (_RUN_PER_STEP * (times[-1] - times[0])))
-    # The slack keeps rounding from adding a step to an interval that dt divides.
-    counts = np.ceil(np.diff(times) * rate * (1 - 1e-9))
-    if counts.sum() > options.max_steps:
-        raise ValueError(
-            f"options['max_steps'] must allow the {counts.sum():.0f} steps that a dt of"
-            f" {1 / rate:.3g} needs, got {options.max_steps}"
-        )
-    return counts.astype(int).tolist()
+    rank = int((weights > 4 * float(np.finfo(state.dtype).eps) * weights[-1]).sum())
+    return kets[:, -rank:] * np.sqrt(weights[-rank:])
 
 
 def _noise(seed: Any, steps: int, shape: tuple[int, int], like: AnyArray) -> Iterator[Array]:
@@ -168,9 +170,9 @@ def smesolve(
     ntrajs = check_integer("ntrajs", ntrajs, 1)
     seed = None if seed is None else check_integer("seed", seed, 0)
     system = OpenSystem(H, jump_ops, rho0, exp_ops, float(times[0]), settings)
-    scheme = _RouchonMap(system, _check_efficiencies(etas, len(system.jumps)))
-    state = _density_matrix(system.state)
-    counts, channels = _steps_per_interval(system, times, settings), (ntrajs, len(system.jumps))
+    scheme = _RouchonMap(system, _check_efficiencies(etas, len(system.jumps)), ntrajs)
+    state = system.state
+    counts, channels = steps_per_interval(system, times, settings), (ntrajs, len(system.jumps))
     noise = _noise(seed, sum(counts), channels, AnyArray(state))
     recorder = Recorder(times, state, system.observables, settings.save_states, (ntrajs,))
     currents = zeros((*channels, len(counts)), state, np.finfo(state.dtype).dtype)
@@ -179,21 +181,23 @@ def smesolve(
         expects = system.expects(states)
         recorder.add(states[:, None], None if expects is None else expects.T[..., None])
 
-    states = zeros((ntrajs, *state.shape), state) + state
-    save(states)
+    save(scheme.states)
     with progress_bar("smesolve", sum(counts), settings.progress) as bar:
         for interval, (start, stop) in enumerate(itertools.pairwise(times.tolist())):
             dt, record = (stop - start) / counts[interval], zeros(channels, state, np.float64)
             for index in range(counts[interval]):
-                states, dy = scheme.step(start + index * dt, dt, states, next(noise))
-                record += dy
+                record += scheme.step(start + index * dt, dt, next(noise))
                 bar.update()
             currents[..., interval] = record / (stop - start)
-            save(states)
-    if not np.isfinite(states).all():
+            save(scheme.states)
+    if not np.isfinite(scheme.states).all():
         raise RuntimeError(
             f"smesolve: a state vanished or overflowed in steps of {dt:.3g}; lower options['dt']"
         )
     return TrajectoryResult(
-        **recorder.fields(), nsteps=sum(counts), nevals=sum(counts), measurements=AnyArray(currents)
+        **recorder.fields(),
+        nsteps=sum(counts),
+        nevals=sum(counts),
+        measurements=AnyArray(currents),
+        dt=float((np.diff(times) / counts).max(initial=0)),
     )

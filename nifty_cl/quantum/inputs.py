@@ -24,7 +24,7 @@ def is_function(value: Any) -> bool:
     return callable(value) and not is_qobj(value) and not isinstance(value, Operator)
 
 
-def as_array(name: str, value: Any) -> AnyArray:
+def as_array(name: str, value: Any, remedy: str = "") -> AnyArray:
     """An array or a Qobj as an AnyArray, on the device where it is."""
     if is_qobj(value):
         held = getattr(value.data, "array", None)
@@ -39,6 +39,7 @@ def as_array(name: str, value: Any) -> AnyArray:
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"{name} must be a dense array of numbers or a Qobj, got {describe(value)}"
+            + (f". {remedy}" if remedy else "")
         ) from error
 
 
@@ -52,9 +53,24 @@ def named_items(name: str, values: Any) -> dict[str, Any]:
     return {f"{name}[{index}]": value for index, value in enumerate(values)}
 
 
-def named_arrays(name: str, values: Any) -> dict[str, AnyArray]:
-    """Like `named_items`, for a list of matrices."""
-    return {key: as_array(key, value) for key, value in named_items(name, values).items()}
+def constant_arrays(operators: Mapping[str, Any]) -> dict[str, AnyArray]:
+    """The values of matrices that have no time-dependent form."""
+    remedy = "Only H may depend on time"
+    return {name: as_array(name, value, remedy) for name, value in operators.items()}
+
+
+def check_subsystems(inputs: Mapping[str, Any]) -> None:
+    """Refuse Qobjs whose shapes may fit although they belong to different spaces."""
+    qobjs = [(name, value) for name, value in inputs.items() if is_qobj(value)]
+    for name, qobj in qobjs:
+        if qobj.issuper or qobj.isoperket or qobj.isoperbra:
+            raise TypeError(f"{name} must be a ket or an operator, got a Qobj of type {qobj.type}")
+        first_name, first = qobjs[0]
+        if qobj.dims[0] != first.dims[0]:
+            raise ValueError(
+                f"{name} must have the subsystems of {first_name}, {first.dims[0]},"
+                f" got {qobj.dims[0]}"
+            )
 
 
 def host_vector(name: str, values: Any) -> np.ndarray:

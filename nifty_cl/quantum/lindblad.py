@@ -34,7 +34,8 @@ def mesolve(
     ----------
     H
         An ndarray, AnyArray or Qobj of shape (n, n), or a function of time that returns one, or
-        a list ``[H0, (H1, f1), ...]`` for :math:`H_0 + f_1(t) H_1 + \cdots`.
+        a list ``[H0, (H1, f1), ...]`` for :math:`H_0 + f_1(t) H_1 + \cdots`. If it is not
+        Hermitian, :math:`H \rho - \rho H^\dagger` takes the place of the commutator.
     jump_ops
         A list of the matrices :math:`L_k`, each with the root of its rate included.
     rho0
@@ -59,7 +60,9 @@ def mesolve(
     if system.is_constant:
         stepper = TaylorStepper(equation.scaled, state, times, settings)
     else:
-        stepper = RungeKuttaStepper(equation.slope, state, times, settings)
+        rtol, _ = settings.tolerances(state.dtype)
+        fit = system.hamiltonian.fit(rtol) if system.hamiltonian.driven else None
+        stepper = RungeKuttaStepper(equation.slope, state, times, settings, fit)
     save(system.state[None])
-    stepper.run("mesolve", lambda states: save(unpacked(states)))
+    stepper.run("mesolve", lambda states: save(unpacked(states)), copies=6)
     return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)

@@ -9,6 +9,8 @@ from ..arrays import AnyArray
 
 # An AnyArray on a device, or the result of `working` on the host.
 Array = Any
+# Each costs a launch, so more than this are uploaded.
+_MOST_ARGUMENTS = 256
 
 
 def working(array: AnyArray) -> Array:
@@ -25,10 +27,12 @@ def zeros(shape: tuple[int, ...], like: Array, dtype: Any = None) -> Array:
 
 
 def from_numbers(numbers: Any, like: Array) -> Array:
-    """A few host numbers on the device of `like`. They travel as arguments of kernels."""
+    """Host numbers on the device of `like`. A few travel as arguments of kernels."""
     numbers = np.asarray(numbers)
     if not isinstance(like, AnyArray):
         return numbers
+    if np.count_nonzero(numbers) > _MOST_ARGUMENTS:
+        return AnyArray(numbers).at(like.backend, check_fail=False)
     array = zeros(numbers.shape, like, numbers.dtype)
     for index in np.argwhere(numbers).tolist():
         array[tuple(index)] = numbers.item(*index)

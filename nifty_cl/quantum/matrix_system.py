@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .driven_taylor import DrivenTerms
 from .hamiltonian import Hamiltonian
-from .inputs import Placement, as_array, named_arrays
-from .matrices import Array, two_norm
+from .inputs import Placement, as_array, check_subsystems, constant_arrays, named_items
+from .matrices import Array
 from .options import Options
 
 
@@ -26,7 +25,9 @@ class MatrixSystem:
         state = as_array("psi0", psi0)
         if not state.size or not state.ndim or state.shape[1:] not in ((), (1,)):
             raise ValueError(f"psi0 must be a ket of shape (n,) or (n, 1), got {state.shape}")
-        size, observables = len(state), named_arrays("exp_ops", exp_ops)
+        size, probes = len(state), named_items("exp_ops", exp_ops)
+        check_subsystems({**self.hamiltonian.given, "psi0": psi0, **probes})
+        observables = constant_arrays(probes)
         place = Placement(options, {**self.hamiltonian.arrays, "psi0": state, **observables})
         self.hamiltonian.place(place, size)
         self.state = place.put("psi0", state)
@@ -43,12 +44,12 @@ class MatrixSystem:
         matrix *= factor
         return lambda psi, out: np.matmul(matrix, psi, out=out)
 
-    def driven_terms(self, energy: float) -> DrivenTerms:
-        """The list that `H` is, with `energy` taken off its constant part."""
+    def stacked_terms(self, energy: float) -> Array:
+        """The matrices of a list, one above the other. A constant one is last, less `energy`."""
         H = self.hamiltonian
         stacked = np.concatenate([*H.driven.values(), *([] if H.fixed is None else [H.fixed])])
         _lower_diagonal(stacked[-len(self.state) :], energy)
-        return DrivenTerms(stacked, H.coefficients, [two_norm(term) for term in H.driven.values()])
+        return stacked
 
     def slope(self, time: float, psi: Array, out: Array) -> None:
         """Write ``-i H(time) psi`` to `out`."""

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .hamiltonian import Hamiltonian
-from .inputs import Placement, as_array, named_arrays
-from .matrices import Array, adjoint, zeros
+from .inputs import Placement, as_array, check_subsystems, constant_arrays, named_items
+from .matrices import Array, adjoint, identity, zeros
 from .options import Options
 
 
@@ -22,7 +22,9 @@ class OpenSystem:
         if state.ndim not in (1, 2) or not state.size or state.shape[-1] not in (1, len(state)):
             raise ValueError(f"rho0 must have shape (n, n), (n,) or (n, 1), got {state.shape}")
         size = len(state)
-        jumps, observables = named_arrays("jump_ops", jump_ops), named_arrays("exp_ops", exp_ops)
+        channels, probes = named_items("jump_ops", jump_ops), named_items("exp_ops", exp_ops)
+        check_subsystems({**self.hamiltonian.given, "rho0": rho0, **channels, **probes})
+        jumps, observables = constant_arrays(channels), constant_arrays(probes)
         place = Placement(
             options, {**self.hamiltonian.arrays, "rho0": state, **jumps, **observables}
         )
@@ -36,9 +38,10 @@ class OpenSystem:
         self.observables = len(observables)
         self._rows = trace_rows(place.matrices(observables, size)) if observables else None
 
-    def drift(self, time: float) -> Array:
-        """The generator of the evolution between jumps, ``-i H - sum(L† L) / 2``."""
-        return -1j * self.hamiltonian.matrix(time) - 0.5 * self.decay
+    def centred_hamiltonian(self, time: float) -> Array:
+        """``H(time)`` less the mean of its energies, which does nothing to a density matrix."""
+        H = self.hamiltonian.matrix(time)
+        return H - identity(len(H), H) * (H.trace().real / len(H))
 
     def expects(self, states: Array) -> Array:
         """``tr(O rho)`` by observable and state, or None without observables."""

@@ -61,7 +61,7 @@ def _checked(key: str, value: Any) -> Any:
     if key == "max_steps":
         return check_integer(name, value, 1)
     if key in ("progress", "save_states"):
-        return check_type(name, value, bool)
+        return check_type(name, bool(value) if isinstance(value, np.bool_) else value, bool)
     if key == "max_step" and isinstance(value, float) and value == math.inf:
         return value
     return check_real(name, value, positive=key != "atol", signed=False)

@@ -33,6 +33,8 @@ class TrajectoryResult(Result):
 
     #: The mean current by trajectory, jump operator and interval between two times.
     measurements: AnyArray
+    #: The longest step taken. Pass half of it as ``options["dt"]`` to check the result.
+    dt: float
 
 
 class Recorder:

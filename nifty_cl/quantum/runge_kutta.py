@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import AnyArray
+from .coefficient_fit import WIDEST_GAP, CoefficientFit
 from .matrices import Array, as_reals, from_numbers, working, zeros
 from .options import Options
 from .stepping import Stepper
@@ -19,6 +20,8 @@ Slope = Callable[[float, Array, Array], object]
 # stages after it serve dense output alone.
 _END, _ROWS = 13, 17
 _SAFETY, _MIN_GROWTH, _MAX_GROWTH = 0.9, 0.2, 6.0
+# In steps, between two stages that count in the error estimate.
+_WIDEST_STAGE_GAP = 0.27
 
 
 class _Tableau(NamedTuple):
@@ -53,10 +56,22 @@ def _tableau(backend: Any) -> _Tableau:
 
 
 class RungeKuttaStepper(Stepper):
-    """Twelve evaluations per step, and three more for a step that passes a saved time."""
+    """Twelve evaluations per step, and three more for a step that passes a saved time.
 
-    def __init__(self, slope: Slope, state: Array, times: np.ndarray, options: Options) -> None:
-        super().__init__(state, _ROWS, times, options)
+    Given the `fit` of the coefficients in `A`, steps end at their switches.
+    """
+
+    def __init__(
+        self,
+        slope: Slope,
+        state: Array,
+        times: np.ndarray,
+        options: Options,
+        fit: CoefficientFit | None = None,
+        rows: int = _ROWS,
+    ) -> None:
+        super().__init__(state, rows, times, options)
+        self._fit, self.blind_share = fit, _WIDEST_STAGE_GAP if fit is None else WIDEST_GAP
         self._slope, self._tableau = slope, _tableau(AnyArray(state).backend)
         self._errors = self._tableau.errors.astype(self._reals.dtype)
         self._earlier = [self._reals[:stage] for stage in range(_ROWS)]
@@ -72,12 +87,18 @@ class RungeKuttaStepper(Stepper):
         flat = as_reals(state.reshape(-1))
         for stage in stages:
             self._stage_weights[stage].dot(self._earlier[stage], out=flat)
-            time = min(self._start + self._tableau.nodes[stage] * self._taken, self._stop)
+            time = min(self._start + self._tableau.nodes[stage] * self._taken, self._last)
             self._slope(time, state, self._rows[stage])
         self.nevals += len(stages)
 
     def _attempt(self, time: float, limit: float) -> float:
-        self._start, self._stop = time, min(time + self.step, limit)
+        self._start = time
+        self._stop = self._last = min(time + self.step, limit)
+        if self._fit is not None:
+            if (window := self._fit.window(time, self._stop)) is None:
+                self.step = 0.0
+                return time
+            self._stop, self._last = window.stop, window.last
         self._taken, self._has_dense_stages = self._stop - time, False
         self._stages[...] = self._tableau.stages * self._taken + self._tableau.state
         self._evaluate(range(2, _END + 1), self._final)
@@ -88,19 +109,34 @@ class RungeKuttaStepper(Stepper):
         )
         growth = _SAFETY * max(error, 1e-30) ** (-1 / 8) if math.isfinite(error) else 0.0
         most = 1.0 if self._rejected else _MAX_GROWTH
-        self.step = self._taken * min(max(growth, _MIN_GROWTH), most)
+        # A step that was cut short and has almost no error says nothing about the next.
+        least = self.step if growth > _MAX_GROWTH else _MIN_GROWTH * self._taken
+        self.step = max(self._taken * min(growth, most), least)
         self._rejected = not error <= 1
         return time if self._rejected else self._stop
 
-    def _weights(self, offsets: np.ndarray) -> Array:
+    def _dense_fractions(self, offsets: np.ndarray) -> Array:
+        """Complete the stages of dense output, and return `offsets` in steps, as a column."""
         if not self._has_dense_stages:
             self._evaluate(range(_END + 1, _ROWS), self._inner)
             self._has_dense_stages = True
-        tableau = self._tableau
-        fraction = from_numbers(offsets / self._taken, self._reals)[:, None]
+        return from_numbers(offsets / self._taken, self._reals)[:, None]
+
+    def _slope_weights(self, offsets: np.ndarray) -> Array:
+        """The derivative of `_weights`."""
+        x, up, down = self._dense_fractions(offsets), self._tableau.rising, self._tableau.falling
+        basis = up * x ** (up - 1) * (1 - x) ** down - down * x**up * (1 - x) ** abs(down - 1)
+        return basis @ self._tableau.dense
+
+    def _weights(self, offsets: np.ndarray) -> Array:
+        tableau, fraction = self._tableau, self._dense_fractions(offsets)
         basis = fraction**tableau.rising * (1 - fraction) ** tableau.falling
         return (basis * self._taken) @ tableau.dense + tableau.state
 
     def _accept(self) -> None:
         self._rows[0][...] = self._final
-        self._rows[1][...] = self._rows[_END]
+        if self._last == self._stop:
+            self._rows[1][...] = self._rows[_END]
+        else:
+            self._slope(self._stop, self._rows[0], self._rows[1])
+            self.nevals += 1

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..fields import Field
+from .adams import AdamsStepper
 from .driven_taylor import DrivenTaylorStepper
 from .field_system import FieldSystem
 from .inputs import check_times
@@ -67,12 +68,15 @@ def sesolve(
         stepper = TaylorStepper(
             lambda unit: system.shifted(-1j * unit, energy), system.state, times, settings
         )
-    elif isinstance(system, MatrixSystem) and system.hamiltonian.driven:
-        stepper = DrivenTaylorStepper(system.driven_terms(energy), system.state, times, settings)
-    else:
+    elif isinstance(system, FieldSystem):
         stepper = RungeKuttaStepper(system.slope, system.state, times, settings)
+    elif system.hamiltonian.driven:
+        stacked = system.stacked_terms(energy)
+        stepper = DrivenTaylorStepper(system.hamiltonian, stacked, system.state, times, settings)
+    else:
+        stepper = AdamsStepper(system.slope, system.state, times, settings)
     save(system.state[None])
-    stepper.run("sesolve", save)
+    stepper.run("sesolve", save, copies=1 + system.observables)
     if energy:
         recorder.scale_states(np.exp(-1j * energy * (times - times[0])))
     return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)

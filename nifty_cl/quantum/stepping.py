@@ -10,9 +10,7 @@ from .matrices import Array, as_reals, two_norm, zeros
 from .options import Options
 from .progress import progress_bar
 
-_BLOCK_BYTES = 1 << 25
-# No two samples of H are more than 0.27 steps apart, so it is seen about once per saved interval.
-_INTERVALS_PER_STEP = 4
+_BLOCK_BYTES = 1 << 22
 
 
 class Stepper(ABC):
@@ -24,13 +22,15 @@ class Stepper(ABC):
 
     #: The size of the next attempt.
     step: float
-    #: Whether the equation depends on time, so that a step could miss a pulse.
-    samples_in_time = True
+    #: The longest stretch in which a step does not sample the equation, as a share of the step.
+    #: None if the equation does not depend on time.
+    blind_share: float | None = None
 
     def __init__(self, state: Array, rows: int, times: np.ndarray, options: Options) -> None:
         self.times, self.options = times, options
         self.nsteps = self.nevals = 0
         self._span = float(times[-1] - times[0])
+        self._intervals = times[1:] - times[:-1]
         self._rtol, self._atol = options.tolerances(state.dtype)
         self._initial, self._norm = state, two_norm(state) or 1.0
         stack = zeros((rows, *state.shape), state)
@@ -59,9 +59,13 @@ class Stepper(ABC):
         rate = two_norm(slope)
         return 1 / rate if 1 < rate * self._span < math.inf else self._span
 
+    def _combined(self, weights: Array) -> Array:
+        """Weighted sums of the first rows, as reals."""
+        return weights.astype(self._reals.dtype) @ self._reals[: weights.shape[-1]]
+
     def _states(self, offsets: np.ndarray) -> Array:
-        weights = (self._weights(offsets) * self._norm).astype(self._reals.dtype)
-        return (weights @ self._reals).view(self._initial.dtype).reshape(-1, *self._initial.shape)
+        reals = self._combined(self._weights(offsets) * self._norm)
+        return reals.view(self._initial.dtype).reshape(-1, *self._initial.shape)
 
     def _check_can_go_on(self, name: str, time: float) -> None:
         if self.step < 8 * math.ulp(max(abs(time), self._span)):
@@ -76,23 +80,34 @@ class Stepper(ABC):
                 " remove the fastest frequencies, for instance in a rotating frame"
             )
 
-    def _longest_step(self) -> float:
-        """By default short enough to notice a pulse that the saved times resolve."""
-        widest = float(np.diff(self.times).max(initial=0)) if self.samples_in_time else math.inf
-        return self.options.max_step or _INTERVALS_PER_STEP * widest
+    def _limit(self, time: float) -> float:
+        """The latest end of a step from `time`, by default such that it samples each interval."""
+        times, end = self.times, float(self.times[-1])
+        if self.options.max_step or self.blind_share is None or time >= end:
+            return min(end, time + (self.options.max_step or math.inf))
+        # A step either stops before an interval or is short beside it.
+        first = int(times.searchsorted(time, side="right")) - 1
+        near = slice(
+            first, int(times.searchsorted(time + self._intervals[first] / self.blind_share))
+        )
+        limits = np.maximum(times[:-1][near], time + self._intervals[near] / self.blind_share)
+        return min(end, float(limits.min()))
 
-    def run(self, name: str, save: Callable[[Array], None]) -> None:
-        """Solve, and hand the states at the times after the first, in blocks, to `save`."""
-        times, longest = self.times, self._longest_step()
+    def run(self, name: str, save: Callable[[Array], None], copies: int = 1) -> None:
+        """Solve, and hand the states at the times after the first, in blocks, to `save`.
+
+        `copies` is how many arrays of a block's size `save` makes.
+        """
+        times, longest = self.times, self.options.max_step or math.inf
         time, end, saved = float(times[0]), float(times[-1]), 1
-        block = max(1, _BLOCK_BYTES // self._initial.nbytes)
+        block = max(1, _BLOCK_BYTES // (copies * self._initial.nbytes))
         with progress_bar(name, 1.0, self.options.progress) as bar:
             while time < end:
                 self.step = min(self.step, longest)
                 self._check_can_go_on(name, time)
                 self.nsteps += 1
                 with np.errstate(over="ignore", invalid="ignore"):  # A long attempt may overflow.
-                    reached = self._attempt(time, min(end, time + longest))
+                    reached = self._attempt(time, self._limit(time))
                 if reached == time:
                     continue
                 passed = int(times.searchsorted(reached, side="right"))

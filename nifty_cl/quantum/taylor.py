@@ -26,8 +26,6 @@ MAX_GROWTH, SHRINK_ON_OVERFLOW = 16.0, 1e-3
 class TaylorStepper(Stepper):
     """Row j holds ``(s A)**j y``. The unit of time s stays near the step, to avoid overflow."""
 
-    samples_in_time = False
-
     def __init__(self, scaled: Scaled, state: Array, times: np.ndarray, options: Options) -> None:
         self._order = _SINGLE_ORDER if issingleprec(state.dtype) else _DOUBLE_ORDER
         super().__init__(state, self._order + 1, times, options)
@@ -61,4 +59,4 @@ class TaylorStepper(Stepper):
 
     def _accept(self) -> None:
         weights = (self._taken / self._unit) ** self._powers / self._factorials
-        self._reals[0] = weights.astype(self._reals.dtype) @ self._reals
+        self._reals[0] = self._combined(weights)

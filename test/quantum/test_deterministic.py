@@ -223,6 +223,14 @@ def test_a_solve_copies_nothing_and_reads_one_scalar_per_step(device_id, form, j
     assert (len(other_reads), len(steps)) == (1, 2)
 
 
+def test_many_saved_times_are_uploaded_in_blocks(device_id):
+    times, (H, psi0) = np.linspace(0, 1, 1001), on(0, np.complex128, SX + np.eye(2), [1, 0])
+    with config.override(fail_on_device_copy=True), track_transfers() as log:
+        found = sesolve(H, psi0, times).states
+    assert [copy.shape for copy in log.copies] == [(1000,), (1001,)]
+    np.testing.assert_allclose(found.asnumpy()[:, 0], np.exp(-1j * times) * np.cos(times))
+
+
 def test_options_move_each_input_once_and_change_none(device_id):
     inputs = [SX.copy(), SZ.copy(), np.eye(2, dtype=complex) / 2, SY.copy()]
     H, jump, rho0, probe = inputs
@@ -243,7 +251,7 @@ def test_device_and_dtype_follow_the_inputs(device_id):
 
 
 def test_without_saved_states():
-    result = sesolve(SX, [1, 0], [0, 1, 2], options={"save_states": False})
+    result = sesolve(SX, [1, 0], [0, 1, 2], options={"save_states": np.False_})
     assert (result.states, result.expects) == (None, None)
     assert_close(result.final_state, [np.cos(2), -1j * np.sin(2)], np.complex128, -1)
 

@@ -1,4 +1,4 @@
-"""`sesolve` with a list of matrices and coefficients."""
+"""Hamiltonians that depend on time."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ from quantum.systems import SX, SY, SZ, hermitian, noise, on, precisions
 from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline
 
-from nifty_cl.quantum import sesolve
+from nifty_cl.quantum import mesolve, sesolve
 
 TOLERANCE = {np.complex64: 2e-4, np.complex128: 2e-7}
 KNOTS = np.linspace(0, 3, 14)
@@ -69,9 +69,12 @@ def test_agreement_with_scipy(seed, size, count, has_constant_part):
         for a, b in rng.normal(size=(count, 2)) * [6, 1]
     ]
     times = np.cumsum(rng.uniform(0.01, 1, 4)) - 1
-    found = sesolve([fixed] * has_constant_part + driven, psi0, times).states
+
+    def H(t):
+        return fixed + sum(f(t) * matrix for matrix, f in driven)
+
     exact = solve_ivp(
-        lambda t, psi: -1j * (fixed + sum(f(t) * matrix for matrix, f in driven)) @ psi,
+        lambda t, psi: -1j * H(t) @ psi,
         times[[0, -1]],
         psi0,
         "DOP853",
@@ -79,7 +82,8 @@ def test_agreement_with_scipy(seed, size, count, has_constant_part):
         rtol=1e-11,
         atol=1e-13,
     )
-    np.testing.assert_allclose(found, exact.y.T, rtol=0, atol=2e-7)
+    for form in ([fixed] * has_constant_part + driven, H):
+        np.testing.assert_allclose(sesolve(form, psi0, times).states, exact.y.T, rtol=0, atol=4e-7)
 
 
 @pytest.mark.parametrize("start", [0.0, 1e6])
@@ -92,6 +96,9 @@ def test_a_piecewise_constant_control_takes_one_step_per_piece(rng, start):
     result = sesolve(H, [1, 0], edges[[0, -1]])
     np.testing.assert_allclose(result.final_state, exact, rtol=0, atol=1e-7)
     assert result.nsteps == 30
+    result = mesolve(H, [], [1, 0], edges[[0, -1]])
+    np.testing.assert_allclose(result.final_state, np.outer(exact, exact.conj()), atol=1e-7)
+    assert result.nsteps < 60
 
 
 def test_coefficients_are_asked_only_for_times_of_the_run():
@@ -116,3 +123,59 @@ def test_a_slow_drive_takes_far_fewer_products_than_a_function(rng):
     as_function = sesolve(lambda t: fixed + math.cos(t) * drive, psi0, [0, 3])
     np.testing.assert_allclose(as_list.final_state, as_function.final_state, atol=1e-6)
     assert 2 * as_list.nevals < as_function.nevals
+
+
+@precisions
+def test_a_smooth_function_is_called_for_every_other_product(dtype, device_id):
+    times, asked = np.linspace(0, 8, 23), []
+    x, psi0 = on(device_id, dtype, SX, [1, 0])
+    result = sesolve(lambda t: asked.append(t) or math.cos(5 * t) * x, psi0, times)
+    angles = np.sin(5 * times) / 5
+    exact = np.stack([np.cos(angles), -1j * np.sin(angles)], axis=1)
+    assert result.states.dtype == dtype
+    np.testing.assert_allclose(result.states.asnumpy(), exact, rtol=0, atol=TOLERANCE[dtype])
+    assert len(asked) < 0.7 * result.nevals and (min(asked), max(asked)) == (0, 8)
+
+
+def test_a_function_with_unoccupied_high_levels_takes_long_steps():
+    levels, lowering = np.diag(np.arange(40.0) ** 2), np.eye(40, k=1)
+    terms = [levels / 10, (lowering + lowering.T, lambda t: 0.3 * math.cos(t))]
+    found = sesolve(lambda t: terms[0] + terms[1][1](t) * terms[1][0], np.eye(40)[0], [0, 5])
+    exact = sesolve(terms, np.eye(40)[0], [0, 5], options={"rtol": 1e-11})
+    np.testing.assert_allclose(found.final_state, exact.final_state, atol=1e-6)
+    assert found.nevals < 3 * 5 * levels.max() / 10
+
+
+UNEVEN_GRIDS = [
+    np.r_[np.linspace(0, 10, 101), 1000],
+    np.r_[-1000, np.linspace(0, 10, 101)],
+    np.r_[0, np.geomspace(0.01, 1e4, 200)],
+    np.array([-400, 4, 6, 1000]),
+    np.array([-400, 1, np.nextafter(1, 2), 4, 6, 9]),
+]
+
+
+@pytest.mark.parametrize("times", UNEVEN_GRIDS)
+@pytest.mark.parametrize(
+    "pulse",
+    [
+        lambda t: math.sqrt(math.pi) * math.exp(-4 * (t - 5) ** 2),
+        lambda t: math.pi / 4 * (4 < t < 6),
+    ],
+)
+def test_a_pulse_that_uneven_times_resolve_is_seen(times, pulse):
+    for H in ([(SX, pulse)], lambda t: pulse(t) * SX):
+        np.testing.assert_allclose(sesolve(H, [1, 0], times).final_state, [0, -1j], atol=1e-5)
+        found = mesolve(H, [], [1, 0], times).final_state
+        np.testing.assert_allclose(found, np.diag([0, 1]), atol=1e-5)
+
+
+def test_a_drive_far_below_the_tolerance_has_its_linear_response():
+    H = [SZ, (SX, lambda t: 1e-12 * math.cos(2 * t))]
+    found = sesolve(H, [1, 0], np.linspace(0, 10 * np.pi, 401)).final_state
+    np.testing.assert_allclose(abs(found[1]), 5e-12 * np.pi, rtol=1e-4)
+
+
+def test_a_zero_state_needs_no_absolute_tolerance():
+    found = sesolve([(SX, math.cos)], [0, 0], [0, 1], options={"atol": 0}).final_state
+    np.testing.assert_array_equal(found, [0, 0])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from quantum.systems import SX, SZ, on
 
+import nifty_cl as ift
 from nifty_cl.base import config
 from nifty_cl.quantum import mesolve, sesolve, smesolve
 
@@ -16,6 +17,9 @@ KET, TIMES = [1, 0], [0, 1]
         ({"H": [SX, (np.eye(3), np.cos)]}, ValueError, r"H\[1\] must have shape \(2, 2\)"),
         ({"H": [(SX, lambda t: SZ)]}, TypeError, r"function in H\[0\] must return a number"),
         ({"H": "x"}, TypeError, "H must be a dense array of numbers or a Qobj, got 'x'"),
+        ({"H": [[SX, "cos(t)"]]}, TypeError, r"H\[0\] must be .* \(matrix, function\)"),
+        ({"H": [SX, np.cos]}, TypeError, r"H\[1\] must be .* \(matrix, function\)"),
+        ({"exp_ops": [(SX, np.cos)]}, TypeError, r"exp_ops\[0\] .* Only H may depend on time"),
         ({"H": SX * np.nan}, ValueError, "H must be finite"),
         ({"state": np.ones((2, 3))}, ValueError, r"(psi0|rho0) must .* got \(2, 3\)"),
         ({"state": 1.0}, ValueError, r"(psi0|rho0) must .* got \(\)"),
@@ -100,3 +104,20 @@ def test_inputs_on_two_devices():
         with pytest.raises(ValueError, match="share a device .* got H on .*0 and psi0 on .*1"):
             sesolve(H, ket, TIMES)
         assert sesolve(H, ket, TIMES, options={"device": 1}).states.device_id == 1
+
+
+def test_qobjs_of_different_spaces():
+    qutip = pytest.importorskip("qutip")
+    H, ket = qutip.sigmax() & qutip.qeye(3), qutip.basis([3, 2], [0, 0])
+    stacked = qutip.operator_to_vector(qutip.fock_dm(2))
+    for solver, operators in [(sesolve, []), (mesolve, [[]])]:
+        with pytest.raises(ValueError, match=r"0 must have the subsystems of H, \[2, 3\], got \[3"):
+            solver(H, *operators, ket, TIMES)
+        with pytest.raises(TypeError, match="H must be a ket or an operator, got .* super"):
+            solver(qutip.liouvillian(qutip.sigmax()), *operators, stacked, TIMES)
+
+
+def test_a_field_without_axes():
+    number = ift.Field.scalar(1.0)
+    with pytest.raises(ValueError, match="psi0 must have at least one axis"):
+        sesolve(ift.ScalingOperator(number.domain, 1.0), number, TIMES)

@@ -109,3 +109,50 @@ def test_only_the_noise_is_uploaded_and_steps_read_nothing(device_id):
         assert [(copy.direction, copy.shape) for copy in log.copies] == [("h2d", (steps, 3, 1))]
         reads.add(len(log.syncs))
     assert len(reads) == 1
+
+
+@pytest.mark.parametrize(
+    "H",
+    [
+        [(SX, lambda t: np.cos(20 * np.pi * t))],
+        [(SZ, lambda t: t), (SX, lambda t: 0.2 * np.cos(100 * np.pi * t))],
+        lambda t: 8 * np.sin(np.pi * t) * SX + 8 * np.sin(2 * np.pi * t) * SZ,
+        [SZ, (SX, lambda t: t > 0.77)],
+    ],
+)
+def test_the_default_step_resolves_a_drive_that_the_saved_times_miss(H):
+    arguments = [0.1 * destroy(2)], [0, 1], [0, 1, 2]
+    found = smesolve(H, arguments[0], [0], *arguments[1:], ntrajs=1)
+    np.testing.assert_allclose(found.states[0], mesolve(H, *arguments).states, atol=0.01)
+    assert found.dt == pytest.approx(2 / found.nsteps)
+
+
+def test_an_energy_offset_changes_nothing():
+    plain, offset = (
+        smesolve(SX + energy * np.eye(2), JUMPS, ETAS, [0, 1], [0, 1], seed=0)
+        for energy in (0, 1e6)
+    )
+    assert offset.nsteps == plain.nsteps
+    np.testing.assert_allclose(offset.states, plain.states, atol=1e-12)
+
+
+@precisions
+@pytest.mark.parametrize(
+    ("jump", "rho0"), [(0.6 * SX + 0.8 * SY, [0.5**0.5] * 2), (SZ, np.diag([1 + 5e-5, -5e-5]))]
+)
+def test_perfect_detection_amplifies_no_negative_eigenvalue(dtype, jump, rho0):
+    times, options = np.linspace(0, 5, 11), {"dtype": dtype}
+    result = smesolve(0 * SZ, [jump], [1], rho0, times, ntrajs=300, seed=0, options=options)
+    assert np.linalg.eigvalsh(result.states.asnumpy()).min() > -4 * np.finfo(dtype).eps
+
+
+def test_perfect_detection_of_a_mixed_state(rng, device_id):
+    root = noise(rng, 3, 2)
+    rho0, H, jump = root @ root.conj().T / np.vdot(root, root), hermitian(rng, 3), noise(rng, 3, 3)
+    options = {"device": device_id, "dt": 0.1}
+    perfect, nearly = (
+        smesolve(H, [jump], [eta], rho0, [0, 1], seed=0, options=options).states.asnumpy()
+        for eta in (1, 1 - 1e-12)
+    )
+    np.testing.assert_allclose(perfect[0, 0], rho0, atol=1e-14)
+    np.testing.assert_allclose(perfect, nearly, atol=1e-9)
