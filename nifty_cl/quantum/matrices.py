@@ -88,6 +88,11 @@ def exponential(matrix: Array) -> Array:
     excess = small / degree
     for order in range(degree - 1, 0, -1):
         excess = (small + small @ excess) / order
+    # Where the diagonal has decayed, the 1 would swamp what is left, so there it is added early.
+    unit = identity(len(matrix), matrix)
+    left_out = unit.diagonal()
     for _ in range(squarings):
-        excess = 2 * excess + excess @ excess
-    return excess + identity(len(matrix), matrix)
+        added = left_out * (abs(excess.diagonal() + 1) < 0.5)
+        excess, left_out = excess + unit * added, left_out - added
+        excess = (left_out[:, None] + left_out) * excess + excess @ excess
+    return excess + unit * left_out

@@ -155,6 +155,15 @@ def test_two_devices_are_named_with_the_remedy(device_id):
         data.matmul(first, second)
 
 
+@precisions
+def test_exponential_keeps_the_digits_of_a_decay(dtype, device_id):
+    for H in (qutip.num(4) + 50, 2 * qutip.position(4) + 30, 20 * qutip.num(4)):
+        found = placed(-H, dtype, device_id).expm().full()
+        energies, vectors = np.linalg.eigh(H.full())
+        expected = vectors * np.exp(-energies) @ vectors.conj().T
+        np.testing.assert_allclose(found, expected, rtol=TOLERANCE[dtype])
+
+
 def test_text_is_no_factor():
     with pytest.raises(TypeError):
         qutip.sigmax().to("anydense") * "2"
