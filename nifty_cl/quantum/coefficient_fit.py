@@ -21,6 +21,8 @@ _NEARLY_USED_UP = 1e-4
 _NEGLIGIBLE, _SHORT_GAP = 0.01, 1e-3
 # From this degree on, powers magnify noise so much that terms are kept only if they are needed.
 _DELICATE_DEGREE = 9
+# A series that falls off less fits only because its window is short. Its mean then does as well.
+_LEAST_DECAY = 20
 
 # The coefficients by time, then term.
 Sampler = Callable[[list[float]], np.ndarray]
@@ -99,6 +101,7 @@ class CoefficientFit:
             return None
         kept, delicate = fit.chebyshev[: DEGREE + 1], slice(_DELICATE_DEGREE, DEGREE + 1)
         kept[delicate] *= fit.effects[delicate] > _NEGLIGIBLE
+        kept[1:] *= fit.effects[1] > _LEAST_DECAY * fit.effects[DEGREE + 1]
         powers = _transforms()[1] @ kept
         if stop != fit.stop:
             powers *= ((stop - start) / (fit.stop - start)) ** np.arange(DEGREE + 1)[:, None]

@@ -54,7 +54,8 @@ class DrivenTaylorStepper(Stepper):
             (rows[j], images, mixing[j, :end], products[:end], rows[j + 1])
             for j, (images, end) in enumerate(zip(products.reshape(order, -1), ends))
         ]
-        self._spill = mixing[order:], products, self._series[order + 1 :]
+        recent = slice((order - DEGREE) * self._count, None)
+        self._spill = mixing[order:, recent], products[recent], self._series[order + 1 :]
         self.step = self._first_step(self._initial_rate(H))
 
     def _initial_rate(self, H: Hamiltonian) -> Array:
@@ -74,7 +75,7 @@ class DrivenTaylorStepper(Stepper):
             self._stacked.dot(term, out=images)
             weights.dot(known, out=following)
         weights, known, later = self._spill
-        weights.dot(known, out=later)
+        np.matmul(weights, known, out=later)
         self.nevals += self._order
 
     def _attempt(self, time: float, limit: float) -> float:

@@ -15,7 +15,7 @@ from .inputs import check_times, host_vector
 from .matrices import Array, adjoint, exponential, identity, working, zeros
 from .open_system import OpenSystem, trace_rows
 from .options import STOCHASTIC, parse_options
-from .progress import progress_bar
+from .progress import Progress
 from .result import Recorder, TrajectoryResult
 
 _NOISE_BLOCK = 1 << 20
@@ -182,12 +182,13 @@ def smesolve(
         recorder.add(states[:, None], None if expects is None else expects.T[..., None])
 
     save(scheme.states)
-    with progress_bar("smesolve", sum(counts), settings.progress) as bar:
+    taken, total = itertools.count(1), sum(counts)
+    with Progress("smesolve", settings.progress) as progress:
         for interval, (start, stop) in enumerate(itertools.pairwise(times.tolist())):
             dt, record = (stop - start) / counts[interval], zeros(channels, state, np.float64)
             for index in range(counts[interval]):
                 record += scheme.step(start + index * dt, dt, next(noise))
-                bar.update()
+                progress.show(next(taken) / total)
             currents[..., interval] = record / (stop - start)
             save(scheme.states)
     if not np.isfinite(scheme.states).all():
@@ -196,8 +197,8 @@ def smesolve(
         )
     return TrajectoryResult(
         **recorder.fields(),
-        nsteps=sum(counts),
-        nevals=sum(counts),
+        nsteps=total,
+        nevals=total,
         measurements=AnyArray(currents),
         dt=float((np.diff(times) / counts).max(initial=0)),
     )

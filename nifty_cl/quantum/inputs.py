@@ -87,7 +87,8 @@ def check_times(tsave: Any) -> np.ndarray:
     if times.size == 0:
         raise ValueError("tsave must hold at least the initial time, got no times")
     check_entries("tsave", times, np.isfinite(times), "finite")
-    check_entries("tsave", times, np.diff(times, prepend=-np.inf) > 0, "strictly increasing")
+    rising = np.concatenate([[True], times[1:] > times[:-1]])
+    check_entries("tsave", times, rising, "strictly increasing")
     return times
 
 

@@ -1,5 +1,6 @@
 """The loop that drives an adaptive scheme for a linear equation through the saved times."""
 
+import bisect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,7 +9,7 @@ import numpy as np
 
 from .matrices import Array, as_reals, two_norm, zeros
 from .options import Options
-from .progress import progress_bar
+from .progress import Progress
 
 _BLOCK_BYTES = 1 << 22
 
@@ -30,7 +31,7 @@ class Stepper(ABC):
         self.times, self.options = times, options
         self.nsteps = self.nevals = 0
         self._span = float(times[-1] - times[0])
-        self._intervals = times[1:] - times[:-1]
+        self._time_list: list[float] = times.tolist()
         self._rtol, self._atol = options.tolerances(state.dtype)
         self._initial, self._norm = state, two_norm(state) or 1.0
         stack = zeros((rows, *state.shape), state)
@@ -52,7 +53,8 @@ class Stepper(ABC):
 
     def _allowed_error(self) -> Array:
         """The tolerance for this step, on the device."""
-        return self._rtol * np.linalg.norm(self._reals[0]) + max(self._atol, self._tiny)
+        state = self._reals[0]
+        return self._rtol * np.sqrt(state.dot(state)) + max(self._atol, self._tiny)
 
     def _first_step(self, slope: Array) -> float:
         """The time in which the state changes by about its own size."""
@@ -82,16 +84,17 @@ class Stepper(ABC):
 
     def _limit(self, time: float) -> float:
         """The latest end of a step from `time`, by default such that it samples each interval."""
-        times, end = self.times, float(self.times[-1])
-        if self.options.max_step or self.blind_share is None or time >= end:
-            return min(end, time + (self.options.max_step or math.inf))
+        times = self._time_list
+        limit = min(times[-1], time + (self.options.max_step or math.inf))
+        if self.options.max_step or self.blind_share is None:
+            return limit
         # A step either stops before an interval or is short beside it.
-        first = int(times.searchsorted(time, side="right")) - 1
-        near = slice(
-            first, int(times.searchsorted(time + self._intervals[first] / self.blind_share))
-        )
-        limits = np.maximum(times[:-1][near], time + self._intervals[near] / self.blind_share)
-        return min(end, float(limits.min()))
+        for index in range(bisect.bisect(times, time), len(times)):
+            start, stop = times[index - 1], times[index]
+            if start >= limit:
+                break
+            limit = min(limit, max(start, time + (stop - start) / self.blind_share))
+        return limit
 
     def run(self, name: str, save: Callable[[Array], None], copies: int = 1) -> None:
         """Solve, and hand the states at the times after the first, in blocks, to `save`.
@@ -101,7 +104,7 @@ class Stepper(ABC):
         times, longest = self.times, self.options.max_step or math.inf
         time, end, saved = float(times[0]), float(times[-1]), 1
         block = max(1, _BLOCK_BYTES // (copies * self._initial.nbytes))
-        with progress_bar(name, 1.0, self.options.progress) as bar:
+        with Progress(name, self.options.progress) as progress:
             while time < end:
                 self.step = min(self.step, longest)
                 self._check_can_go_on(name, time)
@@ -110,9 +113,9 @@ class Stepper(ABC):
                     reached = self._attempt(time, self._limit(time))
                 if reached == time:
                     continue
-                passed = int(times.searchsorted(reached, side="right"))
+                passed = bisect.bisect(self._time_list, reached)
                 for first in range(saved, passed, block):
                     save(self._states(times[first : min(first + block, passed)] - time))
                 self._accept()
-                bar.update(min((reached - time) / self._span, 1 - bar.n))
+                progress.show(1 - (end - reached) / self._span)
                 time, saved = reached, passed

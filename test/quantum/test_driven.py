@@ -179,3 +179,12 @@ def test_a_drive_far_below_the_tolerance_has_its_linear_response():
 def test_a_zero_state_needs_no_absolute_tolerance():
     found = sesolve([(SX, math.cos)], [0, 0], [0, 1], options={"atol": 0}).final_state
     np.testing.assert_array_equal(found, [0, 0])
+
+
+@given(st.floats(0.1, 1.9), st.sampled_from([1e-6, 1e-9, 1e-12]))
+def test_a_switch_is_passed_where_times_are_coarse(delay, rtol):
+    start = 1000.0
+    H = [(SX, lambda t: (t > start + delay) + math.sin(t))]
+    found = sesolve(H, [1, 0], [start, start + 2], options={"rtol": rtol, "atol": 0}).final_state
+    angle = 2 - delay + math.cos(start) - math.cos(start + 2)
+    np.testing.assert_allclose(found, [np.cos(angle), -1j * np.sin(angle)], atol=20 * rtol)
