@@ -1,19 +1,20 @@
 """The right-hand side of the Lindblad equation, in real arithmetic.
 
 A Hermitian matrix has a symmetric real part and an antisymmetric imaginary part, so their sum M
-holds all of it in half the memory. With the drift ``G = -i H - sum(L† L) / 2`` and, for any A,
-``left(A; X, Y) = Re(A) X + Im(A) Y`` and ``right(A) = M Re(A)ᵀ - Mᵀ Im(A)ᵀ``, the equation is
+holds all of it in half the memory. With ``P(A) = Re(A) M + Im(A) Mᵀ`` for any matrix A, and the
+drift ``G = -i H - sum(L† L) / 2``, the equation is
 
-    dM/dt = left(G; M, Mᵀ) + right(G) + sum(left(L; right(L), right(-i L)))
+    dM/dt = P(G) + P(i G)ᵀ + sum(P(L) Re(L)ᵀ - P(i L) Im(L)ᵀ)
 
-That takes 4 real products for G and 6 for each L, or 2 if all L are real.
+That takes 4 real products for G and 6 for each L. A real L gives just ``L M Lᵀ``.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from .matrices import Array, adjoint, zeros
+from .matrices import Array, adjoint, as_reals, zeros
 from .open_system import OpenSystem
 
 
@@ -34,52 +35,56 @@ def unpacked(stacks: Array) -> Array:
     return parts[:, 0] if stacks.shape[1] == 1 else parts[:, 0] + 1j * parts[:, 1]
 
 
+def _interleaved(matrices: list[Array]) -> Array:
+    """Row 0 of each matrix, then row 1, and so on. A product then has theirs side by side."""
+    return np.stack(matrices, axis=1).copy().reshape(-1, len(matrices[0]))
+
+
 class Lindbladian:
-    """The factors are stacked, so three calls do all products for any number of jump operators."""
+    """The factors are stacked, so at most three calls do the products for all jump operators."""
 
     def __init__(self, system: OpenSystem) -> None:
-        self._system, size = system, len(system.state)
-        real = np.finfo(system.state.dtype).dtype
-        jumps = system.jumps
-        self._real_jumps = not any(jump.imag.any() for jump in jumps)
-        if self._real_jumps:
-            on_left = on_right = [jump.real for jump in jumps]
-        else:
-            on_left = [part for jump in jumps for part in (jump.real, jump.imag)]
-            turned = [factor for jump in jumps for factor in (jump, -1j * jump)]
-            on_right = [np.concatenate([-A.imag, A.real], axis=1) for A in turned]
-        self._jumps_on_right = np.stack(on_right).copy().swapaxes(1, 2) if jumps else None
-        # M and Mᵀ, then right(...) of the jump operators.
-        self._blocks = zeros((2 + len(on_left), size, size), system.state, real)
-        self._tall = self._blocks.reshape(-1, size)
-        self._pair = self._tall[: 2 * size].T
-        self._right = zeros((size, 2 * size), self._blocks)
-        self._left = np.concatenate([self._right, *on_left], axis=1).copy()
-        self._term = zeros((size, size), self._blocks)
-        self._damping = [-0.5 * part for part in (system.decay.real, system.decay.imag)]
-        self._time: float | None = None
+        self._system, self._time = system, math.nan
+        jumps, size = system.jumps, len(system.state)
+        self._half_decay, factors = -0.5j * system.decay, [zeros((2 * size, size), system.state)]
+        self._real_jumps = self._on_right = None
+        if any(jump.imag.any() for jump in jumps):
+            factors.append(_interleaved([A for jump in jumps for A in (jump, 1j * jump)]))
+            self._on_right = np.concatenate([A.T for L in jumps for A in (L.real, -L.imag)])
+        elif jumps:
+            self._real_jumps = _interleaved([jump.real for jump in jumps])
+            self._on_right = np.concatenate([jump.real.T for jump in jumps])
+        # G, i G and complex jump operators. As reals, their columns meet the rows of M and Mᵀ.
+        self._factors = np.concatenate(factors).copy()
+        self._on_left = as_reals(self._factors)
+        self._both = zeros((size, 2, size), self._on_left)
+        jump_rows = 0 if self._on_right is None else len(self._on_right)
+        self._products = zeros((2 * size + jump_rows, size), self._on_left)
 
     def _set_drift(self, time: float) -> None:
-        H, size = self._system.hamiltonian.matrix(time), len(self._term)
-        real, imag = self._left[:, :size], self._left[:, size : 2 * size]
-        np.add(self._damping[0], H.imag, out=real)
-        np.subtract(self._damping[1], H.real, out=imag)
-        np.negative(imag, out=self._right[:, :size])
-        self._right[:, size:] = real
+        size = len(self._both)
+        drift, turned = self._factors[:size], self._factors[size : 2 * size]
+        np.add(self._system.hamiltonian.matrix(time), self._half_decay, out=turned)
+        np.multiply(turned, -1j, out=drift)
         self._time = time
 
     def slope(self, time: float, stack: Array, out: Array) -> None:
         """Write the rate of change of a packed state to `out`."""
         if time != self._time:
             self._set_drift(time)
+        size, products = len(self._both), self._products
+        tall, of_jumps = self._both.reshape(-1, size), products[2 * size :]
         for M, change in zip(stack, out):
-            self._blocks[0], self._blocks[1] = M, M.T
-            if self._jumps_on_right is not None:
-                factor = M if self._real_jumps else self._pair
-                np.matmul(factor, self._jumps_on_right, out=self._blocks[2:])
-            np.matmul(self._left, self._tall, out=change)
-            np.matmul(self._pair, self._right.T, out=self._term)
-            change += self._term
+            self._both[:, 0], self._both[:, 1] = M, M.T
+            np.matmul(self._on_left, tall, out=products[: len(self._on_left)])
+            if self._real_jumps is not None:
+                np.matmul(self._real_jumps, M, out=of_jumps)
+            if self._on_right is None:
+                change[...] = products[:size]
+            else:
+                np.matmul(of_jumps.reshape(size, -1), self._on_right, out=change)
+                change += products[:size]
+            change += products[size : 2 * size].T
 
     def scaled(self, unit: float) -> Callable[[Array, Array], None]:
         """For a constant `H`: a function that writes `unit` times the rate of change."""

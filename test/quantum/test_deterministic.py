@@ -188,8 +188,8 @@ def test_the_memory_order_of_the_inputs_does_not_matter(rng):
     np.testing.assert_allclose(solve(np.asfortranarray), solve(np.asarray), atol=1e-13)
 
 
-@pytest.mark.parametrize(("last_jump", "real_products"), [(SX, 4 + 2 * 3), (SY, 4 + 6 * 3)])
-def test_an_evaluation_takes_three_calls_in_real_arithmetic(monkeypatch, last_jump, real_products):
+@pytest.mark.parametrize(("last_jump", "calls", "products"), [(SX, 3, 10), (SY, 2, 22)])
+def test_an_evaluation_takes_few_calls_in_real_arithmetic(monkeypatch, last_jump, calls, products):
     counts, matmul = [], np.matmul
 
     def counted(left, right, out):
@@ -199,7 +199,7 @@ def test_an_evaluation_takes_three_calls_in_real_arithmetic(monkeypatch, last_ju
 
     monkeypatch.setattr(np, "matmul", counted)
     result = mesolve(SY, [SZ, destroy(2), last_jump], [1, 0], [0, 1])
-    assert (len(counts), sum(counts)) == (3 * result.nevals, real_products * result.nevals)
+    assert (len(counts), sum(counts)) == (calls * result.nevals, products * result.nevals)
 
 
 def test_density_matrices_stay_exactly_hermitian(rng):
