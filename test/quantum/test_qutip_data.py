@@ -43,7 +43,8 @@ qutip.operator_to_vector(A); qutip.vector_to_operator(qutip.operator_to_vector(A
 qutip.spost(A); qutip.sprepost(A, B); qutip.liouvillian(A, [B]); qutip.spre(A)(B); A(u)
 -(2 * qutip.qeye_like(A)) + A; qutip.qzero_like(A) - A; data.identity_like(A.data)
 data.zeros_like(u.data); A.copy().tidyup(0.3); A == B; A == A.copy(); A.isherm
-(A @ B) @ A == A @ (B @ A); A == A * 1.001; (A @ B @ B.dag() @ A.dag()).unit().isherm
+(A @ B) @ A == A @ (B @ A); A == A * 1.001; (A @ B @ B.dag() @ A.dag()).isherm
+(A @ B @ B.dag() @ A.dag()).unit().isherm
 data.iszero(A.data); data.iszero((A - A).data); data.isdiag(A.data); data.isdiag((A**0).data)
 data.multiply(A.data, B.data); data.add(A.data, B.data, 2j); data.matmul(A.data, B.data, 2j)
 data.reshape(A.data, 4, 9); data.split_columns(A.data)[2]; data.isequal(A.data, u.data)
