@@ -13,6 +13,7 @@ if sys.platform != "win32":
 
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _ALWAYS_FITS = 1 << 28
+CACHE_LINE = 64
 
 
 def _meminfo(*keys: str) -> int | None:

@@ -11,6 +11,7 @@ from ..arrays.indexing import around
 from ..backends import host_kernels
 from ..backends.protocol import Shape, Transform
 from ..base.dtypes import to_real
+from ..base.memory import CACHE_LINE
 from ..base.threads import parallel_map, threads_here
 from .fft_butterflies import radices
 from .fft_source import AxisPass, axis_source, tables
@@ -19,7 +20,6 @@ from .fft_source import AxisPass, axis_source, tables
 _SMALLEST = 1 << 13
 _LONGEST = 4096
 _PIXELS_PER_THREAD = 1 << 16
-_CACHE_LINE = 64
 _Kernel = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5, ctypes.c_int64, ctypes.c_int64)
 
 
@@ -30,13 +30,13 @@ class _CompiledPass:
         self._library, self._tables = host_kernels.load(axis_source(axis)), tables(axis)
         self._kernel = _Kernel(self._library["kernel"])
         self._addresses = [table.ctypes.data for table in self._tables]
-        self._batches, self._scratch_bytes = axis.batches, axis.scratch_bytes + _CACHE_LINE
+        self._batches, self._scratch_bytes = axis.batches, axis.scratch_bytes + CACHE_LINE
         self._most_threads = axis.before * axis.length * axis.after // _PIXELS_PER_THREAD
 
     def _run(self, source: int, target: int, batches: tuple[int, int]) -> None:
         scratch = np.empty(self._scratch_bytes, np.uint8)
         address = scratch.ctypes.data
-        self._kernel(source, target, *self._addresses, address + -address % _CACHE_LINE, *batches)
+        self._kernel(source, target, *self._addresses, address + -address % CACHE_LINE, *batches)
 
     def __call__(self, source: int, target: int) -> None:
         if self._most_threads < 2 or (threads := min(self._most_threads, threads_here())) == 1:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays.any_array import AnyArray
 from ..backends.protocol import Raw
+from ..base.memory import CACHE_LINE
 from .calls import Call, Memory, Spec
 from .graph import BASE, FOLDED, Graph, Node
 from .lowering import lowered
@@ -20,7 +21,6 @@ from .recording import Recording
 from .schedule import Step, home_of, schedule
 
 _BYTES = np.dtype(np.uint8)
-_CACHE_LINE = 64
 _private: contextvars.ContextVar[dict[Any, Any] | None] = contextvars.ContextVar(
     "nifty_cl.private_workspaces", default=None
 )
@@ -129,9 +129,9 @@ class Program:
 
     def _block(self, region: int) -> Raw:
         size = max(self._sizes[region], 1)
-        raw = self.backend.empty((size + _CACHE_LINE,), _BYTES)
+        raw = self.backend.empty((size + CACHE_LINE,), _BYTES)
         return self._machine.alias(
-            raw, -self.backend.address(raw) % _CACHE_LINE, Spec((size,), _BYTES)
+            raw, -self.backend.address(raw) % CACHE_LINE, Spec((size,), _BYTES)
         )
 
     def _linked(self, steps: list[Step], placement: Placement) -> list[Any]:

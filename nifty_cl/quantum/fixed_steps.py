@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .matrices import Array
+from .matrices import Array, one_norm
 from .open_system import OpenSystem
 from .options import Options
 
@@ -15,10 +15,6 @@ _PHASE_ERROR = 0.02
 _FEWEST_PROBES = 64
 # Multiples of these never fall into step with a periodic drive, or with each other.
 _GOLDEN, _SILVER = (math.sqrt(5) - 1) / 2, math.sqrt(2) - 1
-
-
-def _one_norm(matrix: Array) -> Array:
-    return abs(matrix).sum(axis=0).max()
 
 
 def _finite(norm: Array) -> float:
@@ -41,17 +37,17 @@ def _phase_error(system: OpenSystem, times: np.ndarray, rate: float) -> float:
     """The difference between Simpson's rule and the midpoint rule for the integral of H."""
     H, total = system.centred_hamiltonian, 0
     for middle, half, share in _trial_steps(times, rate):
-        total = total + _one_norm(H(middle - half) + H(middle + half) - 2 * H(middle)) * (share / 6)
+        total = total + one_norm(H(middle - half) + H(middle + half) - 2 * H(middle)) * (share / 6)
     return _finite(total)
 
 
 def _default_rate(system: OpenSystem, times: np.ndarray, max_steps: int) -> float:
     span = float(times[-1] - times[0])
-    rate = max(float(_one_norm(system.decay)) / _DECAY_PER_STEP, 1 / (_RUN_PER_STEP * span))
+    rate = max(float(one_norm(system.decay)) / _DECAY_PER_STEP, 1 / (_RUN_PER_STEP * span))
     probes = times[:1].tolist()
     if not system.is_constant:
         probes = [*times.tolist(), *(middle for middle, _, _ in _trial_steps(times, rate))]
-    frequency = np.stack([_one_norm(system.centred_hamiltonian(time)) for time in probes]).max()
+    frequency = np.stack([one_norm(system.centred_hamiltonian(time)) for time in probes]).max()
     rate = max(rate, _finite(frequency) / _PHASE_PER_STEP)
     while not system.is_constant and rate * span <= max_steps:
         excess = _phase_error(system, times, rate) / _PHASE_ERROR

@@ -88,7 +88,7 @@ class Hamiltonian:
         if self.function is None:
             terms = [self._numbers(name, [time])[0] * term for name, term in self.driven.items()]
             return _total(terms if self.fixed is None else [self.fixed, *terms])
-        if time != self._latest[0]:  # Two stages of a Runge-Kutta step share their time.
+        if time != self._latest[0]:  # An Adams step evaluates twice at each time.
             self._latest = time, self._checked(as_array("H(t)", self.function(time)))
         return self._latest[1]
 

@@ -173,7 +173,8 @@ def smesolve(
     scheme = _RouchonMap(system, _check_efficiencies(etas, len(system.jumps)), ntrajs)
     state = system.state
     counts, channels = steps_per_interval(system, times, settings), (ntrajs, len(system.jumps))
-    noise = _noise(seed, sum(counts), channels, AnyArray(state))
+    taken, total = itertools.count(1), sum(counts)
+    noise = _noise(seed, total, channels, AnyArray(state))
     recorder = Recorder(times, state, system.observables, settings.save_states, (ntrajs,))
     currents = zeros((*channels, len(counts)), state, np.finfo(state.dtype).dtype)
 
@@ -182,7 +183,6 @@ def smesolve(
         recorder.add(states[:, None], None if expects is None else expects.T[..., None])
 
     save(scheme.states)
-    taken, total = itertools.count(1), sum(counts)
     with Progress("smesolve", settings.progress) as progress:
         for interval, (start, stop) in enumerate(itertools.pairwise(times.tolist())):
             dt, record = (stop - start) / counts[interval], zeros(channels, state, np.float64)

@@ -69,14 +69,14 @@ def two_norm(array: Array) -> float:
     return quick if 1e-12 < quick < 1e12 else AnyArray(array).norm()
 
 
-def one_norm(matrix: Array) -> float:
-    """The largest column sum of absolute values, which bounds every eigenvalue."""
-    return float(abs(matrix).sum(axis=0).max())
+def one_norm(matrix: Array) -> Array:
+    """The largest column sum of absolute values, on the device. It bounds every eigenvalue."""
+    return abs(matrix).sum(axis=0).max()
 
 
 def exponential(matrix: Array) -> Array:
     """The matrix exponential by scaling and squaring. It reads one scalar."""
-    norm = one_norm(matrix)
+    norm = float(one_norm(matrix))
     if not math.isfinite(norm):
         raise ValueError(f"a matrix must be finite to be exponentiated, got a norm of {norm}")
     squarings = max(0, math.frexp(norm)[1])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import check_integer, check_real, check_type, describe
-from ..base.dtypes import COMPLEX64, COMPLEX128
+from ..base.dtypes import COMPLEX64, COMPLEX128, to_complex, weak
 
 _COMMON = ("device", "dtype", "max_steps", "progress", "save_states")
 ADAPTIVE = (*_COMMON, "rtol", "atol", "max_step")
@@ -33,7 +33,7 @@ class Options:
 
     def tolerances(self, dtype: np.dtype) -> tuple[float, float]:
         """The relative and the absolute tolerance of a solve in the precision of `dtype`."""
-        dtype = np.result_type(dtype, COMPLEX64)
+        dtype = to_complex(dtype)
         rtol, atol = _DEFAULT_TOLERANCES[dtype]
         rtol = rtol if self.rtol is None else self.rtol
         if rtol < (eps := float(np.finfo(dtype).eps)):
@@ -61,7 +61,7 @@ def _checked(key: str, value: Any) -> Any:
     if key == "max_steps":
         return check_integer(name, value, 1)
     if key in ("progress", "save_states"):
-        return check_type(name, bool(value) if isinstance(value, np.bool_) else value, bool)
+        return check_type(name, weak(value), bool)
     if key == "max_step" and isinstance(value, float) and value == math.inf:
         return value
     return check_real(name, value, positive=key != "atol", signed=False)

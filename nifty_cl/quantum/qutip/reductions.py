@@ -69,7 +69,7 @@ def max_norm(matrix: AnyDense) -> float:
 
 
 def one_norm(matrix: AnyDense) -> float:
-    return matrices.one_norm(matrix.array)
+    return float(matrices.one_norm(matrix.array))
 
 
 def trace_norm(matrix: AnyDense) -> float:
