@@ -160,6 +160,46 @@ def test_fits_carries_a_celestial_system(tmp_path):
     assert not (tmp_path / "b.fits").exists()
 
 
+def test_fits_takes_astropy_units(tmp_path):
+    fits, u = pytest.importorskip("astropy.io.fits"), pytest.importorskip("astropy.units")
+    path = tmp_path / "a.fits"
+    for unit in u.Jy, u.mJy / u.beam, u.percent, u.ABmag, u.deg_C, 2.5 * u.K, u.one, u.dex, "µJy":
+        zeros(ift.HPSpace(1)).save_to_fits(path, unit=unit, overwrite=True)
+        assert u.Unit(fits.getval(path, "BUNIT")) == u.Unit(unit)
+        assert u.Unit(fits.getheader(path, "HEALPIX").get("TUNIT1", "")) == u.Unit(unit)
+    for unit, error in ("Zählrate", ValueError), ([], TypeError):
+        with pytest.raises(error, match="unit must be an astropy unit"):
+            images().save_to_fits(path, lambda x: 1 / 0, unit=unit, overwrite=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_healpix_table_follows_the_images(tmp_path, dtype):
+    fits = pytest.importorskip("astropy.io.fits")
+    maps = np.random.default_rng(0).normal(size=(2, 48)).astype(dtype)
+    samples = ift.SampleList([ift.makeField(ift.HPSpace(2), values) for values in maps])
+    samples.save_to_fits(tmp_path / "a.fits", samples=True)
+    with fits.open(tmp_path / "a.fits", checksum=True) as file:
+        file.verify("exception")
+        *planes, table = file
+        assert [hdu.name for hdu in file] == ["MEAN", "STD", "SAMPLE0", "SAMPLE1", "HEALPIX"]
+        cards = {"PIXTYPE": "HEALPIX", "ORDERING": "RING", "NSIDE": 2, "INDXSCHM": "IMPLICIT"}
+        assert (cards | {"FIRSTPIX": 0, "LASTPIX": 47}).items() <= dict(table.header).items()
+        for hdu, values in zip(planes, [maps.mean(0), maps.std(0, ddof=1), *maps]):
+            assert_allclose([hdu.data, table.data[hdu.name]], [values] * 2, atol=1e-6)
+            assert table.data[hdu.name].dtype.type is dtype
+
+
+def test_each_channel_of_a_sphere_is_a_column(tmp_path, monkeypatch):
+    fits = pytest.importorskip("astropy.io.fits")
+    monkeypatch.setattr("nifty_cl.inference.samples.fits_export._MOST_COLUMNS", 4)
+    field = ift.from_random({"cube": (ift.HPSpace(1), ift.RGSpace(3)), "grid": GRID})
+    ift.SampleList([field]).save_to_fits(tmp_path / "a.fits")
+    with fits.open(tmp_path / "a.fits") as file:
+        assert [hdu.name for hdu in file[4:]] == ["cube.HEALPIX", "cube.HEALPIX1"]
+        assert file["cube.HEALPIX1"].columns.names == ["STD_1", "STD_2"]
+        assert_array_equal(file["cube.HEALPIX"].data["MEAN_2"], field["cube"].asnumpy()[:, 2])
+
+
 @pytest.mark.parametrize("method", ["save_to_fits", "save_to_hdf5"])
 def test_a_full_disk_is_reported_with_the_name(tmp_path, monkeypatch, method):
     pytest.importorskip("astropy.io.fits")

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ...base.text import printable
+
 _TITLES = {"data_residuals": "Data residuals", "latent_variables": "Latent space"}
 _NARROWEST_KEY, _WIDEST_KEY = 18, 42
 _RED, _YELLOW, _PLAIN = "\033[31m\033[1m", "\033[33m\033[1m", "\033[0m"
@@ -26,7 +28,7 @@ def _coloured(text: str, chi_square: float) -> str:
 def formatted(values: dict[str, Any], terminal_colors: bool) -> str:
     """Return the table for the result of `fit_statistics`."""
     means = [item for section in values["scmean"].values() for item in section.items()]
-    key_width = min(_WIDEST_KEY, max([_NARROWEST_KEY, *(len(key) for key, _ in means)]))
+    key_width = min(_WIDEST_KEY, max([_NARROWEST_KEY, *(len(printable(key)) for key, _ in means)]))
     mean_width = 26 if any(np.iscomplexobj(entry["mean"]) for _, entry in means) else 14
 
     def row(start: str, mean: str, counted: Any, ignored: Any) -> str:
@@ -37,7 +39,8 @@ def formatted(values: dict[str, Any], terminal_colors: bool) -> str:
     for section, title in _TITLES.items():
         lines.append(title)
         for key, chi_square in values["redchisq"][section].items():
-            label = key if len(key) <= key_width else key[: key_width - 1] + "…"
+            label = printable(key)
+            label = label if len(label) <= key_width else label[: key_width - 1] + "…"
             cell = _estimate(chi_square).rjust(11)
             cell = _coloured(cell, chi_square["mean"]) if terminal_colors else cell
             counts = values["ndof"][section][key], values["nigndof"][section][key] or "-"

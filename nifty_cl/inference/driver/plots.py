@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from ...base.text import printable
 from .history import Record
 
 _MOST_LABELS = 24
@@ -24,6 +25,10 @@ def _figure(rows: int, width: float = 7) -> tuple[Any, Any]:
 
 
 def _png(figure: Any) -> bytes:
+    from matplotlib.text import Text
+
+    for text in figure.findobj(Text):  # A script's rcParams must not hand keys or χ² to LaTeX.
+        text.set_usetex(False)
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=100)
     return buffer.getvalue()
 
@@ -75,6 +80,9 @@ def chi_squares(history: Sequence[Record]) -> bytes:
         ]
         panel.set(yscale="log", ylabel="Reduced χ²", title=title)
         if 0 < len(curves) <= _MOST_LABELS:
-            labels = [key.replace("$", r"\$") for key in curves]
-            panel.legend(bars, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="x-small")
+            place = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+            # The names go in afterwards: some versions of matplotlib drop one that starts with _.
+            legend = panel.legend(bars, ["-"] * len(bars), fontsize="x-small", **place)
+            for text, key in zip(legend.get_texts(), curves):
+                text.set(text=printable(key), parse_math=False)
     return _png(figure)

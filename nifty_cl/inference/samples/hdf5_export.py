@@ -1,23 +1,46 @@
 """Samples and their statistics as plain HDF5, in the layout that users' scripts read."""
 
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Container, Iterator
 from typing import Any
 
 import numpy as np
 
 from ...algebra.operator import is_operator
 from ...base import mpi
+from ...base.text import claim, percent_encoded, printable
 from .. import ranks
 from ..storage import hdf5
-from ..storage.errors import as_path, refuse_existing
+from ..storage.sample_file import dataset_name
 from . import moments
-from .outputs import Part, Transform, as_function, parts_of, parts_on_master
+from .outputs import Part, Transform, as_function, destination, parts_of, parts_on_master
+
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+def _is_a_path(key: str, keys: Container[str]) -> bool:
+    """Whether HDF5 keeps `key` as it is, with a group for each part before a slash."""
+    steps = key.split("/")
+    groups = ("/".join(steps[:count]) for count in range(1, len(steps)))
+    return not (
+        _UNSTORABLE.search(key) or {"", "."} & {*steps} or any(group in keys for group in groups)
+    )
+
+
+def _escaped_names(keys: Collection[str]) -> dict[str, str]:
+    """A free name for each key that cannot be its own."""
+    awkward = sorted(key for key in keys if not _is_a_path(key, keys))
+    taken = {key.partition("/")[0] for key in {*keys} - {*awkward}}
+    return {key: claim(dataset_name(key), taken) for key in awkward}
 
 
 def _put(writer: hdf5.Writer, name: str, arrays: dict[Any, Any]) -> None:
+    escaped = _escaped_names(arrays.keys() - {None})
     for key, values in arrays.items():
-        writer.put(name if key is None else f"{name}/{key}", values)
+        writer.put(path := name if key is None else f"{name}/{escaped.get(key, key)}", values)
+        if key in escaped:
+            writer.file[path].attrs["nifty key"] = percent_encoded(key)
 
 
 def _merged(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
@@ -56,10 +79,9 @@ def write(
     """See `SampleListBase.save_to_hdf5`."""
     if not (each or mean or std):
         raise ValueError("at least one of samples, mean and std must be True, got none")
-    path, function = as_path("file_name", file_name), as_function(op)
+    function = as_function(op)
     samples._require_samples()
-    with ranks.ensure_all_tasks_succeed(samples.comm):
-        refuse_existing(path, overwrite or not samples.MPI_master)
+    path = destination(samples, file_name, overwrite)
     both = None if each else samples.sample_stat(op)
     with ranks.ensure_all_tasks_succeed(samples.comm):
         outputs = parts_on_master(samples, function) if each else iter(())
@@ -67,7 +89,8 @@ def write(
             deque(outputs, 0)
             return
         with hdf5.writing(path, sealed=False) as writer:
-            writer.file.attrs.update(_attributes(samples, op))
+            for name, text in _attributes(samples, op).items():
+                writer.file.attrs[name] = _UNSTORABLE.sub(lambda found: printable(found[0]), text)
             if both is None:
                 statistics = _streamed(writer, outputs, samples.n_samples, mean or std)
             else:

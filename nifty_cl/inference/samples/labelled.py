@@ -7,6 +7,7 @@ import numpy as np
 
 from ... import spaces
 from ...base.checks import describe
+from ...base.text import claim
 from .. import ranks
 from .outputs import Part, as_function, extra, stacked
 
@@ -66,11 +67,7 @@ class _Labels:
         self._names: dict[tuple[Any, int, int], str] = {}
 
     def _unused(self, wish: str) -> str:
-        name, number = wish, 1
-        while name in self._taken:
-            name, number = f"{wish}_{number}", number + 1
-        self._taken.add(name)
-        return name
+        return claim(wish, self._taken)
 
     def dimensions(self, variable: str, part: Part, given: Any) -> list[str]:
         count = part.values.ndim - 1
@@ -117,12 +114,13 @@ def to_xarray(samples: Any, op: Any, dims: Any, coords: Any, lone_name: str = "v
     if unknown := [name for name in dims if name not in stacks]:
         raise ValueError(f"dims may only name the variables {list(stacks)}, got {unknown}")
     chosen = {name for own in dims.values() for name in ([own] if isinstance(own, str) else own)}
-    labels = _Labels({"sample", "chain", "draw", *stacks, *chosen})
+    sample = claim("sample", {*stacks})
+    labels = _Labels({sample, "chain", "draw", *stacks, *chosen})
     variables = {
-        name: (["sample", *labels.dimensions(name, part, dims.get(name))], part.values)
+        name: ([sample, *labels.dimensions(name, part, dims.get(name))], part.values)
         for name, part in stacks.items()
     }
-    own = {"sample": np.arange(samples.n_samples), **labels.coordinates}
+    own = {sample: np.arange(samples.n_samples), **labels.coordinates}
     dataset = xarray.Dataset(variables, own)
     plain = [name for name, values in (coords or {}).items() if not isinstance(values, tuple)]
     if unknown := [name for name in plain if name not in dataset.dims and np.ndim(coords[name])]:
@@ -130,15 +128,29 @@ def to_xarray(samples: Any, op: Any, dims: Any, coords: Any, lone_name: str = "v
     return dataset.assign_coords(coords or {})
 
 
+def _names_for_arviz(dataset: Any, as_tree: bool) -> dict[str, str]:
+    """New names for what has that of one of ArviZ's axes, or would be a path in a DataTree."""
+    names = sorted({*dataset.variables, *dataset.dims}, key=str)
+    taken = {"chain", "draw", *names}
+    return {
+        name: claim(name.replace("/", "%2F"), taken)
+        for name in names
+        if name in ("chain", "draw") or (as_tree and "/" in str(name))
+    }
+
+
 def to_arviz(samples: Any, op: Any, predictive: Any, dims: Any, coords: Any) -> Any:
     """See `SampleListBase.to_arviz`."""
     arviz = extra("arviz", "arviz")
+    as_tree = not arviz.__version__.startswith("0.")
     groups = {"posterior": to_xarray(samples, op, dims, coords)}
     if predictive is not None:
         groups["posterior_predictive"] = to_xarray(predictive, None, None, None, "data")
     for name, dataset in groups.items():
-        chain = dataset.rename(sample="draw").expand_dims(chain=[0])
+        sample = claim("sample", {*dataset.data_vars})
+        dataset = dataset.rename(_names_for_arviz(dataset, as_tree))
+        chain = dataset.rename({sample: "draw"}).expand_dims(chain=[0])
         groups[name] = chain.assign_attrs(inference_library="nifty_cl")
-    if arviz.__version__.startswith("0."):
+    if not as_tree:
         return arviz.InferenceData(**groups)
     return extra("xarray", "arviz").DataTree.from_dict(groups)

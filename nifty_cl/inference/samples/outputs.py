@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from ...base.memory import require_memory
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from .. import ranks
+from ..storage.errors import as_path, refuse_existing
+from ..storage.obstacles import check_writable
 
 Transform = Callable[[Any], Any] | None
 
@@ -40,7 +43,13 @@ def parts_of(value: Any, name: str | None = None) -> dict[Any, Part]:
     if isinstance(value, MultiField | Mapping):
         parts: dict[Any, Part] = {}
         for key, item in value.items():
-            parts |= parts_of(item, str(key) if name is None else f"{name}.{key}")
+            more = parts_of(item, str(key) if name is None else f"{name}.{key}")
+            if twice := sorted(more.keys() & parts.keys()):
+                raise ValueError(
+                    "the outputs of op must have distinct names when nested keys are joined by"
+                    f" dots, got {twice[0]!r} twice"
+                )
+            parts |= more
         return parts
     values = value.asnumpy() if isinstance(value, Field | AnyArray) else np.asarray(value)
     if values.dtype.kind not in "biufc":
@@ -82,6 +91,16 @@ def stacked(samples: Any, function: Callable[[Any], Any]) -> dict[Any, Part]:
                 stacks[name] = Part(domain, stacks[name].values.astype(dtype, copy=False))
                 stacks[name].values[index] = values
     return stacks
+
+
+def destination(samples: Any, file_name: Any, overwrite: bool) -> Path:
+    """The path of an export, which rank 0 is able and allowed to write."""
+    path = as_path("file_name", file_name)
+    with ranks.ensure_all_tasks_succeed(samples.comm):
+        if samples.MPI_master:
+            refuse_existing(path, overwrite)
+            check_writable([path])
+    return path
 
 
 def extra(module: str, name: str) -> Any:

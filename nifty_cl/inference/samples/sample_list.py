@@ -230,14 +230,15 @@ class SampleListBase:
         op: Transform = None,
         samples: bool = False,
         wcs: Any = None,
-        unit: str | None = None,
+        unit: object = None,
         overwrite: bool = False,
     ) -> None:
         """Write the mean and the standard deviation of ``op(sample)`` as FITS images.
 
         With `samples`, those follow. Axis 0 of the field is the first FITS axis. The world
         coordinates are `wcs`, an ``astropy.wcs.WCS`` or a header, or else the grid's own. `unit`
-        is the unit of the values.
+        is the unit of the values, as text or an astropy unit. A field on an `HPSpace` also gets a
+        standard HEALPix table.
         """
         fits_export.write(self, file_name, op, samples, wcs, unit, overwrite)
 

@@ -12,6 +12,7 @@ from .. import ranks
 from . import old_results, sample_file
 from .contents import Contents
 from .errors import as_path, refuse_existing
+from .obstacles import check_writable
 
 SUFFIX = ".samples.h5"
 
@@ -50,6 +51,7 @@ def save(
         path, items = file_for(file_name_base), ranks.on_master(contents.items, owners, comm)
         if ranks.is_master(comm):
             refuse_existing(find(file_name_base) or path, overwrite)
+            check_writable([path])
             sample_file.write(path, contents._replace(items=items))
         deque(items, 0)
 

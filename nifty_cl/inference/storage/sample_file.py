@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
 
 from ...arrays.any_array import AnyArray
 from ...base.memory import require_memory
+from ...base.text import percent_encoded
 from ...domains.domain_tuple import DomainTuple
 from ...domains.multi_domain import MultiDomain
 from ...fields.multi_field import arrays_of, from_arrays
@@ -35,8 +35,9 @@ def check_json(name: str, value: Any, depth: int = 0) -> None:
         raise TypeError(f"{name} must be a JSON value, got a {type(value).__name__}")
 
 
-def _dataset_name(key: str) -> str:
-    return {"": "%", ".": "%2E"}.get(key) or quote(key, safe=" ")
+def dataset_name(key: str) -> str:
+    """A name without meaning to HDF5, which no other key has."""
+    return {"": "%", ".": "%2E"}.get(key) or percent_encoded(key, " ")
 
 
 def _put_field(writer: hdf5.Writer, name: str, field: Any) -> None:
@@ -45,7 +46,7 @@ def _put_field(writer: hdf5.Writer, name: str, field: Any) -> None:
         return
     writer.file.create_group(name)
     for key, part in field.items():
-        writer.put(f"{name}/{_dataset_name(key)}", part.asnumpy())
+        writer.put(f"{name}/{dataset_name(key)}", part.asnumpy())
 
 
 def same_bits(a: Any, b: Any) -> bool:
@@ -129,7 +130,7 @@ class _Reader:
     def field(self, name: str, domain: Any) -> Any:
         if isinstance(domain, DomainTuple):
             return from_arrays(domain, [self._array(name, domain)])
-        parts = [self._array(f"{name}/{_dataset_name(k)}", part) for k, part in domain.items()]
+        parts = [self._array(f"{name}/{dataset_name(k)}", part) for k, part in domain.items()]
         return from_arrays(domain, parts)
 
 
