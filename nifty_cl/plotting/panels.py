@@ -10,7 +10,8 @@ from ..base.checks import describe
 from ..fields.field import Field
 from ..solvers.controllers import EnergyHistory
 from ..spaces import GLSpace, HPSpace, PowerSpace, RGSpace
-from .colours import spectrum_to_rgb
+from .colours import colour_map, spectrum_to_rgb
+from .labels import literal
 from .mollweide import mollweide
 
 Options = Mapping[str, Any]
@@ -124,7 +125,8 @@ def _draw_image(axes: Any, fields: Sequence[Field], options: Options) -> None:
         opaque = np.isfinite(image[..., :1])
         axes.imshow(np.concatenate([np.nan_to_num(image), opaque], axis=-1), **settings)
         return
-    shown = axes.imshow(image, cmap=options.get("cmap"), norm=options.get("norm"), **settings)
+    colours = colour_map(options.get("cmap"))
+    shown = axes.imshow(image, cmap=colours, norm=options.get("norm"), **settings)
     shown.set_clim(*(options.get(f"v{end}", options.get(f"z{end}")) for end in ("min", "max")))
     bar = axes.inset_axes([1.03, 0, 0.05, 1] if flat else [0.1, -0.12, 0.8, 0.06])
     axes.figure.colorbar(shown, cax=bar, orientation="vertical" if flat else "horizontal")
@@ -169,6 +171,8 @@ class Panel:
         self._draw(axes, self._items, options)
         named = ("title", "xlabel", "ylabel", "xscale", "yscale")
         axes.set(**{name: options[name] for name in named if name in options})
+        if "key" in options:
+            axes.set_title(f"{literal(options['key'])} {options.get('title', '')}".strip())
         for axis, set_limits in (("x", axes.set_xlim), ("y", axes.set_ylim)):
             if f"{axis}min" in options or f"{axis}max" in options:
                 set_limits(options.get(f"{axis}min"), options.get(f"{axis}max"))

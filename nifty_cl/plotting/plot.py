@@ -35,8 +35,7 @@ def _by_key(items: list[Any], options: dict[str, Any]) -> list[tuple[list[Any], 
     for item in items:
         if item.keys() != keys:
             raise ValueError(f"the MultiFields in f must share the keys {keys}, got {item.keys()}")
-    titles = (f"{key} {options.get('title', '')}".strip() for key in keys)
-    return [([f[key] for f in items], options | {"title": t}) for key, t in zip(keys, titles)]
+    return [([f[key] for f in items], options | {"key": key}) for key in keys]
 
 
 def _grid(count: int, options: Options) -> tuple[int, int]:
@@ -154,5 +153,5 @@ def plot_priorsamples(
     plot = Plot()
     for fields, options in _by_key(samples, _given(kwargs, PANEL_OPTIONS, "add")):
         shared = common_colorbar and "norm" not in options
-        plot.add(fields, **(_common_limits(fields) if shared else {}) | options)
+        plot._panels += panels_for(fields, (_common_limits(fields) if shared else {}) | options)
     plot.output(**{name: kwargs[name] for name in _FIGURE_OPTIONS - {"title"} if name in kwargs})

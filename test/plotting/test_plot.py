@@ -86,6 +86,45 @@ def test_multifields_get_a_panel_per_key():
     assert (len(line.lines), len(histogram.patches)) == (2, 2)
 
 
+@pytest.mark.parametrize("key", ["cost_$_per_$", "$x$", r"a\$b", "\\", "_a", "$", r"$\frac$"])
+def test_keys_in_titles_are_text_and_a_users_formula_is_not(pyplot, key):
+    def picture(f, title, parse_math=True):
+        (plot := ift.Plot()).add(f, title=title)
+        figure = plot.prepare(xsize=2, ysize=1)
+        figure.axes[0].title.set_parse_math(parse_math)
+        figure.canvas.draw()
+        return np.asarray(figure.canvas.buffer_rgba()), figure.axes[0].get_title()
+
+    keyed = ift.MultiField.from_dict({key: ramp(LINE)})
+    assert np.array_equal(picture(keyed, None)[0], picture(ramp(LINE), key, False)[0])
+    title = picture(keyed, r"$\alpha$")[1]
+    glyphs = matplotlib.mathtext.MathTextParser("path").parse(title).glyphs
+    assert "".join(chr(glyph[2]) for glyph in glyphs) == f"{key} α"
+
+
+@pytest.mark.parametrize(
+    "settings, title",
+    [({}, r"a_\$\n"), ({"text.parse_math": False}, r"a_$\n")]
+    + [({"text.usetex": True}, r"a\_\$\textbackslash{}n")],
+)
+def test_prior_samples_name_their_key_under_any_settings(pyplot, settings, title):
+    with matplotlib.rc_context(settings):
+        ift.plot_priorsamples(ift.ScalingOperator({"a_$\n": LINE}, 1.0), 1, block=False)
+    assert pyplot.gcf().axes[0].get_title() == title
+
+
+@pytest.mark.parametrize(
+    "name", ["Planck-like", "High Energy", "Faraday Map", "Faraday Uncertainty", "Plus Minus"]
+)
+def test_the_colour_maps_of_existing_scripts(monkeypatch, name):
+    if name in matplotlib.colormaps:  # nifty.cl has registered its own.
+        monkeypatch.delitem(matplotlib.colormaps._cmaps, name)
+    colours = axes_of(ramp(IMAGE), cmap=name)[0].images[0].get_cmap()
+    steps = np.sign(np.diff(colours(np.linspace(0, 1, 9))[:, :3] @ [0.3, 0.59, 0.11]))
+    halves = {"High Energy": [1, 1], "Faraday Uncertainty": [-1, -1], "Plus Minus": [-1, 1]}
+    assert colours.name == name and list(steps) == list(np.repeat(halves.get(name, [1, -1]), 4))
+
+
 def test_energy_differences_tell_falls_from_rises():
     history = EnergyHistory()
     for entry in (10, 5.0), (11, 2.0), (12, 2.5):
