@@ -1,6 +1,5 @@
 """The one place where data cross devices, and are logged, counted and guarded."""
 
-import logging
 import os
 import sys
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import numpy as np
 from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base import config
-from ..base.log import is_heard, logger
+from ..base.log import is_traced, trace
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USER = (_PACKAGE, os.path.dirname(np.__file__) + os.sep)
@@ -89,11 +88,11 @@ def announce(
     """Guard, log and count a transfer that is about to happen."""
     guarded = guarded and not scalar
     fail = guarded and config.get("fail_on_device_copy")
-    listeners, heard = _listeners.get(), is_heard(logging.DEBUG)
+    listeners, heard = _listeners.get(), is_traced()
     if fail or listeners or heard:
         record = Transfer(source.device_id, target.device_id, shape, nbytes, scalar, *_culprits())
         if heard:
-            logger.debug(str(record))
+            trace(str(record))
     if guarded and config.get("break_on_device_copy"):
         breakpoint()  # Go up the stack to find what asked for the copy.
     if fail:

@@ -22,6 +22,24 @@ class Leaky:
         return x.asnumpy(), sys._getframe().f_lineno
 
 
+def test_silencing_progress_hides_no_copy_from_a_debug_handler(device, monkeypatch):
+    x, plain, asking = AnyArray(ONES).at(device), io.StringIO(), io.StringIO()
+    handlers = [logging.StreamHandler(plain), logging.StreamHandler(asking)]
+    handlers[1].setLevel(logging.DEBUG)
+    monkeypatch.setattr(logger, "handlers", handlers)
+    logger.setLevel("WARNING")
+    try:
+        logger.info("progress")
+        x.asnumpy()
+        logging.disable(logging.DEBUG)
+        x.asnumpy()
+    finally:
+        logging.disable(logging.NOTSET)
+        logger.setLevel(logging.DEBUG)
+    (line,) = asking.getvalue().splitlines()
+    assert line.startswith("copy device 0 -> host: shape (2, 5)") and not plain.getvalue()
+
+
 def test_a_debug_handler_alone_shows_each_copy(device, monkeypatch):
     x, console = AnyArray(ONES).at(device), io.StringIO()
     quiet = logging.StreamHandler(console)
