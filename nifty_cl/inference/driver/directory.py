@@ -3,7 +3,7 @@
 import itertools
 import os
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from ...base.checks import describe
 from ...base.log import logger
 from .. import ranks, storage
 from ..samples import ResidualSampleList, load_with_state
+from ..storage.obstacles import check_writable
 from . import fingerprint, reports
 from .checkpoint import Checkpoint
 from .history import Record
@@ -62,6 +63,7 @@ class RunDirectory:
     ) -> None:
         self._layout, self._strategy, self._exports = Layout(root), strategy, exports
         self._plots, self._comm = plots, comm
+        self._plot_folders = [*itertools.compress(_PLOT_FOLDERS, plots)]
         self._call = secrets.token_hex(8)
         self._resumed = False
         self._marked_likelihood: Any = None
@@ -71,12 +73,17 @@ class RunDirectory:
             result = work(*args) if ranks.is_master(self._comm) else None
         return mpi.broadcast(result, self._comm)
 
-    def open(self, until: ExitStack) -> None:
-        """Make the directory, lock it for as long as `until` is open, and clear up after a kill."""
+    def open(self, until: ExitStack, also_writes: Sequence[str] = ()) -> None:
+        """Make the directory, lock it for as long as `until` is open, and clear up after a kill.
+
+        A path that the run could not write is refused here, or when the run starts or resumes.
+        """
 
         def work() -> None:
+            check_writable([self._layout.root / ".lock"])
             self._layout.root.mkdir(parents=True, exist_ok=True)
             until.enter_context(locked(self._layout.root))
+            self._layout.check_free(self._exports, self._plot_folders, also_writes)
             self._layout.remove_unfinished(self._exports)
             self._layout.recover()
 
@@ -89,10 +96,11 @@ class RunDirectory:
         try:
             earlier = Checkpoint.from_json(state, self._layout.root)
         except (storage.DamagedFileError, storage.UnsupportedFileError):
-            return  # There is no earlier run of this library, and so no history to keep.
+            earlier = self.checkpoint  # There is no earlier run of this library, and no history.
         self.checkpoint.exports = earlier.exports
         self.checkpoint.history = [record for record in earlier.history if record.index < index]
         self.checkpoint.data_marks = [entry for entry in earlier.data_marks if entry[0] < index]
+        self._on_master(self._layout.check_takeover, self._takeover(index))
 
     def _find(self) -> tuple[str, Path, int | None] | None:
         layout = self._layout
@@ -126,6 +134,7 @@ class RunDirectory:
             )
             self.checkpoint = Checkpoint(finished, origin)
         self._resumed, self.lacks_reports = True, finished != self.checkpoint.iteration
+        self._on_master(self._layout.check_takeover, self._takeover(self.checkpoint.iteration + 1))
         if isinstance(samples, ResidualSampleList):
             position = samples.mean
         else:
@@ -138,28 +147,31 @@ class RunDirectory:
             if mpi.broadcast(ranks.is_master(self._comm), state.samples.comm):
                 work()
 
+    def _takeover(self, index: int) -> Takeover:
+        tag = f"iteration_{index}" if self._strategy == "all" else self._strategy
+        every_export = sorted({*self.checkpoint.exports, *self._exports})
+        folders = [*self._exports, *self._plot_folders]
+        return Takeover(self._call, tag, index, self._resumed, every_export, folders)
+
     def commit(self, state: State, record: Record, likelihood: Any, fit: Any) -> None:
         """Save an iteration, and then all that is derived from it."""
-        tag = f"iteration_{record.index}" if self._strategy == "all" else self._strategy
         checkpoint, is_first = self.checkpoint, self.checkpoint.call != self._call
-        every_export = sorted({*checkpoint.exports, *self._exports})
-        folders = [*self._exports, *itertools.compress(_PLOT_FOLDERS, self._plots)]
-        takeover = Takeover(self._call, tag, record.index, self._resumed, every_export, folders)
+        takeover = self._takeover(record.index)
         if likelihood is not self._marked_likelihood:
             checkpoint.note_data(record.index, likelihood)
             self._marked_likelihood = likelihood
         checkpoint.iteration, checkpoint.call = record.index, self._call
-        checkpoint.exports = every_export if record.index else sorted(self._exports)
+        checkpoint.exports = takeover.exports if record.index else sorted(self._exports)
         checkpoint.energy_mark = fingerprint.energy_mark(likelihood, state.position)
         if is_first:
             self._on_master(self._layout.begin, takeover)
-        base = self._layout.base(tag)
+        base = self._layout.base(takeover.tag)
         self._with_samples(
             state, lambda: state.samples.save(base, True, state=checkpoint.as_json())
         )
         if is_first:
             self._on_master(self._layout.finish, takeover)
-        self._report(tag, state, fit)
+        self._report(takeover.tag, state, fit)
 
     def make_up_reports(self, state: State, fit: Any) -> None:
         """Write what a kill right after the loaded checkpoint has left out."""

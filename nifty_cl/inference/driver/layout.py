@@ -1,9 +1,11 @@
 """The files of a run directory: their names, which checkpoint counts, and which are outdated."""
 
+import errno
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from ...base.checks import describe
 from .. import storage
 from ..storage.atomic import sync_directory
 from ..storage.errors import blamed_on, require
+from ..storage.obstacles import check_folder, check_writable
 
 ROLLING_TAGS = ("latest", "last")  # NIFTy 8 used the second.
 _TAG = r"(latest|last|iteration_\d+)"
@@ -19,6 +22,7 @@ _PATTERNS = {
     "energy_history": rf"energy_(?:change_)?history_{_TAG}\.png",
     "minisanity_history": rf"minisanity_history_{_TAG}\.png",
 }
+_EXPORT = rf"{_TAG}\.hdf5"
 _TEXTS = ("minisanity.txt", "counting_report.txt")
 _RESERVED = {*_PATTERNS, *_TEXTS, "superseded", "last_finished_iteration", ".lock"}
 
@@ -37,6 +41,22 @@ def check_export_key(key: Any) -> str:
 def index_of(tag: str) -> int | None:
     """The iteration in a tag, or None for one that each iteration overwrites."""
     return None if tag in ROLLING_TAGS else int(tag.removeprefix("iteration_"))
+
+
+def _move(path: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.replace(path, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:  # A linked folder may lie on another disk.
+            raise
+        with (
+            open(path, "rb") as old,
+            storage.atomic_file(target) as descriptor,
+            open(descriptor, "wb", closefd=False) as new,
+        ):
+            shutil.copyfileobj(old, new)
+        path.unlink()
 
 
 class Takeover(NamedTuple):
@@ -94,7 +114,9 @@ class Layout:
 
     def _outdated(self, takeover: Takeover) -> Iterator[tuple[Path, bool]]:
         """Each outdated file, and whether this iteration writes one of the same name."""
-        patterns = {**dict.fromkeys(takeover.exports, rf"{_TAG}\.hdf5"), **_PATTERNS}
+        # Two runs may have named one folder differently.
+        exports = {os.path.realpath(self.root / key): key for key in takeover.exports}.values()
+        patterns = {**dict.fromkeys(exports, _EXPORT), **_PATTERNS}
         for folder, pattern in patterns.items():
             for path, tag in self._tagged(folder, pattern):
                 index = index_of(tag)
@@ -104,6 +126,52 @@ class Layout:
                     yield path, False
                 elif folder != "pickle" and not takeover.resumed:
                     yield path, folder in takeover.rewritten
+
+    def _aside(self, path: Path) -> Path:
+        return self.root / "superseded" / path.relative_to(self.root)
+
+    def _check_apart(self, exports: Iterable[str], files: Iterable[str]) -> None:
+        """Refuse export folders that are one, or that take the name of a file of the run."""
+        ignores_case = (self.root / ".LOCK").exists()  # The run holds .lock.
+
+        def place(name: str) -> PurePath:
+            real = os.path.realpath(self.root / name)
+            return PurePath(real.casefold() if ignores_case else real)
+
+        keys: dict[PurePath, str] = {}
+        for key in exports:
+            if (other := keys.setdefault(place(key), key)) != key:
+                raise ValueError(
+                    "the keys of export_operator_outputs must name different folders, got"
+                    f" {other!r} and {key!r}"
+                )
+        own_files = {*map(place, files)}
+        for folder, key in keys.items():
+            for path in (folder, *folder.parents):
+                if path in own_files or (path.parent in keys and re.fullmatch(_EXPORT, path.name)):
+                    raise ValueError(
+                        "each key of export_operator_outputs must name a folder, but the run"
+                        f" writes a file {str(path)!r}, got {key!r}"
+                    )
+
+    def check_free(
+        self, exports: Collection[str], plot_folders: Iterable[str], more_files: Iterable[str]
+    ) -> None:
+        """Refuse whatever stands in the way of a file that an iteration writes."""
+        files = [self.counter.name, *_TEXTS, *more_files]
+        check_writable([*(self.root / name for name in files), self._note])
+        for path in filter(Path.exists, (self.root / name for name in _TEXTS)):
+            path.open("rb").close()  # Entries are added to what it holds.
+        patterns = {name: _PATTERNS[name] for name in ("pickle", *plot_folders)}
+        for folder, pattern in (dict.fromkeys(exports, _EXPORT) | patterns).items():
+            check_folder(self.root / folder)
+            check_writable(path for path, _ in self._tagged(folder, pattern))
+        self._check_apart(exports, files)
+
+    def check_takeover(self, takeover: Takeover) -> None:
+        """Refuse whatever would stop `finish`."""
+        moved = [path for path, is_replaced in self._outdated(takeover) if not is_replaced]
+        check_writable([*moved, *map(self._aside, moved)])
 
     def begin(self, takeover: Takeover) -> None:
         """Note a takeover, before its checkpoint is written."""
@@ -120,9 +188,7 @@ class Layout:
             if is_replaced:
                 path.unlink()
             else:
-                target = self.root / "superseded" / path.relative_to(self.root)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                os.replace(path, target)
+                _move(path, self._aside(path))
         for folder in sorted(changed):
             sync_directory(folder)
         self._note.unlink()
