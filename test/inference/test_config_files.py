@@ -92,6 +92,7 @@ SAVED_OTHERWISE = {
     "UTF-16": CONFIG.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 without BOM": CONFIG.encode("utf-16-be"),
     "Windows-1252": f"# Größe\n{CONFIG}".encode("cp1252"),
+    "a byte that Windows-1252 lacks": f"# für\n{CONFIG}".encode("cp437"),
     "CR": CONFIG.replace("\n", "\r"),
     "comments": CONFIG.replace("\n", "  # 50% done\n").replace("3  #", "3 ;"),
     "case": CONFIG.replace("n samples", "N_Samples")
@@ -106,6 +107,76 @@ SAVED_OTHERWISE = {
 @pytest.mark.parametrize("variant", SAVED_OTHERWISE)
 def test_files_are_read_as_people_save_them(read, variant):
     assert evaluated(read(SAVED_OTHERWISE[variant])) == evaluated(read(CONFIG))
+
+
+WESTERN = ["é", "Größe", "µJy", "5 °C", "±1 €", "Ångström", "“q”", "–", "œuvre…", "ÄÖÜ"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+SHORT = "[optimization.0]\ntotal iterations=1\nn samples=0\nlikelihood energy=*model\n[model]\n"
+
+
+@pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
+@pytest.mark.parametrize("head", ["", "#" * 70 + "\n", "# coding: latin-1\n", "# {}\n"])
+def test_a_short_file_keeps_its_one_special_word(read, encoding, head):
+    for word in WESTERN + (["χ²", "数据", "Привет", "😀"] if encoding in UNICODE else []):
+        for end in ("", "\n"):  # Only an even length could be UTF-16.
+            config = read(f"{head.format(word)}{SHORT}name = {word}{end}".encode(encoding))
+            assert config.instantiate_section("model") == {"name": word}
+
+
+@pytest.mark.parametrize(
+    "text, first, second",
+    [(text, ["a"], ["b"]) for text in ('"a, b"', "'a', 'b'", '"a, b",', "“a, b”", "‘a, b’")]
+    + [(text, ["a"], ["b"]) for text in ('"""a, b"""', "\"'a', 'b'\"", '"1*a", b', '" a,\n  b "')]
+    + [(text, ["a", "b"], ["a", "b"]) for text in ('"a + b"', '"a" + "b"', '2*"a"+b', '"2*a+b"')]
+    + [("f', 5\"", ["f'"], ['5"']), ('"a" + "b", "None"', ["a", "b"], None)],
+)
+@pytest.mark.parametrize("key", ["constants", "point_estimates"])
+def test_quotes_never_become_part_of_a_key(read, key, text, first, second):
+    config = read(CONFIG.replace("= 7", f'= "7, 8"\n{key} = {text}'))
+    found = evaluated(config)
+    assert (found[key][4:], found["n_samples"][4:]) == ([first, second], [7, 8])
+    assert evaluated(read(str(config))) == found
+
+
+@pytest.mark.parametrize("text", ['["a", "b"]', "('a',)", '"a, b', '2*"a, b"', '"a + b" + c'])
+def test_quotes_of_unclear_reach_are_refused(read, text):
+    with pytest.raises(ValueError, match=r"key 'constants'.*Write a \+ b"):
+        read(CONFIG.replace("= 7", f"= 7\nconstants = {text}"))
+
+
+def many(template, count):
+    return "".join(template.format(i) for i in range(count))
+
+
+# Each would take many minutes if a step were quadratic.
+HUGE = {
+    "bad lines": lambda n: SHORT + "1 2\n" * n,
+    "empty keys": lambda n: SHORT + "= 2\n 3\n" * n,
+    "no section": lambda n: "x" * n,
+    "blanks": lambda n: SHORT + "a" + " " * n + "b",
+    "returns": lambda n: SHORT + "\r" * n + "b",
+    "same key": lambda n: SHORT + ("k" * n + "=1\n") * 2,
+    "commas": lambda n: SHORT.replace("=0", "=0" + ", " * n + "1"),
+    "continued": lambda n: SHORT.replace("=0", "=0" + "\n 1" * (n // 5)),
+    "repeats": lambda n: SHORT.replace("=0", "=" + "9" * n + "*1"),
+    "placeholders": lambda n: SHORT.replace("=0", "=" + "%(" * (n // 2)),
+    "quotes": lambda n: SHORT.replace("=0", "=0\nconstants=" + '"' * n),
+    "unknown name": lambda n: SHORT + f"base={'ab' * n}\n[{'ba' * n}]",
+    "wide base": lambda n: SHORT + f"{'k' * n}=1\n" + many("[s{}]\nbase=MODEL\n", 5000),
+    "wide default": lambda n: f"[DEFAULT]\n{'k' * n}=1\n{SHORT}" + many("[s{}]\n", 5000),
+}
+
+
+@pytest.mark.parametrize("kind", HUGE)
+def test_a_huge_mistake_gets_a_short_message(read, kind):
+    with pytest.raises(ValueError, match="^config file") as refusal:
+        read(HUGE[kind](500_000))
+    assert len(str(refusal.value)) < 700
+
+
+def test_the_first_bad_line_is_named(read):
+    with pytest.raises(ValueError, match="key = value.*line 7 is 'oops'$"):
+        read((SHORT + "\noops\nagain\n").replace("\n", "\r\r\n"))
 
 
 def test_a_config_survives_its_own_file_and_a_users_parser(read, tmp_path):
@@ -151,6 +222,7 @@ def doubling(template):
         ("extra = 2", "base2 = *s0\n" + doubling("[s{0}]\na=*s{1}\nb=*s{1}\n") + "[s30]", "10000"),
         ("extra = 2", doubling("k{0} = %(k{1})s%(k{1})s\n") + "k30 = " + "x" * 9999, "grows"),
         ("extra = 2", "".join(f"[b{i}]\nbase=b{i + 1}\n" for i in range(40)), "nest 32 deep"),
+        ("extra = 2", "[b0]\n" + "".join(f"[b{i + 1}]\nbase=b{i}\n" for i in range(32)), "32 deep"),
         ("[optimization]\n", "", "not valid INI"),
     ],
     ids=lambda text: text[:20],

@@ -5,7 +5,8 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .reading import Sections, canonical, check_depth, closest, matching, refusal
+from .names import Names, canonical, check_depth, closest, refusal
+from .reading import Sections
 from .stages import read
 from .values import Reference, as_argument
 
@@ -18,19 +19,13 @@ class Builders:
 
     def __init__(self, sections: Sections, functions: Mapping[str, Callable[..., Any]]) -> None:
         self._sections, self._functions = sections, functions
+        self._found, self._function_names = Names(sections).section, Names(functions)
         self._build_counts: dict[str, int] = {}
 
     def _arguments(self, section: str) -> dict[str, Any]:
         entries = self._sections[section].items()
         own = ((key, text) for key, text in entries if canonical(key) != _FUNCTION_KEY)
         return {key: read(section, key, as_argument, text.strip()) for key, text in own}
-
-    def _found(self, name: str, section: str, key: str | None) -> str:
-        if (target := matching(name, self._sections)) is None:
-            raise refusal(
-                section, key, f"there is no section [{name}]; {closest(name, self._sections)}"
-            )
-        return target
 
     def _count_builds(self, path: tuple[str, ...]) -> int:
         section = path[-1]
@@ -60,7 +55,7 @@ class Builders:
                     raise refusal(section, key, f"{text!r} cannot be imported: {error}") from None
                 break
         else:
-            if (name := matching(section, self._functions)) is None:
+            if (name := self._function_names.find(section)) is None:
                 raise refusal(
                     section,
                     None,
@@ -99,7 +94,7 @@ def _keywords(section: str, function: Any, arguments: dict[str, Any]) -> dict[st
     parameters = signature.parameters
     if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values()):
         for key, word in keywords.items():
-            if (found := matching(word, parameters)) is None:
+            if (found := Names(parameters).find(word)) is None:
                 raise refusal(section, key, f"this key is unknown; {closest(word, parameters)}")
             keywords[key] = found
     if len(set(keywords.values())) < len(keywords):

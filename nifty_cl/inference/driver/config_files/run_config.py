@@ -5,20 +5,23 @@ import functools
 import io
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from typing import Any, Self
 
 from ....base.checks import check_integer, check_type
 from ... import ranks
 from ...storage import write_atomically
 from ...storage.errors import as_path
-from ..directory import check_directory
-from ..lock import locked
+from ..directory import RunDirectory, check_directory, check_strategy
 from ..optimize import optimize_kl
+from ..reports import check_exports
 from . import reading, stages
 from .builders import Builders
+from .names import canonical, refusal
 from .values import Reference
 
 _JOINED_STAGE = "optimization.0"
+_COPY = "optimization.cfg"
 
 
 def _shortened(entries: list[str]) -> str:
@@ -43,12 +46,12 @@ class OptimizeKLConfig:
         for name, entries in sections.items():
             if stages.is_options(name) or stages.stage_number(name) is not None:
                 continue
-            keys = set(map(reading.canonical, entries)) - variables
+            keys = set(map(canonical, entries)) - variables
             like_a_stage = stages.TOTAL in keys or name.lower().startswith("optimisation")
             if not like_a_stage or name in functions or "custom function" in keys:
                 self._objects[name] = entries
             elif name not in bases:
-                raise reading.refusal(
+                raise refusal(
                     name, None, "it would be ignored; name it [optimization] or [optimization.N]"
                 )
         self._lists = stages.joined(sections, variables)
@@ -65,7 +68,7 @@ class OptimizeKLConfig:
         return {"optimization": self._options, _JOINED_STAGE: stage, **self._objects}
 
     def __str__(self) -> str:
-        parser = reading.new_parser()
+        parser = reading.Parser()
         for name, entries in self._sections().items():
             parser[name] = {key: text.replace("%", "%%") for key, text in entries.items()}
         parser.write(text := io.StringIO())
@@ -112,6 +115,20 @@ class OptimizeKLConfig:
                 arguments[key] = self._by_iteration(key)
         return ((key.replace(" ", "_"), value) for key, value in arguments.items())
 
+    def _leave_copy(self, arguments: dict[str, Any]) -> None:
+        """Replace the config of an earlier run, unless its directory refuses this run."""
+        root = check_directory(arguments["output_directory"])
+        strategy = check_strategy(arguments.get("save_strategy", "latest"))
+        exports = check_exports(arguments.get("export_operator_outputs"))
+        plots = arguments["plot_energy_history"], arguments["plot_minisanity_history"]
+        directory = RunDirectory(root, strategy, exports, plots, None)
+        with ExitStack() as while_locked:
+            directory.open(while_locked, also_writes=[_COPY])
+            if not arguments.get("resume"):
+                first = check_integer("initial_index", arguments.get("initial_index", 0), 0)
+                directory.start_afresh(first, {})
+            self.to_file(root / _COPY)
+
     def optimize_kl(self, **kwargs: Any) -> Any:
         """Run `optimize_kl`, with `kwargs` on top of the config's arguments, and return its result.
 
@@ -123,8 +140,5 @@ class OptimizeKLConfig:
             comm = comm(last) if callable(comm) else comm
             with ranks.ensure_all_tasks_succeed(comm):
                 if ranks.is_master(comm):
-                    root = check_directory(arguments["output_directory"])
-                    root.mkdir(parents=True, exist_ok=True)
-                    with locked(root):
-                        self.to_file(root / "optimization.cfg")
+                    self._leave_copy(arguments)
         return optimize_kl(**arguments)

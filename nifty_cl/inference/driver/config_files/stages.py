@@ -5,10 +5,12 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from . import values
-from .reading import Sections, canonical, closest, refusal
+from .names import canonical, closest, refusal
+from .reading import Sections
 
 MOST_ITERATIONS = 100_000
 TOTAL = "total iterations"
+_REPEATED = re.compile(r"(\d+)\s*\*(.*)", re.DOTALL)
 
 
 def _as_directory(text: str) -> str | None:
@@ -73,15 +75,26 @@ def _known_entries(
     return found
 
 
+def _items(text: str) -> list[str]:
+    """What stands between the commas, of which some may end the list."""
+    items = [item.strip() for item in text.split(",")]
+    while len(items) > 1 and not items[-1]:
+        items.pop()
+    return items
+
+
 def _expanded(text: str, count: int, reader: Callable[[str], Any]) -> list[str]:
     """One entry for each of `count` iterations."""
     entries: list[str] = []
-    for item in re.sub(r",[\s,]*$", "", text).split(","):
-        repeated = re.fullmatch(r"(\d+)\s*\*(.*)", item := item.strip(), re.DOTALL)
-        times, item = (int(repeated[1]), repeated[2].strip()) if repeated else (1, item)
+    items = _items(text)
+    if len(items) > 1:
+        items = _items(values.unwrapped(",".join(items)))
+    for item in items:
+        repeated = _REPEATED.fullmatch(values.unwrapped(item))
+        times, item = (values.as_count(repeated[1]), repeated[2].strip()) if repeated else (1, item)
         if not item or "\n" in item:
             raise ValueError(f"entries must be separated by single commas, got {text[:60]!r}")
-        reader(item := values.untyped(values.unquoted(item)))
+        reader(item := values.untyped(values.unwrapped(item)))
         if count and len(entries) + times > count:
             raise ValueError(f"the list must have at most {TOTAL} = {count} entries, got more")
         entries += [item] * min(times, count)
@@ -130,7 +143,8 @@ def joined(sections: Sections, variables: set[str]) -> dict[str, list[str]]:
         for key in (TOTAL, *(key for key, (_, default) in LISTS.items() if default is None)):
             if key not in entries:
                 raise refusal(section, key, "this key is required, but missing")
-        count = read(section, TOTAL, values.as_count, values.untyped(entries[TOTAL]))
+        text = values.untyped(values.unquoted(entries[TOTAL]))
+        count = read(section, TOTAL, values.as_count, text)
         if (total := len(lists["n samples"]) + count) > MOST_ITERATIONS:
             raise refusal(section, TOTAL, f"at most {MOST_ITERATIONS} are allowed, got {total}")
         for key, (reader, default) in LISTS.items():

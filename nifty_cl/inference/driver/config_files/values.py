@@ -1,10 +1,14 @@
 """The values of a config file: numbers, truth values, typed arguments and references."""
 
+import configparser
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
-_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_TRUTH = configparser.ConfigParser.BOOLEAN_STATES
+_QUOTES = ('""', "''", "“”")
+_LIST_QUOTES = (*_QUOTES, "‘’", "„“", "””", "«»", "``")
+_OPEN_QUOTE = re.compile(rf"[\[({{\s]*+[{''.join(pair[0] for pair in _LIST_QUOTES)}]")
 
 
 class Reference(NamedTuple):
@@ -54,7 +58,19 @@ def is_none(text: str) -> bool:
 
 def unquoted(text: str) -> str:
     """The text without a pair of quotes around it."""
-    return text[1:-1] if len(text) > 1 and text[0] + text[-1] in ('""', "''", "“”") else text
+    return text[1:-1] if len(text) > 1 and text[0] + text[-1] in _QUOTES else text
+
+
+def unwrapped(text: str) -> str:
+    """A list or a part of it, without quotes around all of it. Those in ``"a" + "b"`` stay."""
+    for _ in range(3):  # as in Python's triple quotes
+        inner = text[1:-1]
+        if len(text) < 2 or text[0] + text[-1] not in _LIST_QUOTES:
+            break
+        if re.search(rf"{text[-1]}\s*+[,+]", inner):
+            break
+        text = inner.strip()
+    return text
 
 
 def as_reference(text: str) -> Reference | None:
@@ -70,7 +86,13 @@ def as_keys(text: str) -> Reference | list[str] | None:
     """Latent keys joined by ``+``, a section that builds a list of them, or None."""
     if is_none(text) or text.startswith("*"):
         return as_reference(text)
-    return [unquoted(key.strip()) for key in text.split("+")]
+    keys = [unwrapped(key.strip()) for key in text.split("+")]
+    if quoted := next(filter(_OPEN_QUOTE.match, keys), None):
+        raise ValueError(
+            "quotes may stand around a key, an entry or the whole list. Write a + b for two keys"
+            f" at once, and a, b for one after the other, got {quoted!r}"
+        )
+    return keys
 
 
 _TYPES: dict[str, Callable[[str], Any]] = {
