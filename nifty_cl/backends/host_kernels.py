@@ -4,6 +4,7 @@ import functools
 import hashlib
 import itertools
 import os
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 from ..base.locks import fork_safe_lock
 from ..base.log import logger
+from ..base.signals import deferred_signals
 
 _MOST_FILES = 20_000
 _DIGEST = 32
@@ -25,6 +27,15 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "nifty_cl")
 
 
+def _linkage(platform: str) -> tuple[bool, str]:
+    """Whether to link with LLVM's JITLink, and the code model.
+
+    Code of the small model reaches its constants only within 2 GiB. JITLink keeps the two in one
+    block; the older linker, which Windows needs, may put them on either side of a large array.
+    """
+    return (False, "large") if platform == "win32" else (True, "small")
+
+
 @functools.cache
 def _toolchain() -> tuple[Any, Any, Any, str]:
     from llvmlite import binding as llvm
@@ -33,9 +44,10 @@ def _toolchain() -> tuple[Any, Any, Any, str]:
     llvm.initialize_native_asmprinter()
     cpu, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
-    identity = f"{llvm.llvm_version_info} {machine.triple} {cpu} {features}"
-    return llvm, machine, llvm.create_lljit_compiler(), identity
+    jit_link, model = _linkage(sys.platform)
+    machine = target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel=model)
+    identity = f"{llvm.llvm_version_info} {machine.triple} {cpu} {features} {jit_link} {model}"
+    return llvm, machine, llvm.create_lljit_compiler(use_jit_link=jit_link), identity
 
 
 def _compiled(source: str) -> bytes:
@@ -46,7 +58,11 @@ def _compiled(source: str) -> bytes:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization, options.loop_unrolling = True, False
     builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    passes = builder.getModulePassManager()
+    passes.run(module, builder)
+    # llvmlite never frees a pass manager: the empty method of another base class hides this one.
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()
     return bytes(machine.emit_object(module))
 
 
@@ -89,7 +105,8 @@ def _write(path: Path, code: bytes) -> None:
 @functools.lru_cache(maxsize=2048)
 def load(source: str) -> Any:
     """Return a library whose ``["kernel"]`` is an address, valid as long as the library lives."""
-    with _linking:
+    # Ctrl-C could leave llvmlite's own lock held, or get lost in one of its destructors.
+    with _linking, deferred_signals():
         llvm, _, jit, identity = _toolchain()
         name = hashlib.sha256(f"{identity}\n{source}".encode()).hexdigest()
         path = cache_directory() / f"{name}.kernel"

@@ -14,6 +14,8 @@ Key                                               Meaning
 ``compile_min_size``                              Unknowns from which they do so on the host
 ``linearization_budget``                          Bytes for cached linearisations; None takes
                                                   half of the device's free memory
+``tune_allocator``                                Whether the first compilation makes glibc keep
+                                                  freed arrays for reuse
 ================================================  ==============================================
 """
 
@@ -75,6 +77,7 @@ _SETTINGS = {
         lambda value: value is None or _is_integer(value),
         lambda value: value is None or value >= 0,
     ),
+    "tune_allocator": _flag(True),
 }
 _values = {key: setting.default for key, setting in _SETTINGS.items()}
 _overrides: ContextVar[dict[str, Any] | None] = ContextVar("nifty_cl.config", default=None)

@@ -33,12 +33,13 @@ class _CompiledPass:
         self._batches, self._scratch_bytes = axis.batches, axis.scratch_bytes + CACHE_LINE
         self._most_threads = axis.before * axis.length * axis.after // _PIXELS_PER_THREAD
 
-    def _run(self, source: int, target: int, batches: tuple[int, int]) -> None:
+    def _run(self, source: np.ndarray, target: np.ndarray, batches: tuple[int, int]) -> None:
+        """It gets arrays and not addresses, because after Ctrl-C it may outlast their owner."""
         scratch = np.empty(self._scratch_bytes, np.uint8)
-        address = scratch.ctypes.data
-        self._kernel(source, target, *self._addresses, address + -address % CACHE_LINE, *batches)
+        address, ends = scratch.ctypes.data, (source.ctypes.data, target.ctypes.data)
+        self._kernel(*ends, *self._addresses, address + -address % CACHE_LINE, *batches)
 
-    def __call__(self, source: int, target: int) -> None:
+    def __call__(self, source: np.ndarray, target: np.ndarray) -> None:
         if self._most_threads < 2 or (threads := min(self._most_threads, threads_here())) == 1:
             return self._run(source, target, (0, self._batches))
         edges = (self._batches * k // threads for k in range(threads + 1))
@@ -60,11 +61,10 @@ class GeneratedTransform:
         between = out
         if self._ends_real and len(self._passes) > 1:
             between = source if destroy else np.empty_like(source)
-        now, middle = source.ctypes.data, between.ctypes.data
         for early in self._passes[:-1]:
-            early(now, middle)
-            now = middle
-        self._passes[-1](now, out.ctypes.data)
+            early(source, between)
+            source = between
+        self._passes[-1](source, out)
 
 
 def _is_covered(axis: AxisPass) -> bool:

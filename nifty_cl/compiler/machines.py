@@ -12,6 +12,7 @@ from ..backends import cuda_kernels, host_kernels
 from ..backends.cuda import CudaBackend
 from ..backends.protocol import Backend, Raw
 from ..backends.simulated import SimulatedArray, SimulatedBackend
+from ..base import config
 from ..base.memory import encourage_reuse
 from . import cuda_source, llvm_source
 from .calls import Spec
@@ -67,7 +68,8 @@ class HostMachine:
 
     def __init__(self, backend: Any) -> None:
         self.backend = backend
-        encourage_reuse()
+        if config.get("tune_allocator"):
+            encourage_reuse()
 
     def scratch_bytes(self, step: Step) -> int:
         """The work space that a step's kernel needs for itself."""
