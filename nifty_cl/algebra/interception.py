@@ -4,8 +4,9 @@ import contextvars
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+Result = TypeVar("Result")
 Interceptor = Callable[[Any, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
 
 _active: contextvars.ContextVar[Interceptor | None] = contextvars.ContextVar(
@@ -21,6 +22,15 @@ def intercepting(interceptor: Interceptor | None) -> Iterator[None]:
         yield
     finally:
         _active.reset(token)
+
+
+def intercepted_call(
+    interceptor: Interceptor | None, function: Callable[..., Result], *args: object
+) -> Result:
+    """Call `function` as under `intercepting`. No Ctrl-C can leave the interceptor active."""
+    context = contextvars.copy_context()
+    context.run(_active.set, interceptor)
+    return context.run(function, *args)
 
 
 def interceptable(apply: Callable[..., Any]) -> Callable[..., Any]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...arrays.any_array import AnyArray
 from ...backends.host import HOST
 from ...base.dtypes import with_precision
-from ...base.threads import inside_user_code, parallel_map
+from ...base.threads import has_turn, parallel_map
 from ...compiler.fused import Work, is_capturable
 from ...fields.multi_field import arrays_of, from_arrays
 from ...fields.packing import Packing
@@ -23,7 +23,7 @@ _MOST_PARTS = 8
 def worth_threads(packing: Packing) -> bool:
     """Whether work on several such vectors goes to several threads."""
     big = packing.backend is HOST and packing.size >= _SMALLEST_THREADED
-    return big and not inside_user_code()
+    return big and not has_turn()
 
 
 def tree_sum(terms: Sequence[Any]) -> Any:

@@ -1,11 +1,8 @@
 """A function of fields that compiles itself on first use."""
 
-import os
-import threading
 import weakref
-from collections import Counter, OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
-from contextlib import nullcontext
 from typing import Any
 
 from ...arrays.any_array import AnyArray
@@ -13,7 +10,7 @@ from ...backends.protocol import Backend
 from ...base import config
 from ...base.locks import fork_safe_lock
 from ...base.log import logger
-from ...base.threads import inside_user_code
+from ...base.threads import in_turn, stop_if_cancelled
 from ...compiler.calls import ChangedResult
 from ...compiler.fused import Work, worth_compiling
 from ...fields.packing import Packing
@@ -26,13 +23,9 @@ _MOST_MODELS_PER_OPERATOR = 8
 _SHARE_OF_FREE_MEMORY = 0.5
 
 _lock = fork_safe_lock()
-_held: Counter[Backend] = Counter()
+#: For each device: the bytes of each linearisation that is alive, under a weak reference to it.
+_held: defaultdict[Backend, dict[weakref.ref[Point], int]] = defaultdict(dict)
 _default_budgets: dict[Backend, int] = {}
-
-
-def _release(backend: Backend, nbytes: int) -> None:
-    with _lock:
-        _held[backend] -= nbytes
 
 
 def _reserve(point: Point, backend: Backend) -> bool:
@@ -43,10 +36,11 @@ def _reserve(point: Point, backend: Backend) -> bool:
             if backend not in _default_budgets:
                 _default_budgets[backend] = int(_SHARE_OF_FREE_MEMORY * backend.free_memory())
             budget = _default_budgets[backend]
-        if _held[backend] + point.nbytes > budget:
+        held = _held[backend]
+        if sum(held.values()) + point.nbytes > budget:
             return False
-        _held[backend] += point.nbytes
-    weakref.finalize(point, _release, backend, point.nbytes)
+        # A callback written in Python would swallow a Ctrl-C that arrives while it runs.
+        held[weakref.ref(point, held.pop)] = point.nbytes
     return True
 
 
@@ -74,7 +68,6 @@ class _Outcome:
     def __init__(self, packings: Sequence[Packing], size: int) -> None:
         self.compiled: CompiledFunction | None = None
         self.refusal: str | None = None
-        self._building: dict[int, Any] = {}
         backend = packings[0].backend
         if {own for p in packings for own in p.backends} != {backend}:
             self.refusal = "its input is not on one device"
@@ -82,16 +75,6 @@ class _Outcome:
             self.refusal = "config 'compile' is off"
         elif not (worth_compiling(backend, size) and all(p.size for p in packings)):
             self.refusal = f"its {size} pixels are fewer than config 'compile_min_size'"
-
-    def building(self) -> Any:
-        """The lock that saves threads from compiling the same model.
-
-        Users' code must not wait for a builder that waits for its turn in users' code, nor a forked
-        process for its parent's thread.
-        """
-        if inside_user_code():
-            return nullcontext()
-        return self._building.setdefault(os.getpid(), threading.RLock())
 
 
 class Model:
@@ -113,25 +96,26 @@ class Model:
 
     def _first(self, vectors: Sequence[AnyArray]) -> Point | None:
         outcome = self._outcome
-        with outcome.building():
-            if outcome.compiled is not None or outcome.refusal is not None:
-                return None
-            compiled = CompiledFunction(self.packings)
-            try:
-                point = compiled.build(self._function, vectors)
-            except RecordingFailed as error:
-                outcome.refusal = str(error)
-                report = logger.warning if isinstance(error, Mismatch) else logger.info
-                report(f"A model runs without the compiler, and so more slowly: {error}")
-                return None
-            outcome.compiled = compiled
-            return point
+        if outcome.compiled is not None or outcome.refusal is not None:
+            return None
+        compiled = CompiledFunction(self.packings)
+        try:
+            point = compiled.build(self._function, vectors)
+        except RecordingFailed as error:
+            outcome.refusal = str(error)
+            report = logger.warning if isinstance(error, Mismatch) else logger.info
+            report(f"A model runs without the compiler, and so more slowly: {error}")
+            return None
+        outcome.compiled = compiled
+        return point
 
     def evaluate(self, vectors: Sequence[AnyArray]) -> Point:
         """Like `at`, outside the memory budget."""
+        stop_if_cancelled()
         outcome = self._outcome
         undecided = outcome.compiled is None and outcome.refusal is None
-        if undecided and (point := self._first(vectors)) is not None:
+        # Taking turns saves the threads of one run from compiling the same model.
+        if undecided and (point := in_turn(self._first, vectors)) is not None:
             return point
         if outcome.compiled is not None:
             try:

@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ...arrays.any_array import AnyArray
-from ...base.threads import exclusive_user_code
 from ...compiler.calls import ChangedResult
 from ...compiler.graph import BASE
 from ...compiler.recording import Recording, concrete
 from ...fields.multi_field import arrays_of, from_arrays
-from ..interception import intercepting
 from ..linear_operator import LinearOperator
 from ..linearization import Linearization
+from .user_code import apply_alone, guarded
 
 
 class RecordingFailed(Exception):
@@ -20,11 +19,6 @@ class RecordingFailed(Exception):
 
 def _concrete_field(field: Any) -> Any:
     return from_arrays(field.domain, map(concrete, arrays_of(field)))
-
-
-def _as_user_code(function: Callable[..., Any], *args: Any) -> Any:
-    with exclusive_user_code(), intercepting(None):
-        return function(*args)
 
 
 class _OpaqueDerivative(LinearOperator):
@@ -78,7 +72,7 @@ class Recorder:
     def _now(self, function: Callable[..., Any], *args: Any) -> Any:
         try:
             with self._recording.paused():
-                result = _as_user_code(function, *args)
+                result = function(*args)
             if self._recording.refused is None:
                 return result
         except Exception:
@@ -91,7 +85,7 @@ class Recorder:
         domain, target = x.domain, result.domain
 
         def call(arrays: Sequence[AnyArray], objects: dict[Any, Any]) -> list[AnyArray]:
-            output = _as_user_code(replay, from_arrays(domain, arrays), objects)
+            output = replay(from_arrays(domain, arrays), objects)
             if output.domain is not target:
                 raise ChangedResult(f"{name} gave a field on {output.domain}, not on {target}")
             return arrays_of(output)
@@ -108,7 +102,9 @@ class Recorder:
         callee = op if key is None else None
 
         def replay(field: Any, objects: dict[Any, Any]) -> Any:
-            return apply(callee, field, *rest) if key is None else objects[key].apply(field, *rest)
+            if callee is not None:
+                return apply_alone(callee, apply, (field, *rest), {})
+            return guarded(objects[key].apply, field, *rest)
 
         # Linear maps are recorded on made-up input, of which users' code should see nothing.
         # Only the kind of its output matters, so an earlier one will do.
@@ -120,7 +116,7 @@ class Recorder:
     def _linearised(self, op: Any, apply: Any, x: Linearization, name: str) -> Linearization:
         want_metric = x.want_metric
         start = Linearization.make_var(_concrete_field(x.val), want_metric)
-        result = self._now(apply, op, start)
+        result = self._now(apply_alone, op, apply, (start,), {})
         if not isinstance(result, Linearization):
             return result  # The caller reports it.
         jac = _OpaqueDerivative(result.jac, name)
@@ -130,7 +126,7 @@ class Recorder:
         self._seen[self._situation(id(jac), x.val, [jac.TIMES])] = result.val, jac
 
         def replay(field: Any, objects: dict[Any, Any]) -> Any:
-            output = apply(op, Linearization.make_var(field, want_metric))
+            output = apply_alone(op, apply, (Linearization.make_var(field, want_metric),), {})
             objects |= {jac_key: output.jac, metric_key: output.metric}
             return output.val
 

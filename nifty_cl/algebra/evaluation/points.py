@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ...arrays.any_array import AnyArray
-from ...base.threads import exclusive_user_code, inside_user_code
 from ...compiler.fused import Work
 from ...fields.packing import Packing
-from ..interception import intercepting
+from .user_code import guarded
 
 
 class LinearMap(NamedTuple):
@@ -39,21 +38,6 @@ class Signature(NamedTuple):
 
 
 Function = Callable[..., Outputs]
-
-
-def _one_thread_in_user_code(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
-    if op.recordable:
-        return apply(op, *args, **kwargs)
-    with exclusive_user_code(), intercepting(None):
-        return apply(op, *args, **kwargs)
-
-
-def guarded(function: Callable[..., Any], *args: Any) -> Any:
-    """Call `function`, and let only one thread at a time into operators that may hold state."""
-    if inside_user_code():
-        return function(*args)
-    with intercepting(_one_thread_in_user_code):
-        return function(*args)
 
 
 class Point:
