@@ -1,8 +1,10 @@
 """Reproducible random streams: a stack of NumPy seed sequences, each with its generator.
 
-A thread has its own stack. Until it pushes a seed, it draws from the top of the main thread's.
+A thread has its own stack. Until it pushes a seed, it draws from the stream that the main thread's
+script has set, and never from one that the library uses there for a run.
 """
 
+import itertools
 import math
 import pickle
 import threading
@@ -12,6 +14,7 @@ import numpy as np
 
 from .checks import check_integer, check_shape, check_type
 from .errors import ArgumentError
+from .locks import fork_safe_lock
 from .memory import require_memory
 
 __all__ = [
@@ -29,12 +32,18 @@ __all__ = [
 _Stream = tuple[np.random.SeedSequence, np.random.Generator]
 
 
+class _PrivateStream(_Stream):
+    """A stream that other threads cannot see, nor any that is pushed on top of it."""
+
+
 def _stream(sseq: np.random.SeedSequence) -> _Stream:
     return sseq, np.random.default_rng(sseq)
 
 
 _main_stack = [_stream(np.random.SeedSequence(42))]
 _other_threads = threading.local()
+#: NumPy counts the children of a seed sequence in several steps, so threads could get the same.
+spawning = fork_safe_lock()
 
 
 def _stack() -> list[_Stream]:
@@ -44,7 +53,9 @@ def _stack() -> list[_Stream]:
 
 
 def _top() -> _Stream:
-    return (_stack() or _main_stack)[-1]
+    if stack := _stack():
+        return stack[-1]
+    return [*itertools.takewhile(lambda entry: type(entry) is tuple, _main_stack)][-1]
 
 
 def current_rng() -> np.random.Generator:
@@ -54,7 +65,8 @@ def current_rng() -> np.random.Generator:
 
 def spawn_sseq(n: int, parent: np.random.SeedSequence | None = None) -> list[Any]:
     """Return `n` independent children of `parent`, by default of the current seed sequence."""
-    return list((_top()[0] if parent is None else parent).spawn(check_integer("n", n, 0)))
+    with spawning:
+        return list((_top()[0] if parent is None else parent).spawn(check_integer("n", n, 0)))
 
 
 def push_sseq(sseq: np.random.SeedSequence) -> None:
@@ -77,12 +89,14 @@ def pop_sseq() -> None:
 
 def getState() -> bytes:
     """Return a snapshot of this thread's streams for `setState`."""
-    return pickle.dumps(_stack() or _main_stack[-1:])
+    return pickle.dumps([*map(tuple, _stack() or [_top()])])
 
 
 def setState(state: bytes) -> None:
     """Restore a snapshot from `getState`. It is a pickle, so use only your own."""
-    _stack()[:] = pickle.loads(check_type("state", state, bytes))
+    stack, streams = _stack(), pickle.loads(check_type("state", state, bytes))
+    kinds = itertools.chain(map(type, stack), itertools.repeat(tuple))
+    stack[:] = [kind(stream) for kind, stream in zip(kinds, streams)]
 
 
 class Context:
@@ -101,6 +115,14 @@ class Context:
         del stack[self._depth :]
         if surplus and error_type is None:
             raise RuntimeError(f"pushes and pops inside a random.Context differ by {surplus}")
+
+
+class PrivateContext(Context):
+    """The library's own `Context`. Other threads do not draw from it, which would change a run."""
+
+    def __enter__(self) -> None:
+        self._depth = len(_stack())
+        _stack().append(_PrivateStream(_stream(self._sseq)))
 
 
 def _prepare(dtype: Any, shape: Any, kinds: str, name: str) -> tuple[np.dtype, tuple[int, ...]]:

@@ -5,6 +5,7 @@ from typing import Any
 from ..base.checks import check_real, check_type
 from .controllers import IterationController
 from .minimizer import Minimizer
+from .sharing import borrowed
 
 
 class ADVIOptimizer(Minimizer):
@@ -53,9 +54,10 @@ class ADVIOptimizer(Minimizer):
                 f"energy must have resample_at, got an object of type {type(energy).__name__};"
                 " pass resample=False for a deterministic energy"
             )
-        status = self._controller.start(energy)
-        while status == IterationController.CONTINUE:
-            position = energy.position - self._step(energy.gradient)
-            energy = energy.resample_at(position) if self.resample else energy.at(position)
-            status = self._controller.check(energy)
+        with borrowed(self._controller) as controller:
+            status = controller.start(energy)
+            while status == IterationController.CONTINUE:
+                position = energy.position - self._step(energy.gradient)
+                energy = energy.resample_at(position) if self.resample else energy.at(position)
+                status = controller.check(energy)
         return energy, status

@@ -11,7 +11,12 @@ import numpy as np
 
 from ..base.checks import check_integer, check_real, check_type
 from ..base.log import logger
+from ..base.origin import is_built_in
+from .energy import Energy
 from .outcomes import note
+
+# Energies are logarithms of probabilities, so a gain below this makes no difference.
+_NEGLIGIBLE_GAIN = 1e-3
 
 
 class EnergyHistory:
@@ -78,6 +83,7 @@ class IterationController:
 
     CONVERGED, CONTINUE, ERROR = 0, 1, 2
     _history: EnergyHistory | None = None
+    _stopped_at_limit = False
 
     def __init__(self) -> None:
         self._history = None
@@ -147,7 +153,7 @@ class CountingController(IterationController):
 
     @append_history
     def start(self, energy: Any) -> int:
-        self._itcount, self._ccount = -1, 0
+        self._itcount, self._ccount, self._stopped_at_limit = -1, 0, False
         self._begin(energy)
         return self.check(energy)
 
@@ -163,6 +169,7 @@ class CountingController(IterationController):
         if self._ccount >= self._convergence_level:
             self._report("converged")
         elif self._iteration_limit is not None and self._itcount >= self._iteration_limit:
+            self._stopped_at_limit = True
             self._report("iteration_limit")
         else:
             return self.CONTINUE
@@ -170,7 +177,7 @@ class CountingController(IterationController):
 
     def fork(self) -> Self | None:
         observed = self._name is not None or self._history is not None
-        return None if observed or type(self).__module__ != __name__ else copy.copy(self)
+        return None if observed or not is_built_in(type(self)) else copy.copy(self)
 
 
 class GradientNormController(CountingController):
@@ -227,7 +234,21 @@ class GradInfNormController(CountingController):
         return f"crit={self._measured:.2E}"
 
 
-class DeltaEnergyController(CountingController):
+class _ChangeController(CountingController):
+    """A controller that watches how the energy changes."""
+
+    def _begin(self, energy: Energy) -> None:
+        self._previous = 0.0
+
+    def _change(self, energy: Energy) -> float:
+        """``E − E′``. Conjugate gradient's own figure for it is free of cancellation."""
+        old, self._previous = self._previous, float(energy.value)
+        seen, gain = old - self._previous, getattr(energy, "_last_gain", None)
+        # A tolerance that rounding puts out of reach must not keep a finished solve going.
+        return seen if gain is None or abs(seen) < gain < _NEGLIGIBLE_GAIN else gain
+
+
+class DeltaEnergyController(_ChangeController):
     """Stops when ``|E − E′| / max(|E|, |E′|) < tol_rel_deltaE`` for two energies in a row.
 
     See `GradientNormController` for the other arguments.
@@ -243,19 +264,16 @@ class DeltaEnergyController(CountingController):
         super().__init__(convergence_level, iteration_limit, name)
         self._tol = _tolerance("tol_rel_deltaE", tol_rel_deltaE)
 
-    def _begin(self, energy: Any) -> None:
-        self._previous = 0.0
-
     def _passes(self, energy: Any) -> bool:
-        old, new = self._previous, float(energy.value)
-        self._previous, self._measured = new, _ratio(abs(new - old), max(abs(old), abs(new)))
+        size = max(abs(self._previous), abs(float(energy.value)))
+        self._measured = _ratio(abs(self._change(energy)), size)
         return self._itcount > 0 and self._tol is not None and self._measured < self._tol
 
     def _figures(self, energy: Any) -> str:
         return f"reldiff={self._measured:.6E}"
 
 
-class AbsDeltaEnergyController(CountingController):
+class AbsDeltaEnergyController(_ChangeController):
     """Stops when ``|E − E′| < deltaE`` for two energies in a row.
 
     See `GradientNormController` for the other arguments.
@@ -271,19 +289,15 @@ class AbsDeltaEnergyController(CountingController):
         super().__init__(convergence_level, iteration_limit, name)
         self._tol = _tolerance("deltaE", deltaE) or 0.0
 
-    def _begin(self, energy: Any) -> None:
-        self._previous = 0.0
-
     def _passes(self, energy: Any) -> bool:
-        old, self._previous = self._previous, float(energy.value)
-        self._measured = abs(self._previous - old)
+        self._measured = abs(self._change(energy))
         return self._itcount > 0 and self._measured < self._tol
 
     def _figures(self, energy: Any) -> str:
         return f"diff={self._measured:.6E} crit={self._tol:.1E}"
 
 
-class StochasticAbsDeltaEnergyController(CountingController):
+class StochasticAbsDeltaEnergyController(_ChangeController):
     """Stops when the last `memory_length` energies have a standard deviation below `deltaE`.
 
     See `GradientNormController` for the other arguments.
@@ -302,11 +316,12 @@ class StochasticAbsDeltaEnergyController(CountingController):
         self.memory_length = check_integer("memory_length", memory_length, 1)
 
     def _begin(self, energy: Any) -> None:
+        super()._begin(energy)
         self._recent: list[float] = []
 
     def _passes(self, energy: Any) -> bool:
-        self._recent = [*self._recent, float(energy.value)][-self.memory_length :]
-        self._measured = float(np.std(self._recent))
+        self._recent = [*self._recent, self._change(energy)][-self.memory_length :]
+        self._measured = float(np.std(np.cumsum([0.0, *self._recent[1:]])))
         return self._itcount > 0 and self._measured < self._tol
 
     def _figures(self, energy: Any) -> str:

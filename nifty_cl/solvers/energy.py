@@ -9,6 +9,11 @@ class Energy:
     A subclass defines `at`, `value` and `gradient`, and for Newton methods also `metric`.
     """
 
+    #: Conjugate gradient knows what its last step gained, even where `value` is too large to show.
+    _last_gain: float | None = None
+    #: The most that conjugate gradient could still gain, if the metric is at least the identity.
+    _gain_bound: float | None = None
+
     def __init__(self, position: Any) -> None:
         self._position = position
 

@@ -130,7 +130,7 @@ def optimize_kl(
             run.use(directory, resume)
         if sanity_checks:
             run.check_all_iterations(exports if root is not None else {})
-        seeds.reserve(run.origin, total)
+        run.take_seeds()
         if dry_run:
             run.rehearse()
         else:

@@ -1,6 +1,7 @@
 """The loop over iterations, with all that happens before and between them."""
 
 import datetime
+import functools
 import time
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from ...base import mpi
 from ...base.log import logger
 from ...fields.multi_field import MultiField
+from ...solvers.sharing import taking_turns
 from .. import ranks
 from ..diagnostics import fit_statistics
 from ..samples import ResidualSampleList, SampleList
@@ -64,6 +66,7 @@ class Run:
     _likelihood: Any = None
     _fit: dict[str, Any] | None = None
     _probed: Any = None
+    _has_stored_origin = False
 
     def use(self, directory: RunDirectory, resume: bool) -> None:
         """Save to an open directory, and with `resume` go on from its checkpoint."""
@@ -79,6 +82,8 @@ class Run:
     def _take_up(self, directory: RunDirectory, state: State) -> None:
         checkpoint, name = directory.checkpoint, f"the checkpoint {directory.loaded_file}"
         checkpoint.check_resumable(state, self.schedule, self.total, self.placement, name)
+        # A checkpoint without seeds has been given the current ones.
+        self._has_stored_origin = checkpoint.origin is not self.origin
         self.first, self.origin, self._start_name = (
             checkpoint.iteration + 1,
             checkpoint.origin,
@@ -118,6 +123,15 @@ class Run:
                 " likelihood has all the keys that they need, on the same domains."
             )
 
+    def take_seeds(self) -> None:
+        """Use up the run's seeds. A run in another thread may have taken the first choice."""
+        if self._has_stored_origin:
+            seeds.reserve(self.origin, self.total)
+            return
+        self.origin = seeds.claim(self.total)
+        if self.directory is not None:
+            self.directory.checkpoint.origin = self.origin
+
     def _start_of(self, index: int, settings: Settings) -> MultiField:
         position, name = self.state.position, self._start_name
         if (transition := self.schedule.transition(index)) is not None:
@@ -140,7 +154,10 @@ class Run:
             settings = self.schedule.at(index)
             position = self._start_of(index, settings)
         self.state = State.at_point(position, None)  # This frees the old samples.
-        self.state, record = iterate(index, settings, position, lambda p: display.phase(index, p))
+        with taking_turns(settings.solvers):
+            self.state, record = iterate(
+                index, settings, position, functools.partial(display.phase, index)
+            )
         samples, self._likelihood, self._fit = self.state.samples, settings.likelihood, None
         record.seconds, record.finished_at = (
             time.monotonic() - started,

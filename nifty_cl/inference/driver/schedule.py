@@ -12,19 +12,19 @@ from ...base import mpi
 from ...base.checks import check_integer, check_type, describe
 from ...domains.domain_tuple import SCALAR
 from ...domains.multi_domain import MultiDomain
-from ...solvers.controllers import AbsDeltaEnergyController, IterationController
-from ...solvers.descent.newton import NewtonCG
+from ...solvers.controllers import IterationController
 from ...solvers.minimizer import Minimizer
+from ...solvers.posterior import MeanNewtonCG, SamplingController
 
 
 def default_minimizer() -> Minimizer:
     """Newton steps until two in a row gain less than 0.1, and at most 20."""
-    return NewtonCG(AbsDeltaEnergyController(0.1, convergence_level=2, iteration_limit=20))
+    return MeanNewtonCG(0.1, iteration_limit=20)
 
 
 def default_sampling_controller() -> IterationController:
-    """CG steps until three in a row gain less than 0.01, and at most 500."""
-    return AbsDeltaEnergyController(0.01, convergence_level=3, iteration_limit=500)
+    """CG steps until three in a row gain less than 0.01 with little left, and at most 500."""
+    return SamplingController(0.01, convergence_level=3, iteration_limit=500)
 
 
 def method_of(pairs: int, sampling_minimizer: Minimizer | None) -> str:
@@ -51,6 +51,14 @@ class Settings:
     def method(self) -> str:
         """One of "MAP", "MGVI" and "geoVI"."""
         return method_of(self.n_samples, self.sampling_minimizer)
+
+    @property
+    def solvers(self) -> list[object]:
+        """The minimisers and controllers, with the parts that they hold."""
+        minimizers = self.minimizer, self.sampling_minimizer
+        names = "controller", "line_searcher"
+        parts = [getattr(minimizer, name, None) for minimizer in minimizers for name in names]
+        return [own for own in (*minimizers, self.sampling_controller, *parts) if own is not None]
 
 
 def check_flag(name: str, value: Any) -> bool:

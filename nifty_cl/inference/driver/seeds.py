@@ -22,15 +22,24 @@ def _lineage(origin: dict[str, Any]) -> list[Any]:
     return [origin["entropy"], origin["spawn_key"]]
 
 
+def claim(count: int) -> dict[str, Any]:
+    """The origin of a new run, whose `count` children no other thread can get."""
+    with random.spawning:
+        origin = current_origin()
+        random.spawn_sseq(count)
+    return origin
+
+
 def reserve(origin: dict[str, Any], count: int) -> None:
     """Leave the current sequence as a run of `count` iterations from `origin` does.
 
     Later draws then neither repeat the run's, nor depend on whether it was interrupted.
     """
-    now = current_origin()
-    if _lineage(now) == _lineage(origin):
-        count -= now["n_children_spawned"] - origin["n_children_spawned"]
-    random.spawn_sseq(max(count, 0))
+    with random.spawning:
+        now = current_origin()
+        if _lineage(now) == _lineage(origin):
+            count -= now["n_children_spawned"] - origin["n_children_spawned"]
+        random.spawn_sseq(max(count, 0))
 
 
 class Seeds:
@@ -48,11 +57,11 @@ class Seeds:
         source = self._sources[index] = self._sources.get(source, source)
         origin = self._origin
         key = *origin["spawn_key"], origin["n_children_spawned"] + source
-        return random.Context(
+        return random.PrivateContext(
             np.random.SeedSequence(origin["entropy"], spawn_key=key, pool_size=origin["pool_size"])
         )
 
 
 def aside() -> random.Context:
     """A stream for checks and reports, so that they never change a run's numbers."""
-    return random.Context(np.random.SeedSequence(0, spawn_key=(2**32 - 1,)))
+    return random.PrivateContext(np.random.SeedSequence(0, spawn_key=(2**32 - 1,)))

@@ -11,6 +11,7 @@ from ...fields.multi_field import MultiField
 from ...fields.packing import Packing
 from ...solvers import outcomes
 from ...solvers.adapter import EnergyAdapter
+from ...solvers.posterior import note_coarse_energy
 from .. import ranks
 from ..kl.factory import SampledKLEnergy
 from ..samples import SampleList, SampleListBase
@@ -84,7 +85,9 @@ def _minimised(
         drawn = energies[0].samples if settings.n_samples else drawn
         announce("minimising")
         with outcomes.phase("minimisation"):
-            return first, settings.minimizer(energies.pop())[0]
+            end = settings.minimizer(energies.pop())[0]
+            note_coarse_energy(end)
+        return first, end
     except ValueError as error:
         if (finding := _finding_after_failure(settings, drawn)) is None:
             raise

@@ -17,6 +17,22 @@ _SHARE_LEFT_AT_MAXIMUM = 0.2  # A maximum lies closer to the data than samples d
 _MOST_DATA_SETS_SHOWN = 10
 _HARMLESS = ("converged", "stalled")
 _LIMITS = ("iteration_limit", "cg_limit", "line_search_limit", "step_limit")
+_REMEDIES = {
+    ("sampling", "iteration_limit"): (
+        "more steps for sampling_iteration_controller: unfinished samples misjudge the uncertainty."
+    ),
+    ("sampling", "unfinished"): (
+        "the default sampling_iteration_controller, or a much lower tolerance: the samples are"
+        " unfinished and misjudge the uncertainty."
+    ),
+    ("minimisation", "unfinished"): (
+        "float64, or a floor under the smallest noise levels: the data's weights differ so much"
+        " that the mean may not have been found."
+    ),
+    ("minimisation", "coarse_energy"): (
+        "float64, or a likelihood without a large constant: kl_minimizer cannot see its progress."
+    ),
+}
 _SOLVER_ARGUMENTS = {
     "sampling": "sampling_iteration_controller",
     "nonlinear sampling": "nonlinear_sampling_minimizer",
@@ -31,7 +47,7 @@ class Fit:
     reduced_chi_square: float
     #: A complex datum counts as two.
     n_data: int
-    #: "good", "too high" or "too low".
+    #: "good", "too high", "too low", or "no data" if no value has a weight.
     rating: str
 
 
@@ -113,7 +129,9 @@ def _settling(history: Sequence[Record]) -> tuple[bool | None, float, float]:
 
 
 def _rated(chi_square: float, count: int, sampled: bool) -> Fit:
-    spread = _STANDARD_DEVIATIONS * math.sqrt(2 / max(count, 1))
+    if not count:
+        return Fit(chi_square, count, "no data")
+    spread = _STANDARD_DEVIATIONS * math.sqrt(2 / count)
     highest, lowest = 1 + _MODEL_TOLERANCE + spread, 1 / (1 + _MODEL_TOLERANCE) - spread
     if not chi_square <= highest:
         return Fit(chi_square, count, "too high")
@@ -148,12 +166,11 @@ def _advice(
     if names := _names(fits, "too low"):
         remedy = "a smaller noise level" if sampled else "n_samples > 0, as MAP can overfit"
         advice.append(f"for {names}, whose residuals are smaller than the noise, {remedy}.")
-    if ("sampling", "iteration_limit") in stops:
-        advice.append(
-            "more steps for sampling_iteration_controller: unfinished samples misjudge the"
-            " uncertainty."
-        )
-    for phase in dict.fromkeys(phase for phase, kind in stops if kind not in _LIMITS):
+    if names := _names(fits, "no data"):
+        advice.append(f"for {names}, of which no value counts, a look for weights that are zero.")
+    advice += [remedy for stop, remedy in _REMEDIES.items() if stop in stops]
+    failures = (stop for stop in stops if stop not in _REMEDIES and stop[1] not in _LIMITS)
+    for phase in dict.fromkeys(phase for phase, _ in failures):
         advice.append(
             f"extra.check_operator on the model, as {_SOLVER_ARGUMENTS.get(phase, 'a solver')}"
             " failed; a wrong Jacobian or too little precision does that."

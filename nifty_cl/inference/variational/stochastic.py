@@ -99,7 +99,7 @@ class StochasticEnergyAdapter(Energy):
         seeds = random.spawn_sseq(check_integer("n_samples", n_samples, 1))
         draws = []
         for index in ranks.local_range(len(seeds), comm):
-            with random.Context(seeds[index]):
+            with random.PrivateContext(seeds[index]):
                 draw = real_draw_like(op.domain.subset(keys), position)
             draws += [draw, -draw] if mirror_samples else [draw]
         terms = [functools.partial(_with_draw, op, draw) for draw in draws]

@@ -94,7 +94,7 @@ def wiener_filter(
     seeds, residuals = random.spawn_sseq(n_samples), []
     with ranks.ensure_all_tasks_succeed(comm):
         for index in ranks.local_range(n_samples, comm):
-            with random.Context(seeds[index]):
+            with random.PrivateContext(seeds[index]):
                 truth, noise = draw(S, signal), draw(N, data)
             # The filter's error on mock data has the posterior's covariance.
             residuals.append(truth - filtered(R(truth) + noise))

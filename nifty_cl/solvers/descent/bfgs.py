@@ -1,6 +1,8 @@
 """Limited-memory BFGS (Nocedal and Wright, Numerical Optimization, algorithm 7.4)."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...base.checks import check_integer
@@ -20,10 +22,11 @@ class _LimitedMemoryBFGS(DescentMinimizer):
         self.max_history_length = check_integer("max_history_length", max_history_length, 1)
         self._forget()
 
-    def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
+    @contextmanager
+    def _one_run(self) -> Iterator[None]:
         self.reset()
         try:
-            return super().__call__(energy)
+            yield
         finally:
             self._forget()
 

@@ -5,12 +5,17 @@ import math
 import sys
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...base.checks import check_integer, check_real
+from ..energy import Energy
 from ..outcomes import note
 from ..vectors import epsilon_of
 
 # Beyond this, interpolation overflows, so the search backs off as it does from infinity.
 _HUGE_ENERGY = 1e100
+# After this many halvings without a value, the search backs off faster and faster.
+_PLAIN_HALVINGS = 40
 # The share of the bracket, at each end, in which an interpolated step is not trusted.
 _CUBIC_MARGIN, _QUADRATIC_MARGIN = 0.2, 0.1
 
@@ -59,21 +64,24 @@ class _Point(NamedTuple):
     slope: float = math.nan
 
 
-def _tried(origin: LineEnergy, step: float) -> tuple[LineEnergy, float]:
+def tried(origin: LineEnergy, step: float) -> tuple[LineEnergy, float]:
     """The trial at `step` and its value, or `origin` and infinity where there is no value."""
+    # A trial may overflow. The search deals with that, so NumPy need not warn.
+    quiet = {kind: "ignore" for kind, action in np.geterr().items() if action == "warn"}
     try:
-        trial = origin.at(step)
-        value = trial.value
+        with np.errstate(**quiet):
+            trial = origin.at(step)
+            value = trial.value
     except FloatingPointError:
         return origin, math.inf
     return (trial, value) if math.isfinite(value) else (origin, math.inf)
 
 
-def _rounding(point: LineEnergy) -> float:
+def rounding_of(energy: Energy) -> float:
     """A low estimate of a value's error: that of its terms averages out in their float64 sum."""
-    position = point.energy.position
+    position = energy.position
     relative = epsilon_of(position) / math.sqrt(position.size)
-    return max(relative, sys.float_info.epsilon) * abs(point.value)
+    return max(relative, sys.float_info.epsilon) * abs(float(energy.value))
 
 
 def _excess(low: _Point, other: _Point) -> float:
@@ -179,6 +187,14 @@ class LineSearch:
     def _decreases(self, origin: LineEnergy, step: float, value: float) -> bool:
         return value <= origin.value + self.c1 * step * origin.directional_derivative
 
+    def _tried(self, origin: LineEnergy, step: float, best: float) -> tuple[LineEnergy, float]:
+        """`tried`, where a step that would be taken has no value unless its slope is finite too."""
+        trial, value = tried(origin, step)
+        promising = value < best and self._decreases(origin, step, value)
+        if promising and not math.isfinite(trial.directional_derivative):
+            return origin, math.inf
+        return trial, value
+
     def _is_flat(self, origin: LineEnergy, slope: float) -> bool:
         return abs(slope) <= -self.c2 * origin.directional_derivative
 
@@ -186,9 +202,10 @@ class LineSearch:
         last = _Point(0.0, origin.value, origin.directional_derivative)
         for count in range(self.max_iterations):
             trial = origin  # Frees the previous trial before the next is built.
-            trial, value = _tried(origin, step)
+            trial, value = self._tried(origin, step, last.value)
             if abs(value) > _HUGE_ENERGY:
-                trial, step = origin, (last.step + step) / 2
+                hurry = 1 if last.step else 2.0 ** min(_PLAIN_HALVINGS - count, 0)
+                trial, step = origin, (last.step + hurry * step) / 2
                 continue
             if not self._decreases(origin, step, value) or (count and value >= last.value):
                 del trial
@@ -208,7 +225,7 @@ class LineSearch:
 
     def _zoom(self, origin: LineEnergy, low: _Point, high: _Point) -> tuple[LineEnergy, bool]:
         """Narrow a bracket. `low` is its best point, and its slope points to `high`."""
-        resolution = _rounding(origin) / abs(origin.directional_derivative)
+        resolution = rounding_of(origin.energy) / abs(origin.directional_derivative)
         dropped, trial = None, origin
         for count in range(self.max_zoom_iterations):
             step = _interpolated(low, high, dropped) if low.step != high.step else low.step
@@ -216,7 +233,7 @@ class LineSearch:
                 # Rounding hides whatever is left to gain.
                 return (trial if low.step else origin), False
             trial = origin
-            trial, value = _tried(origin, step)
+            trial, value = self._tried(origin, step, low.value)
             if not self._decreases(origin, step, value) or value >= low.value:
                 dropped, high = high, _Point(step, value)
                 continue

@@ -2,12 +2,15 @@
 
 import copy
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 from ...base.checks import check_type, describe
 from ..controllers import IterationController
+from ..energy import Energy
 from ..minimizer import Minimizer
 from ..outcomes import note
+from ..sharing import borrowed
 from .line_search import LineSearch
 
 
@@ -26,30 +29,38 @@ class DescentMinimizer(Minimizer):
 
     def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
         """Minimise from `energy`. Returns the last energy, and ``CONVERGED`` or ``ERROR``."""
-        old_value = None
-        status = self._controller.start(energy)
-        while status == IterationController.CONTINUE:
-            if energy.gradient_norm == 0:
-                return energy, IterationController.CONVERGED
-            if not math.isfinite(energy.gradient_norm) or math.isnan(value := energy.value):
-                note("not_finite", type(self).__name__)
-                return energy, IterationController.ERROR
-            found, success = self.line_searcher.perform_line_search(
-                energy=energy,
-                pk=self.get_descent_direction(energy, old_value),
-                f_k_minus_1=old_value,
-            )
-            if not success:
-                self.reset()
-            if found.value > value:
-                note("energy_increased", type(self).__name__)
-                return energy, IterationController.ERROR
-            if found.value == value:
-                note("stalled", type(self).__name__)
-                return found, IterationController.CONVERGED
-            energy, old_value = found, value
-            status = self._controller.check(energy)
-        return energy, status
+        with borrowed(self) as own, borrowed(self._controller) as controller, own._one_run():
+            if own is not self:
+                own.reset()
+            old_value, status = None, controller.start(energy)
+            while status == IterationController.CONTINUE:
+                if energy.gradient_norm == 0:
+                    return energy, IterationController.CONVERGED
+                if not math.isfinite(energy.gradient_norm) or math.isnan(value := energy.value):
+                    note("not_finite", type(self).__name__)
+                    return energy, IterationController.ERROR
+                found, success = own._step(energy, old_value)
+                if not success:
+                    own.reset()
+                if found.value > value:
+                    note("energy_increased", type(self).__name__)
+                    return energy, IterationController.ERROR
+                if found.value == value:
+                    note("stalled", type(self).__name__)
+                    return found, IterationController.CONVERGED
+                energy, old_value = found, value
+                status = controller.check(energy)
+            return energy, status
+
+    def _one_run(self) -> AbstractContextManager[None]:
+        """What a method that remembers its steps does before and after a run."""
+        return nullcontext()
+
+    def _step(self, energy: Energy, old_value: float | None) -> tuple[Energy, bool]:
+        """The next energy, and whether the line search succeeded."""
+        return self.line_searcher.perform_line_search(
+            energy=energy, pk=self.get_descent_direction(energy, old_value), f_k_minus_1=old_value
+        )
 
     def reset(self) -> None:
         """Forget earlier steps. Called when a line search fails."""

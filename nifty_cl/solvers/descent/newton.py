@@ -11,12 +11,15 @@ from ..controllers import (
     IterationController,
 )
 from ..enablers import solve_from_zero
+from ..energy import Energy
 from ..outcomes import note
 from ..probing import approximation2endo
-from .line_search import LineSearch
+from .line_search import LineEnergy, LineSearch, tried
 from .loop import DescentMinimizer
 
 _FIRST_CG_STEPS = 5
+# On a parabola, any step that the default search accepts gains 0.05 of what the slope promises.
+_LEAST_SHARE_OF_PROMISE = 0.02
 
 
 def _metric_of(energy: Any) -> Any:
@@ -28,11 +31,28 @@ def _metric_of(energy: Any) -> Any:
     return metric
 
 
-class RelaxedNewton(DescentMinimizer):
-    """Searches along ``−M⁻¹ g``. The metric must offer its inverse, see `InversionEnabler`."""
-
+class _Newton(DescentMinimizer):
     def __init__(self, controller: IterationController, line_searcher: Any = None) -> None:
         super().__init__(controller, LineSearch(1.0) if line_searcher is None else line_searcher)
+
+    def _step(self, energy: Energy, old_value: float | None) -> tuple[Energy, bool]:
+        """Take back a step that has gone far past the minimum, by halving it while that helps.
+
+        Where the energy falls off a cliff onto a plain, as for a noise level that starts too low,
+        Newton's step is far too long and yet meets the Wolfe conditions. The metric may overflow
+        out there, and the way back takes many steps.
+        """
+        found, success = super()._step(energy, old_value)
+        line = LineEnergy(0.0, energy, found.position - energy.position)
+        if 0 < line.value - found.value < -_LEAST_SHARE_OF_PROMISE * line.directional_derivative:
+            step = 0.5
+            while (shorter := tried(line, step))[1] < found.value:
+                found, step = shorter[0].energy, step / 2
+        return found, success
+
+
+class RelaxedNewton(_Newton):
+    """Searches along ``−M⁻¹ g``. The metric must offer its inverse, see `InversionEnabler`."""
 
     def get_descent_direction(self, energy: Any, _: float | None = None) -> Any:
         return -_metric_of(energy).inverse_times(energy.gradient)
@@ -49,7 +69,7 @@ class _LaterStepController(AbsDeltaEnergyController):
             note("cg_limit", self._name or "NewtonCG")
 
 
-class NewtonCG(DescentMinimizer):
+class NewtonCG(_Newton):
     """Searches along a solution of ``M p = −g`` that conjugate gradient finds roughly.
 
     The first direction takes five CG steps. Later, CG stops when a step gains less than
@@ -70,7 +90,7 @@ class NewtonCG(DescentMinimizer):
         energy_reduction_factor: float = 0.1,
         enable_logging: bool = False,
     ) -> None:
-        super().__init__(controller, LineSearch(1.0) if line_searcher is None else line_searcher)
+        super().__init__(controller, line_searcher)
         if max_cg_iterations is not None:
             max_cg_iterations = check_integer("max_cg_iterations", max_cg_iterations, 1)
         self._napprox = check_integer("napprox", napprox, 0)
@@ -85,7 +105,7 @@ class NewtonCG(DescentMinimizer):
         """The energies of all CG steps, or None without `enable_logging`."""
         return self._history
 
-    def get_descent_direction(self, energy: Any, old_value: float | None = None) -> Any:
+    def _inner_controller(self, energy: Energy, old_value: float | None) -> IterationController:
         inner: IterationController
         if old_value is None:
             inner = _FirstStepController(iteration_limit=_FIRST_CG_STEPS)
@@ -93,6 +113,10 @@ class NewtonCG(DescentMinimizer):
             gain = max(self._share * float(old_value - energy.value), 0.0)
             inner = _LaterStepController(gain, 1, self._max_cg_iterations, self._name)
         inner._history = self._history
+        return inner
+
+    def get_descent_direction(self, energy: Any, old_value: float | None = None) -> Any:
+        inner = self._inner_controller(energy, old_value)
         metric, preconditioner = _metric_of(energy), None
         if self._napprox > 1:
             diagonal = approximation2endo(metric, self._napprox, like=energy.gradient)

@@ -7,6 +7,7 @@ from ...base.checks import check_type
 from ..controllers import IterationController
 from ..minimizer import Minimizer
 from ..outcomes import note
+from ..sharing import borrowed
 from ..vectors import real_dot
 from .line_search import LineSearch
 
@@ -49,23 +50,26 @@ class NonlinearCG(Minimizer):
 
     def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
         """Minimise from `energy`. Returns the last energy, and ``CONVERGED`` or ``ERROR``."""
-        status = self._controller.start(energy)
-        old_value = old_gradient = direction = None
-        while status == IterationController.CONTINUE:
-            if energy.gradient_norm == 0:
-                return energy, IterationController.CONVERGED
-            gradient = energy.gradient
-            if direction is None:
-                direction = -gradient
-            else:
-                direction = direction * self._beta(old_gradient, gradient, direction) - gradient
-            found, success = self._line_searcher.perform_line_search(energy, direction, old_value)
-            if not success:
-                note("failed", "NonlinearCG's line search")
-                return found if found.value <= energy.value else energy, IterationController.ERROR
-            energy, old_value, old_gradient = found, energy.value, gradient
-            status = self._controller.check(energy)
-        return energy, status
+        search = self._line_searcher.perform_line_search
+        with borrowed(self._controller) as controller:
+            status = controller.start(energy)
+            old_value = old_gradient = direction = None
+            while status == IterationController.CONTINUE:
+                if energy.gradient_norm == 0:
+                    return energy, IterationController.CONVERGED
+                gradient = energy.gradient
+                if direction is None:
+                    direction = -gradient
+                else:
+                    direction = direction * self._beta(old_gradient, gradient, direction) - gradient
+                found, success = search(energy, direction, old_value)
+                if not success:
+                    note("failed", "NonlinearCG's line search")
+                    best = found if found.value <= energy.value else energy
+                    return best, IterationController.ERROR
+                energy, old_value, old_gradient = found, energy.value, gradient
+                status = controller.check(energy)
+            return energy, status
 
     def fork(self) -> Self | None:
         """An independent copy for another thread, or None if a user could tell the difference."""

@@ -11,6 +11,7 @@ from ..controllers import IterationController
 from ..energy import Energy
 from ..minimizer import Minimizer
 from ..outcomes import note
+from ..sharing import borrowed
 from ..vectors import zeros_as
 from .iteration import Iteration
 from .quadratic import QuadraticEnergy
@@ -23,6 +24,8 @@ class _Glimpse(Energy):
         self._iteration = iteration
 
     value = property(lambda self: self._iteration.value)
+    _last_gain = property(lambda self: self._iteration.gain)
+    _gain_bound = property(lambda self: self._iteration.gain_bound)
     gradient_norm = property(lambda self: self._iteration.gradient_norm)
     position = property(lambda self: self._iteration.packing.unpack(self._iteration.x.copy()))
     gradient = property(lambda self: self._iteration.packing.unpack(self._iteration.r.copy()))
@@ -66,20 +69,26 @@ class ConjugateGradient(Minimizer):
             op, r = energy.apply_metric, energy.gradient
             b = op(x) - r
         packing = Packing.of(x, b, *([] if r is None else [r]))
-        try:
-            return self._solve(energy, Iteration(packing, op, preconditioner, x, b, r))
-        except ComplexResult:
-            packing = packing.complexified()
-            return self._solve(energy, Iteration(packing, op, preconditioner, x, b, r))
+        system = op, preconditioner, x, b, r
+        with borrowed(self._controller) as controller:
+            try:
+                return self._solve(energy, Iteration(packing, *system), controller)
+            except ComplexResult:
+                return self._solve(energy, Iteration(packing.complexified(), *system), controller)
 
-    def _solve(self, energy: Any, iteration: Iteration) -> tuple[Any, int]:
-        controller, packing, glimpse = self._controller, iteration.packing, _Glimpse(iteration)
+    def _solve(
+        self, energy: Any, iteration: Iteration, controller: IterationController
+    ) -> tuple[Any, int]:
+        packing, glimpse = iteration.packing, _Glimpse(iteration)
         own_energy = type(energy) is QuadraticEnergy
 
         def current() -> Any:
             if own_energy and is_built_in(type(controller)):
                 return glimpse
-            return energy.at_with_grad(glimpse.position, glimpse.gradient)
+            snapshot = energy.at_with_grad(glimpse.position, glimpse.gradient)
+            if isinstance(snapshot, QuadraticEnergy):
+                snapshot._last_gain = iteration.gain
+            return snapshot
 
         def residual_at(x: Any) -> Any:
             return packing.pack(energy.at(packing.unpack(x.copy())).gradient)

@@ -11,6 +11,7 @@ from ...algebra.evaluation.flat_operator import tree_sum
 from ...algebra.evaluation.tally import count
 from ...arrays.any_array import AnyArray
 from ...arrays.primitives import read_scalars, total
+from ...base.threads import stop_if_cancelled
 from ...compiler.fused import Repeated, fused
 from ...fields.packing import Packing
 from .products import bound
@@ -51,6 +52,12 @@ def _turn(d: Any, r: Any, sums: Any, preconditioned: Any = None) -> Arrays:
     return d, np.stack([gamma, curvature, square, value])
 
 
+def _gauss_radau(left: float, half_square: float) -> float:
+    """Combine what is `left` of the last bound with ``½ ‖r‖²`` into the Gauss-Radau bound."""
+    # Nothing is left if rounding has spoilt the bound. The residual alone gives a valid one.
+    return half_square / (1 + half_square / left) if left > 0 else half_square
+
+
 class Iteration:
     """Solves ``A x = b``, with the residual ``r = A x − b``. Each step reads the device once."""
 
@@ -67,7 +74,11 @@ class Iteration:
         square, value = _measures(self.x, self.r, self._b)
         gamma = _dot(self.r, self._d) if self._preconditioner else square
         self._report = np.stack([gamma, square, square, value])
+        #: By how much the last step lowered the energy. A difference of two values may round to 0.
+        self.gain: float | None = None
         self._read()
+        #: The most that further steps can gain, if no eigenvalue of A is below 1.
+        self.gain_bound = None if self._preconditioner else 0.5 * self.gamma
 
     def _read(self) -> None:
         self.gamma, self.curvature, square, self.value = read_scalars(self._report)
@@ -97,6 +108,7 @@ class Iteration:
 
     def step(self, renew: bool, residual_at: Callable[[AnyArray], AnyArray] | None = None) -> None:
         """Take one step. If `renew`, compute the residual afresh, against rounding's drift."""
+        stop_if_cancelled()
         if renew:
             before, after = self._pieces
             for work in before:
@@ -110,4 +122,8 @@ class Iteration:
         else:
             self._whole_step()
         count("metric products", self._product.cost)
+        gamma = self.gamma
         self._read()
+        self.gain = 0.5 * gamma * (gamma / self.curvature) if self.curvature else math.inf
+        if self.gain_bound is not None:
+            self.gain_bound = _gauss_radau(self.gain_bound - self.gain, 0.5 * self.gamma)
