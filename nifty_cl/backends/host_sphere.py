@@ -68,3 +68,16 @@ def adjoint_synthesis(maps: np.ndarray, rings: Rings, lmax: int, mmax: int) -> n
         row[:zonal] = alm[:zonal].real
         np.multiply(alm[zonal:].view(maps.dtype), math.sqrt(2), out=row[zonal:])
     return coefficients
+
+
+def legendre_sums(angles: np.ndarray, weights: np.ndarray, lmax: int) -> np.ndarray:
+    """``Σ weights · P_l(cos angles)`` for the degrees up to `lmax`."""
+    count = len(angles)
+    rings: Rings = {
+        "theta": angles,
+        "phi0": np.zeros(count),
+        "nphi": np.ones(count, np.uint64),
+        "ringstart": np.arange(count, dtype=np.uint64),
+    }
+    sums = adjoint_synthesis(weights[None], rings, lmax, 0)[0]
+    return sums * np.sqrt(4 * math.pi / (2 * np.arange(lmax + 1) + 1))

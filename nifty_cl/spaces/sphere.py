@@ -10,7 +10,7 @@ from ..backends import host_sphere
 from ..base.checks import check_integer, check_real, check_type
 from ..domains.domain import StructuredDomain
 from ..fields.field import Field
-from .tables import radial_profile
+from .beams import beam_gains
 
 
 class LMSpace(StructuredDomain):
@@ -74,15 +74,11 @@ class LMSpace(StructuredDomain):
     def get_conv_kernel_from_func(self, func: Callable[[np.ndarray], np.ndarray]) -> Field:
         """The coefficients ``a_l0 / a_00`` of the profile ``func(θ)``, repeated for each order.
 
-        They come from ``lmax + 1`` Gauss-Legendre nodes. A convolution with the normalised profile
-        multiplies degree ``l`` by this number over ``√(2l+1)``.
+        A convolution with the normalised profile multiplies degree ``l`` by this number over
+        ``√(2l+1)``. The integrals are adaptive, so the profile may be narrow and may have steps.
         """
-        count = self._lmax + 1
-        rings = host_sphere.gauss_legendre_rings(count, 1)
-        areas = host_sphere.gauss_legendre_areas(count, 1)
-        profile = radial_profile(func, rings["theta"].copy(), areas)
-        moments = host_sphere.adjoint_synthesis(profile[None], rings, self._lmax, 0)[0]
-        return self._per_coefficient(moments * math.sqrt(4 * math.pi))
+        degrees = self.get_unique_k_lengths()
+        return self._per_coefficient(beam_gains(func, self._lmax) * np.sqrt(2 * degrees + 1))
 
     def get_default_codomain(self) -> "GLSpace":
         """The smallest Gauss-Legendre grid that holds these modes exactly."""
@@ -146,7 +142,10 @@ class GLSpace(_PixelisedSphere):
         return host_sphere.gauss_legendre_rings(self._nlat, self._nlon)
 
     def get_default_codomain(self) -> LMSpace:
-        """The modes that the grid resolves."""
+        """The modes up to order ``nlon // 2``, and up to that degree or ``nlat − 1`` if higher.
+
+        The grid tells them apart only up to degree ``nlat − 1`` and below order ``nlon / 2``.
+        """
         return LMSpace(max(self._nlat - 1, self._nlon // 2), self._nlon // 2)
 
 

@@ -61,7 +61,8 @@ def test_geometry_and_codomain_match_the_incumbent(incumbent, text):
 def test_modes_and_kernels_match_the_incumbent(incumbent, text):
     def numbers(space):
         k = space.get_k_length_array()
-        kernel = space.get_conv_kernel_from_func(lambda r: np.exp(-r))
+        # On the sphere, the incumbent's quadrature is exact only for polynomials in cos θ.
+        kernel = space.get_conv_kernel_from_func(lambda r: (2 + np.cos(r)) ** 4)
         blur = space.get_fft_smoothing_kernel_function(0.2)(k)
         return k.asnumpy(), space.get_unique_k_lengths(), blur.asnumpy(), kernel.asnumpy()
 

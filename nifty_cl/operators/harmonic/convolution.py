@@ -14,7 +14,8 @@ from ...arrays.fourier import irfftn, rfftn
 from ...base.checks import check_real
 from ...domains.domain_tuple import DomainTuple
 from ...fields.field import Field
-from ...spaces import GLSpace, HPSpace, RGSpace
+from ...spaces import GLSpace, HPSpace, LMSpace, RGSpace
+from ...spaces.beams import Profile, beam_gains
 from .one_space import chosen_space, part_by_part, replaced
 from .spherical import SHTOperator
 
@@ -51,19 +52,38 @@ class GridConvolution(EndomorphicOperator):
         return Field._wrap(self._domain, part_by_part(convolved, x.val))
 
 
-class SphereConvolution(EndomorphicOperator):
-    """Multiplies the harmonics of one pixelised sphere by `gain`, a Field on an LMSpace.
+def _resolved_modes(sphere: GLSpace | HPSpace) -> tuple[LMSpace, np.ndarray]:
+    """The modes that a sphere's quadrature tells apart, and the squared norm that it gives each."""
+    if isinstance(sphere, HPSpace):
+        modes = sphere.get_default_codomain()
+        return modes, np.ones(modes.size)
+    modes = LMSpace(sphere.nlat - 1, min(sphere.nlat - 1, sphere.nlon // 2))
+    norms = np.ones(modes.size)
+    if 2 * modes.mmax == sphere.nlon:  # The pixels lie on the crests of this order's cosine.
+        norms[-2 * (modes.lmax + 1 - modes.mmax) :] = 2
+    return modes, norms
 
-    The mean bypasses the transforms, whose quadrature is not exact on a HEALPix map.
+
+class SphereConvolution(EndomorphicOperator):
+    """Multiplies the harmonics of one pixelised sphere by the Legendre transform of `func`.
+
+    A map has more pixels than resolved harmonics. What those leave over gets the mean gain of the
+    next degrees, so a beam far below a pixel changes nothing. The mean bypasses the transforms,
+    whose quadrature is not exact on a HEALPix map.
     """
 
     _capability = EndomorphicOperator.TIMES | EndomorphicOperator.ADJOINT_TIMES
 
-    def __init__(self, domain: DomainTuple, space: int, gain: Field) -> None:
+    def __init__(self, domain: DomainTuple, space: int, func: Profile) -> None:
         self._domain, self._space = domain, space
-        modes = replaced(domain, space, gain.domain[0])
-        transform = SHTOperator(modes, domain[space], space)
-        diagonal = DiagonalOperator(gain * (4 * math.pi), modes, space)
+        modes, norms = _resolved_modes(domain[space])
+        finer = np.arange(modes.lmax + 1, max(modes.lmax + 2, math.isqrt(domain[space].size)))
+        gains = beam_gains(func, int(finer[-1]))
+        self._fine_gain = float(np.average(gains[finer], weights=2 * finer + 1))
+        excess = gains[modes.get_k_length_array().asnumpy().astype(int)] - self._fine_gain
+        harmonic = replaced(domain, space, modes)
+        transform = SHTOperator(harmonic, domain[space], space)
+        diagonal = DiagonalOperator(Field(modes, 4 * math.pi * excess / norms), harmonic, space)
         self._filter = transform @ diagonal @ transform.adjoint
 
     def _mean(self, x: Field) -> Field:
@@ -73,10 +93,11 @@ class SphereConvolution(EndomorphicOperator):
         self._check_input(x, mode)
         if mode == self.TIMES:
             mean = self._mean(x)
-            return mean + self._filter((x - mean).weight(1, self._space))
-        filtered = self._filter(x)
-        rest = x.weight(-1, self._space) - filtered
-        return (filtered + self._mean(rest)).weight(1, self._space)
+            rest = x - mean
+            return mean + self._fine_gain * rest + self._filter(rest.weight(1, self._space))
+        density = x.weight(-1, self._space)
+        filtered = self._fine_gain * density + self._filter(x)
+        return (filtered + self._mean(density - filtered)).weight(1, self._space)
 
 
 def _position_space(
@@ -108,14 +129,13 @@ def FuncConvolutionOperator(
     """The convolution of the space number `space` with the kernel ``func(distance)``.
 
     The kernel is normalised, so the mean of a field stays as it is. An RGSpace is periodic; on a
-    GLSpace or an HPSpace the distance is an angle in radians.
+    GLSpace or an HPSpace the distance is an angle in radians, and the kernel may be far narrower
+    than a pixel.
     """
     domain, index = _position_space(domain, space, (RGSpace, GLSpace, HPSpace))
+    if not isinstance(domain[index], RGSpace):
+        return SphereConvolution(domain, index, func)
     modes = domain[index].get_default_codomain()
     kernel = modes.get_conv_kernel_from_func(func)
-    if not isinstance(modes, RGSpace):
-        return SphereConvolution(
-            domain, index, kernel / (2 * modes.get_k_length_array() + 1).sqrt()
-        )
     gain = kernel.asnumpy()[..., : modes.shape[-1] // 2 + 1] / modes.scalar_dvol
     return GridConvolution(domain, index, gain, invertible=False)
