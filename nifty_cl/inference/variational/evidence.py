@@ -57,7 +57,7 @@ def _bound(
     ]
     bounds = SampleList(values, samples.comm, SCALAR)
     mean, variance = bounds.sample_stat()
-    error = Field.scalar(float((relevant - len(logs)) * logs.min()) / 2)
+    error = Field.scalar(float((relevant - len(logs)) * logs[-1:].sum()) / 2)
     return bounds, {
         "lower_error": error,
         "elbo_mean": mean,
@@ -142,7 +142,7 @@ def estimate_evidence_lower_bound(
     def small_enough() -> bool:
         return wanted < relevant and bool(np.any(system.values < floor))
 
-    system = Eigensystem(times, coordinates.size, wanted, tol)
+    system = Eigensystem(times, coordinates.size, wanted, tol, epsilon_of(mean))
     system.adopt(*known)
     system.truncate(wanted)
     if orthonormalize_eigenvectors and len(system.values):
