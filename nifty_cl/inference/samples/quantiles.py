@@ -1,5 +1,6 @@
 """Quantiles over the samples, pixel by pixel."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,33 @@ def _probabilities(q: Any) -> list[float]:
     return levels
 
 
+def _of_sorted(values: np.ndarray, level: float) -> np.ndarray:
+    """Interpolate as `numpy.quantile` does, but let no infinity count that has no weight."""
+    position = level * (len(values) - 1)
+    # A level such as (1 − 0.68)/2 misses its sample by rounding.
+    if abs(position - round(position)) <= 2 * math.ulp(1.0) * len(values):
+        return values[round(position)]
+    below, share = int(position), position % 1
+    low, high = values[below : below + 2].astype(np.result_type(values, np.float64))
+    with np.errstate(invalid="ignore", over="ignore"):
+        gap = high - low
+        near = low + gap * share if share < 0.5 else high - gap * (1 - share)
+        return np.where(np.isfinite(gap), near, low * (1 - share) + high * share)
+
+
 def of_stack(values: np.ndarray, levels: Any) -> np.ndarray:
-    """The quantiles along the first axis, in the precision of `values`, which get reordered."""
+    """The quantiles along the first axis, in the precision of `values`, which get reordered.
+
+    They are NaN where any value is, and between two neighbours that are −∞ and +∞.
+    """
     if values.dtype.kind == "c":
         raise TypeError(
             f"quantiles need real values, got {values.dtype}; use op.real, op.imag or op.abs()"
         )
     values = as_inexact(values)
-    return np.quantile(values, levels, axis=0, overwrite_input=True).astype(values.dtype)
+    values.sort(axis=0)
+    table = np.array([_of_sorted(values, level) for level in levels], values.dtype)
+    return np.where(np.isnan(values[-1]), np.nan, table.reshape(len(levels), *values.shape[1:]))
 
 
 def _shaped_like(model: Any, parts: dict[Any, Part]) -> Any:

@@ -97,6 +97,15 @@ def _operators(domain: Any, model: Any) -> Mapping[str, Any]:
     return small
 
 
+def _mean_and_std(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Along the first axis, in a unit in which no square overflows or underflows."""
+    exponent = np.frexp(np.abs(values).max(0, initial=0, where=np.isfinite(values)))[1]
+    scaled = np.ldexp(values, -exponent)
+    with np.errstate(invalid="ignore"):  # Infinite samples have no spread, but they have quantiles.
+        mean, std = scaled.mean(0), scaled.std(0, ddof=min(1, len(values) - 1))
+    return np.ldexp(mean, exponent), np.ldexp(std, exponent)
+
+
 def summarise(samples: Any, model: Any, level: float) -> Summary:
     """See `SampleListBase.summary`."""
     levels = (0.5, *quantiles.central(level))
@@ -107,7 +116,7 @@ def summarise(samples: Any, model: Any, level: float) -> Summary:
         sides = {".real": values.real, ".imag": values.imag} if values.dtype.kind == "c" else None
         for side, real in (sides or {"": values}).items():
             real = as_inexact(real).astype(np.float64)
-            mean, std = real.mean(0), real.std(0, ddof=min(1, len(real) - 1))
+            mean, std = _mean_and_std(real)
             columns = [mean, std, *quantiles.of_stack(real, levels)]
             for index in np.ndindex(mean.shape):
                 label = name + side + (str(list(index)) if mean.size > 1 else "")
