@@ -62,6 +62,8 @@ class CoefficientFit:
 
     def __init__(self, sample: Sampler, sizes: list[float], tolerance: float) -> None:
         self._sample, self._weights = sample, np.array(sizes) * (_INTEGRATED / tolerance)
+        #: Whether a window has ended at a switch.
+        self.met_switch = False
 
     def _try(self, start: float, stop: float) -> _Trial:
         times = (start + (stop - start) * _NODES).tolist()
@@ -90,6 +92,7 @@ class CoefficientFit:
                 break
         # A switch lies in a gap too short to matter or to resolve, so the window may pass it.
         passable = math.isfinite(bad.error) and bad.stop - stop < _SHORT_GAP * (stop - start)
+        self.met_switch |= passable
         return good, bad.stop if passable else stop
 
     def window(self, start: float, stop: float) -> Window | None:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..base.dtypes import issingleprec
-from .coefficient_fit import DEGREE, WIDEST_GAP
+from .coefficient_fit import DEGREE, WIDEST_GAP, CoefficientFit
 from .hamiltonian import Hamiltonian
 from .matrices import Array, counting, from_numbers, zeros
 from .options import Options
@@ -31,6 +31,7 @@ class DrivenTaylorStepper(Stepper):
     """
 
     blind_share = WIDEST_GAP
+    _fit: CoefficientFit
 
     def __init__(
         self, H: Hamiltonian, stacked: Array, state: Array, times: np.ndarray, options: Options

@@ -12,6 +12,7 @@ from ..fields import Field
 from .inputs import Placement, is_function, named_items
 from .matrices import Array
 from .options import Options
+from .survey import Signal, product_signal
 
 
 class FieldSystem:
@@ -25,7 +26,7 @@ class FieldSystem:
         self._observables = named_items("exp_ops", exp_ops)
         for name, operator in self._observables.items():
             self._check(name, operator)
-        self.observables = len(self._observables)
+        self.observables, self._start = len(self._observables), start
         self._place = Placement(options, {"psi0": psi0.val})
         self.state = self._place.put("psi0", psi0.val)
 
@@ -46,6 +47,13 @@ class FieldSystem:
         image = operator(Field(self._domain, AnyArray(psi.copy())))
         return self._place.returned(f"the result of {name}", image.val)
 
+    def _product(self, time: float, psi: Array) -> Array:
+        return self._apply("H(t)", self._check("H(t)", self._hamiltonian(time)), psi)
+
+    def signal(self) -> Signal | None:
+        """Numbers that change whenever `H` does, or None if it is constant."""
+        return None if self.is_constant else product_signal(self._product, self.state, self._start)
+
     def constant_part(self, psi: Array) -> Array:
         """``H psi``, or None if `H` is a function of time."""
         return self._apply("H", self._hamiltonian, psi) if self.is_constant else None
@@ -56,8 +64,7 @@ class FieldSystem:
 
     def slope(self, time: float, psi: Array, out: Array) -> None:
         """Write ``-i H(time) psi`` to `out`."""
-        image = self._apply("H(t)", self._check("H(t)", self._hamiltonian(time)), psi)
-        np.multiply(image, -1j, out=out)
+        np.multiply(self._product(time, psi), -1j, out=out)
 
     def expects(self, states: Array) -> Array:
         """``<psi|O|psi>`` by observable and state, or None without observables."""

@@ -10,6 +10,7 @@ from ..base.checks import describe
 from .coefficient_fit import CoefficientFit
 from .inputs import Placement, as_array, check_square, is_function, is_qobj
 from .matrices import Array, two_norm
+from .survey import Signal, coefficient_signal, product_signal
 
 _FORMS = "H may be a matrix, a function of time, or a list [matrix, (matrix, function), ...]"
 
@@ -82,6 +83,12 @@ class Hamiltonian:
         """Polynomials for the coefficients, which may change a state by `tolerance` per step."""
         sizes = [two_norm(term) for term in self.driven.values()]
         return CoefficientFit(self.coefficients, sizes, tolerance)
+
+    def signal(self, ket: Array) -> Signal | None:
+        """Numbers that change whenever H does, or None if it is constant. `ket` is any vector."""
+        if self.function is not None:
+            return product_signal(lambda time, v: self.matrix(time) @ v, ket, self._start)
+        return coefficient_signal(self.coefficients) if self.driven else None
 
     def matrix(self, time: float) -> Array:
         """``H(time)``. Never write to it."""

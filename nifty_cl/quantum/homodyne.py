@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import AnyArray
 from ..base.checks import check_entries, check_integer
 from ..base.random import spawn_sseq
-from .fixed_steps import steps_per_interval
+from .fixed_steps import pieces_by_interval
 from .inputs import check_times, host_vector
 from .matrices import Array, adjoint, exponential, identity, working, zeros
 from .open_system import OpenSystem, trace_rows
@@ -172,11 +172,12 @@ def smesolve(
     system = OpenSystem(H, jump_ops, rho0, exp_ops, float(times[0]), settings)
     scheme = _RouchonMap(system, _check_efficiencies(etas, len(system.jumps)), ntrajs)
     state = system.state
-    counts, channels = steps_per_interval(system, times, settings), (ntrajs, len(system.jumps))
-    taken, total = itertools.count(1), sum(counts)
+    plan, channels = pieces_by_interval(system, times, settings), (ntrajs, len(system.jumps))
+    taken, total = itertools.count(1), sum(piece.steps for pieces in plan for piece in pieces)
+    longest = max((piece.dt for pieces in plan for piece in pieces), default=0.0)
     noise = _noise(seed, total, channels, AnyArray(state))
     recorder = Recorder(times, state, system.observables, settings.save_states, (ntrajs,))
-    currents = zeros((*channels, len(counts)), state, np.finfo(state.dtype).dtype)
+    currents = zeros((*channels, len(plan)), state, np.finfo(state.dtype).dtype)
 
     def save(states: Array) -> None:
         expects = system.expects(states)
@@ -184,21 +185,23 @@ def smesolve(
 
     save(scheme.states)
     with Progress("smesolve", settings.progress) as progress:
-        for interval, (start, stop) in enumerate(itertools.pairwise(times.tolist())):
-            dt, record = (stop - start) / counts[interval], zeros(channels, state, np.float64)
-            for index in range(counts[interval]):
-                record += scheme.step(start + index * dt, dt, next(noise))
-                progress.show(next(taken) / total)
-            currents[..., interval] = record / (stop - start)
+        for interval, length in enumerate(np.diff(times).tolist()):
+            record = zeros(channels, state, np.float64)
+            for start, dt, steps in plan[interval]:
+                for index in range(steps):
+                    record += scheme.step(start + index * dt, dt, next(noise))
+                    progress.show(next(taken) / total)
+            currents[..., interval] = record / length
             save(scheme.states)
     if not np.isfinite(scheme.states).all():
         raise RuntimeError(
-            f"smesolve: a state vanished or overflowed in steps of {dt:.3g}; lower options['dt']"
+            f"smesolve: a state vanished or overflowed in steps of {longest:.3g};"
+            " lower options['dt']"
         )
     return TrajectoryResult(
         **recorder.fields(),
         nsteps=total,
         nevals=total,
         measurements=AnyArray(currents),
-        dt=float((np.diff(times) / counts).max(initial=0)),
+        dt=longest,
     )

@@ -3,15 +3,36 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from .inputs import check_times
 from .lindbladian import Lindbladian, packed, unpacked
 from .matrices import Array
 from .open_system import OpenSystem
-from .options import ADAPTIVE, parse_options
+from .options import ADAPTIVE, Options, parse_options
 from .result import Recorder, Result
 from .runge_kutta import RungeKuttaStepper
-from .stepping import Stepper
+from .stepping import Stepper, Stops, minding_pulses
 from .taylor import TaylorStepper
+
+
+def _solve(system: OpenSystem, times: np.ndarray, settings: Options, stops: Stops) -> Result:
+    equation, state = Lindbladian(system), packed(system.state)
+    recorder = Recorder(times, system.state, system.observables, settings.save_states)
+
+    def save(states: Array) -> None:
+        recorder.add(states, system.expects(states))
+
+    stepper: Stepper
+    if system.is_constant:
+        stepper = TaylorStepper(equation.scaled, state, times, settings)
+    else:
+        rtol, _ = settings.tolerances(state.dtype)
+        fit = system.hamiltonian.fit(rtol) if system.hamiltonian.driven else None
+        stepper = RungeKuttaStepper(equation.slope, state, times, settings, fit)
+    save(system.state[None])
+    stepper.run("mesolve", lambda states: save(unpacked(states)), stops, copies=6)
+    return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)
 
 
 def mesolve(
@@ -50,19 +71,6 @@ def mesolve(
     """
     settings, times = parse_options(options, ADAPTIVE), check_times(tsave)
     system = OpenSystem(H, jump_ops, rho0, exp_ops, float(times[0]), settings)
-    equation, state = Lindbladian(system), packed(system.state)
-    recorder = Recorder(times, system.state, system.observables, settings.save_states)
-
-    def save(states: Array) -> None:
-        recorder.add(states, system.expects(states))
-
-    stepper: Stepper
-    if system.is_constant:
-        stepper = TaylorStepper(equation.scaled, state, times, settings)
-    else:
-        rtol, _ = settings.tolerances(state.dtype)
-        fit = system.hamiltonian.fit(rtol) if system.hamiltonian.driven else None
-        stepper = RungeKuttaStepper(equation.slope, state, times, settings, fit)
-    save(system.state[None])
-    stepper.run("mesolve", lambda states: save(unpacked(states)), copies=6)
-    return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)
+    return minding_pulses(
+        lambda stops: _solve(system, times, settings, stops), system.signal(), times, settings
+    )

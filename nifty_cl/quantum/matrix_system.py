@@ -9,6 +9,7 @@ from .hamiltonian import Hamiltonian
 from .inputs import Placement, as_array, check_subsystems, constant_arrays, named_items
 from .matrices import Array
 from .options import Options
+from .survey import Signal
 
 
 def _lower_diagonal(matrix: Array, amount: float) -> Array:
@@ -33,6 +34,10 @@ class MatrixSystem:
         self.state = place.put("psi0", state)
         self.observables = len(observables)
         self._stacked = np.concatenate(place.matrices(observables, size)) if observables else None
+
+    def signal(self) -> Signal | None:
+        """Numbers that change whenever `H` does, or None if it is constant."""
+        return self.hamiltonian.signal(self.state)
 
     def constant_part(self, psi: Array) -> Array:
         """The constant part of `H` times `psi`, or None if no such part is known."""

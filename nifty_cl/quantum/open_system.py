@@ -8,6 +8,7 @@ from .hamiltonian import Hamiltonian
 from .inputs import Placement, as_array, check_subsystems, constant_arrays, named_items
 from .matrices import Array, adjoint, identity, zeros
 from .options import Options
+from .survey import Signal
 
 
 class OpenSystem:
@@ -37,6 +38,10 @@ class OpenSystem:
         self.decay = sum((adjoint(L) @ L for L in self.jumps), zeros((size, size), self.state))
         self.observables = len(observables)
         self._rows = trace_rows(place.matrices(observables, size)) if observables else None
+
+    def signal(self) -> Signal | None:
+        """Numbers that change whenever `H` does, or None if it is constant."""
+        return self.hamiltonian.signal(self.state[0])
 
     def centred_hamiltonian(self, time: float) -> Array:
         """``H(time)`` less the mean of its energies, which does nothing to a density matrix."""

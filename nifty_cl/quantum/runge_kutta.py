@@ -1,5 +1,6 @@
 """Dormand and Prince's scheme of order 8, with dense output, for ``dy/dt = A(t) y``."""
 
+import bisect
 import functools
 import math
 from collections.abc import Callable
@@ -20,6 +21,7 @@ Slope = Callable[[float, Array, Array], object]
 # stages after it serve dense output alone.
 _END, _ROWS = 13, 17
 _SAFETY, _MIN_GROWTH, _MAX_GROWTH = 0.9, 0.2, 6.0
+_GROSS_ERROR = 1e3
 # In steps, between two stages that count in the error estimate.
 _WIDEST_STAGE_GAP = 0.27
 
@@ -74,6 +76,7 @@ class RungeKuttaStepper(Stepper):
         self._fit, self.blind_share = fit, _WIDEST_STAGE_GAP if fit is None else WIDEST_GAP
         self._slope, self._tableau = slope, _tableau(AnyArray(state).backend)
         self._errors = self._tableau.errors.astype(self._reals.dtype)
+        self._highest_term = self._tableau.dense[-1].astype(self._reals.dtype)
         self._earlier = [self._reals[:stage] for stage in range(_ROWS)]
         self._stages = zeros((_ROWS, _ROWS), self._reals)
         self._stage_weights = [self._stages[stage, :stage] for stage in range(_ROWS)]
@@ -104,22 +107,30 @@ class RungeKuttaStepper(Stepper):
         self._evaluate(range(2, _END + 1), self._final)
         estimates = (self._errors * self._taken) @ self._earlier[_END + 1]
         fifth, third = np.linalg.norm(estimates[0]), np.linalg.norm(estimates[1])
-        error = float(
-            fifth * (fifth / (np.hypot(fifth, third) + self._tiny)) / self._allowed_error()
-        )
+        estimate = fifth * (fifth / (np.hypot(fifth, third) + self._tiny))
+        saves = self._time_list[bisect.bisect(self._time_list, time)] <= self._stop
+        if saves and self._fit is None:
+            # A pulse that only the stages of dense output meet shows in its highest term.
+            self._complete_stages()
+            highest = np.linalg.norm((self._highest_term * self._taken) @ self._reals[:_ROWS])
+            estimate = np.maximum(estimate, highest * self._rtol**0.75)
+        error = float(estimate / self._allowed_error())
         growth = _SAFETY * max(error, 1e-30) ** (-1 / 8) if math.isfinite(error) else 0.0
         most = 1.0 if self._rejected else _MAX_GROWTH
         # A step that was cut short and has almost no error says nothing about the next.
         least = self.step if growth > _MAX_GROWTH else _MIN_GROWTH * self._taken
         self.step = max(self._taken * min(growth, most), least)
-        self._rejected = not error <= 1
+        self._rejected, self._startled = not error <= 1, error > _GROSS_ERROR
         return time if self._rejected else self._stop
 
-    def _dense_fractions(self, offsets: np.ndarray) -> Array:
-        """Complete the stages of dense output, and return `offsets` in steps, as a column."""
+    def _complete_stages(self) -> None:
         if not self._has_dense_stages:
             self._evaluate(range(_END + 1, _ROWS), self._inner)
             self._has_dense_stages = True
+
+    def _dense_fractions(self, offsets: np.ndarray) -> Array:
+        """Complete the stages of dense output, and return `offsets` in steps, as a column."""
+        self._complete_stages()
         return from_numbers(offsets / self._taken, self._reals)[:, None]
 
     def _slope_weights(self, offsets: np.ndarray) -> Array:
@@ -138,5 +149,8 @@ class RungeKuttaStepper(Stepper):
         if self._last == self._stop:
             self._rows[1][...] = self._rows[_END]
         else:
-            self._slope(self._stop, self._rows[0], self._rows[1])
-            self.nevals += 1
+            self._resume(self._stop)
+
+    def _resume(self, time: float) -> None:
+        self._slope(time, self._rows[0], self._rows[1])
+        self.nevals += 1

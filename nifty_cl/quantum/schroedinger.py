@@ -12,10 +12,10 @@ from .field_system import FieldSystem
 from .inputs import check_times
 from .matrices import Array, two_norm
 from .matrix_system import MatrixSystem
-from .options import ADAPTIVE, parse_options
+from .options import ADAPTIVE, Options, parse_options
 from .result import Recorder, Result
 from .runge_kutta import RungeKuttaStepper
-from .stepping import Stepper
+from .stepping import Stepper, Stops, minding_pulses
 from .taylor import TaylorStepper
 
 
@@ -24,6 +24,35 @@ def _mean_energy(system: MatrixSystem | FieldSystem) -> float:
     unit = system.state / (two_norm(system.state) or 1.0)
     image = system.constant_part(unit)
     return 0.0 if image is None else float(np.vdot(unit, image).real)
+
+
+def _solve(
+    system: MatrixSystem | FieldSystem, times: np.ndarray, settings: Options, stops: Stops
+) -> Result:
+    recorder = Recorder(times, system.state, system.observables, settings.save_states)
+    # The steps then follow the spread of the energies, and their mean becomes an exact phase.
+    energy = _mean_energy(system)
+
+    def save(states: Array) -> None:
+        recorder.add(states, system.expects(states))
+
+    stepper: Stepper
+    if system.is_constant:
+        stepper = TaylorStepper(
+            lambda unit: system.shifted(-1j * unit, energy), system.state, times, settings
+        )
+    elif isinstance(system, MatrixSystem) and system.hamiltonian.driven:
+        stacked = system.stacked_terms(energy)
+        stepper = DrivenTaylorStepper(system.hamiltonian, stacked, system.state, times, settings)
+    elif isinstance(system, FieldSystem) or stops:  # Adams steps would look back past a switch.
+        stepper = RungeKuttaStepper(system.slope, system.state, times, settings)
+    else:
+        stepper = AdamsStepper(system.slope, system.state, times, settings)
+    save(system.state[None])
+    stepper.run("sesolve", save, stops, copies=1 + system.observables)
+    if energy:
+        recorder.scale_states(np.exp(-1j * energy * (times - times[0])))
+    return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)
 
 
 def sesolve(
@@ -56,27 +85,6 @@ def sesolve(
     settings, times = parse_options(options, ADAPTIVE), check_times(tsave)
     kind = FieldSystem if isinstance(psi0, Field) else MatrixSystem
     system = kind(H, psi0, exp_ops, float(times[0]), settings)
-    recorder = Recorder(times, system.state, system.observables, settings.save_states)
-    # The steps then follow the spread of the energies, and their mean becomes an exact phase.
-    energy = _mean_energy(system)
-
-    def save(states: Array) -> None:
-        recorder.add(states, system.expects(states))
-
-    stepper: Stepper
-    if system.is_constant:
-        stepper = TaylorStepper(
-            lambda unit: system.shifted(-1j * unit, energy), system.state, times, settings
-        )
-    elif isinstance(system, FieldSystem):
-        stepper = RungeKuttaStepper(system.slope, system.state, times, settings)
-    elif system.hamiltonian.driven:
-        stacked = system.stacked_terms(energy)
-        stepper = DrivenTaylorStepper(system.hamiltonian, stacked, system.state, times, settings)
-    else:
-        stepper = AdamsStepper(system.slope, system.state, times, settings)
-    save(system.state[None])
-    stepper.run("sesolve", save, copies=1 + system.observables)
-    if energy:
-        recorder.scale_states(np.exp(-1j * energy * (times - times[0])))
-    return Result(**recorder.fields(), nsteps=stepper.nsteps, nevals=stepper.nevals)
+    return minding_pulses(
+        lambda stops: _solve(system, times, settings, stops), system.signal(), times, settings
+    )

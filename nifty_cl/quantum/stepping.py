@@ -1,17 +1,43 @@
 """The loop that drives an adaptive scheme for a linear equation through the saved times."""
 
 import bisect
+import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
+from .coefficient_fit import CoefficientFit
 from .matrices import Array, as_reals, two_norm, zeros
 from .options import Options
 from .progress import Progress
+from .survey import Signal, Survey, idles
 
 _BLOCK_BYTES = 1 << 22
+# A step that falls this far below the longest one has met something that others may have missed.
+_SUDDEN = 1 / 32
+
+# Where steps must end, and where the next ones start. None if nobody has looked.
+Stops = list[tuple[float, float]] | None
+Solution = TypeVar("Solution")
+
+
+class _SuddenChangeError(Exception):
+    """The steps have met a switch or a narrow pulse, and were given no stops."""
+
+
+def minding_pulses(
+    solve: Callable[[Stops], Solution], signal: Signal | None, times: np.ndarray, options: Options
+) -> Solution:
+    """Call `solve`. At any sign of pulses, search the run for all of them and start again."""
+    if signal is None or len(times) == 1:
+        return solve([])
+    if not idles(signal, times):
+        with contextlib.suppress(_SuddenChangeError):
+            return solve(None)
+    return solve(Survey(signal, times, warn=not options.max_step).stops())
 
 
 class Stepper(ABC):
@@ -26,6 +52,9 @@ class Stepper(ABC):
     #: The longest stretch in which a step does not sample the equation, as a share of the step.
     #: None if the equation does not depend on time.
     blind_share: float | None = None
+    _fit: CoefficientFit | None = None
+    #: Whether the last attempt erred far more than a smooth equation lets it.
+    _startled = False
 
     def __init__(self, state: Array, rows: int, times: np.ndarray, options: Options) -> None:
         self.times, self.options = times, options
@@ -38,6 +67,7 @@ class Stepper(ABC):
         stack[0] = state / self._norm
         self._rows, self._reals = list(stack), as_reals(stack.reshape(rows, -1))
         self._tiny = float(np.finfo(state.dtype).tiny)
+        self._stops: list[tuple[float, float]] = []  # The next one is last.
 
     @abstractmethod
     def _attempt(self, time: float, limit: float) -> float:
@@ -50,6 +80,9 @@ class Stepper(ABC):
     @abstractmethod
     def _accept(self) -> None:
         """Make the end of this step the start of the next."""
+
+    def _resume(self, time: float) -> None:  # noqa: B027
+        """Forget what was known of the equation before a switch just before `time`."""
 
     def _allowed_error(self) -> Array:
         """The tolerance for this step, on the device."""
@@ -85,7 +118,8 @@ class Stepper(ABC):
     def _limit(self, time: float) -> float:
         """The latest end of a step from `time`, by default such that it samples each interval."""
         times = self._time_list
-        limit = min(times[-1], time + (self.options.max_step or math.inf))
+        end = self._stops[-1][0] if self._stops else times[-1]
+        limit = min(end, time + (self.options.max_step or math.inf))
         if self.options.max_step or self.blind_share is None:
             return limit
         # A step either stops before an interval or is short beside it.
@@ -96,7 +130,7 @@ class Stepper(ABC):
             limit = min(limit, max(start, time + (stop - start) / self.blind_share))
         return limit
 
-    def run(self, name: str, save: Callable[[Array], None], copies: int = 1) -> None:
+    def run(self, name: str, save: Callable[[Array], None], stops: Stops, copies: int = 1) -> None:
         """Solve, and hand the states at the times after the first, in blocks, to `save`.
 
         `copies` is how many arrays of a block's size `save` makes.
@@ -104,13 +138,27 @@ class Stepper(ABC):
         times, longest = self.times, self.options.max_step or math.inf
         time, end, saved = float(times[0]), float(times[-1]), 1
         block = max(1, _BLOCK_BYTES // (copies * self._initial.nbytes))
+        self._stops = [(last, first if first < end else last) for last, first in stops or []][::-1]
+        sudden = 0.0
         with Progress(name, self.options.progress) as progress:
             while time < end:
+                if self._stops and time >= self._stops[-1][0]:
+                    # The two sides of a switch are neighbouring floats.
+                    if (first := self._stops.pop()[1]) > time:
+                        self._resume(time := first)
+                    continue
                 self.step = min(self.step, longest)
                 self._check_can_go_on(name, time)
                 self.nsteps += 1
+                limit = self._limit(time)
                 with np.errstate(over="ignore", invalid="ignore"):  # A long attempt may overflow.
-                    reached = self._attempt(time, self._limit(time))
+                    reached = self._attempt(time, limit)
+                if stops is None:
+                    length = reached - time if time < reached < limit else self.step
+                    met_switch = self._fit is not None and self._fit.met_switch
+                    if length < sudden or met_switch or (sudden and self._startled):
+                        raise _SuddenChangeError(f"{name}: H changes suddenly at t = {time}")
+                    sudden = max(sudden, _SUDDEN * (reached - time))
                 if reached == time:
                     continue
                 passed = bisect.bisect(self._time_list, reached)

@@ -124,7 +124,7 @@ def test_the_default_step_resolves_a_drive_that_the_saved_times_miss(H):
     arguments = [0.1 * destroy(2)], [0, 1], [0, 1, 2]
     found = smesolve(H, arguments[0], [0], *arguments[1:], ntrajs=1)
     np.testing.assert_allclose(found.states[0], mesolve(H, *arguments).states, atol=0.01)
-    assert found.dt == pytest.approx(2 / found.nsteps)
+    assert found.dt == pytest.approx(2 / found.nsteps, rel=0.02)  # A switch splits a step.
 
 
 def test_an_energy_offset_changes_nothing():
