@@ -181,7 +181,7 @@ def _argument(function: Function, name: str, value: Any, backend: Backend) -> An
     if name in _SETTINGS:
         return _setting(name, value)
     if isinstance(value, list | tuple):
-        if name == "out" or (name == "bins" and function is not np.histogram):
+        if name == "out" or (name == "bins" and function not in (np.histogram, np.digitize)):
             return type(value)(_operand(item, backend) for item in value)
         if name in _SEQUENCES or name in _STACKED:
             items = [_operand(item, backend, True) for item in value]
@@ -210,11 +210,19 @@ def _positional(function: Function, args: Any, backend: Backend) -> tuple[Any, .
     return tuple(_argument(function, name, value, backend) for name, value in zip(names, args))
 
 
+def _check_levels(q: Any, top: int) -> None:
+    levels: Any = q if isinstance(q, Storage) else np.asarray(q)
+    if not np.all((levels >= 0) & (levels <= top)):
+        raise ValueError(f"q must be from 0 to {top}, got {q}")
+
+
 def for_device(
     function: Function, args: Any, kwargs: dict[str, Any], backend: Backend
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
     """Return the raw arguments of a `canonical` call, with all data on the device."""
-    if function in (np.take, np.put) and "mode" not in kwargs:
+    if function in (np.quantile, np.percentile):
+        _check_levels(args[1], 1 if function is np.quantile else 100)
+    if function in (np.take, np.put) and kwargs.get("mode", "raise") == "raise":
         indices = _on_host(args[1])
         if not leaves(indices, []):  # Raise for positions that CuPy would wrap around.
             np.take(np.empty(np.shape(args[0]), "V0"), indices, kwargs.get("axis"))

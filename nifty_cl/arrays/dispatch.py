@@ -10,7 +10,8 @@ from ..backends.devices import owner_of
 from ..backends.hidden_reads import hidden_reads
 from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw
-from . import arguments, gate
+from ..base.units import warn_of_unit
+from . import arguments, gate, overlap
 from .storage import Storage, leaves
 
 Wrap = Callable[[Raw, Backend], Any]
@@ -32,6 +33,8 @@ _FREQUENT = frozenset(
     | {np.real, np.imag, np.broadcast_to}
 )
 _READ_ONLY_VIEWS = (np.broadcast_to, np.diagonal, np.lib.stride_tricks.sliding_window_view)
+# These hand views of their second or third argument to a function of the user's.
+_CALL_BACK = (np.apply_along_axis, np.apply_over_axes)
 _VERDICTS = tuple(getattr(np, name) for name in cupy_api.VERDICTS)
 
 
@@ -64,21 +67,35 @@ def _raw_on_host(value: Any) -> Any:
         return value._raw
     if type(value) in (list, tuple):
         return type(value)([_raw_on_host(item) for item in value])
+    if type(value) is not np.ndarray and isinstance(value, np.ndarray) and hasattr(value, "unit"):
+        warn_of_unit(value, "an operand")
+        return np.asarray(value) if value.ndim else np.asarray(value).item()
     return value
+
+
+def _refuse_read_only(array: Any) -> None:
+    if isinstance(array, Storage) and array.readonly:
+        raise ValueError("the array is read-only; write to a .copy() of it")
 
 
 def _check_targets(targets: list[Any], backend: Backend) -> None:
     for target in targets:
-        if isinstance(target, Storage) and target.readonly:
-            raise ValueError("the array is read-only; write to a .copy() of it")
+        _refuse_read_only(target)
         if getattr(target, "_backend", None) is not backend and backend is not owner_of(target):
             raise TypeError(f"a result on {backend} is not written to a host array; use .asnumpy()")
 
 
 def _run_on_device(
-    function: Callable[..., Any], args: Any, kwargs: dict[str, Any], backend: Backend
+    function: Callable[..., Any], args: Any, kwargs: dict[str, Any], backend: Backend, writes: bool
 ) -> Any:
+    # A raw array on a device has no read-only flag, so nothing may get the chance to write to it.
+    if kwargs.pop("overwrite_input", False):
+        _refuse_read_only(args[0])
+    if function in _CALL_BACK:
+        args = [np.copy(a) if isinstance(a, Storage) and a.readonly else a for a in args]
     args, kwargs = arguments.for_device(function, args, kwargs, backend)
+    if writes:
+        args, kwargs = overlap.separated(function, args, kwargs, backend)
     for nbytes in hidden_reads(function, args, kwargs):
         gate.announce((), nbytes, backend, HOST, scalar=True)
     return backend.call(function, args, kwargs)
@@ -130,9 +147,12 @@ def execute(
         _check_targets(targets, backend)
     if backend is HOST:
         raw_kwargs = {key: _raw_on_host(value) for key, value in kwargs.items()}
-        result = function(*_raw_on_host(args), **raw_kwargs)
+        raw_args = _raw_on_host(args)
+        if targets and len(arrays) > 1 and not isinstance(function, np.ufunc):
+            raw_args, raw_kwargs = overlap.separated(function, raw_args, raw_kwargs, HOST)
+        result = function(*raw_args, **raw_kwargs)
     else:
-        result = _run_on_device(function, args, kwargs, backend)
+        result = _run_on_device(function, args, kwargs, backend, bool(targets))
     out = kwargs.get("out")
     if isinstance(out, tuple):
         return tuple(
@@ -143,7 +163,7 @@ def execute(
         return out
     result = _wrapped(result, arrays, backend, wrap)
     if backend is not HOST:
-        if function in _READ_ONLY_VIEWS:
+        if function in _READ_ONLY_VIEWS or (function is np.diag and result.ndim == 1):
             view = wrap(result._raw, backend).lock()  # `result` may be the argument itself.
             view._aliased = result._aliased = result._aliased or not result.readonly
             return view

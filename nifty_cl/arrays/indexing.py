@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backends import array_methods
 from ..backends.host import HOST
 from ..backends.protocol import Backend
 from ..base import config
@@ -127,7 +128,8 @@ def scatter_add(x: AnyArray, table: IndexMap, axis: int) -> AnyArray:
     backend, shape = x.backend, with_length(x.shape, axis, table.size)
     if table.injective:
         out = wrap(backend.full(shape, 0, x.dtype), backend)
-        out[(*[slice(None)] * axis, table.positions(backend))] = x
+        index = (*[slice(None)] * axis, table.positions(backend).val)
+        backend.call(array_methods.set_distinct, (out.val, index, x.val), {})
         return out
     if backend is HOST and x.size == table.count and x.dtype.kind == "f":
         sums = np.bincount(table.positions(HOST).val, x.val.reshape(-1), table.size)

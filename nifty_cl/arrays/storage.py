@@ -8,6 +8,7 @@ from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw
 from ..base import config
 from ..base.checks import check_entries, describe
+from ..base.units import warn_of_unit
 
 _HOST_GUARD = "fail_on_nontrivial_anyarray_creation_on_host"
 
@@ -19,6 +20,8 @@ def check_host_creation(raw: np.ndarray) -> None:
 
 def numeric_ndarray(value: Any, name: str = "the array") -> np.ndarray:
     """Return `value` as a plain ndarray of numbers in native byte order; a view if possible."""
+    if type(value) is not np.ndarray:
+        warn_of_unit(value, name)
     mask = getattr(value, "mask", None)
     if isinstance(mask, np.ndarray | np.bool_) and mask.dtype == bool:
         remedy = "Fill them with .filled(0), and drop them from the data with a MaskOperator"

@@ -11,6 +11,11 @@ def setitem(array: Any, index: Any, value: Any) -> None:
     array[index] = value
 
 
+def set_distinct(array: Any, index: Any, value: Any) -> None:
+    """`setitem` for positions that do not repeat, which spares a device the search for repeats."""
+    array[index] = value
+
+
 def astype(array: Any, dtype: Any) -> Any:
     return array.astype(dtype, order="C")
 
@@ -19,4 +24,4 @@ def view(array: Any, dtype: Any) -> Any:
     return array.view(dtype)
 
 
-ALL = frozenset({getitem, setitem, astype, view})
+ALL = frozenset({getitem, setitem, set_distinct, astype, view})

@@ -39,6 +39,16 @@ def adopt(foreign: Any) -> Raw:
     return cupy.from_dlpack(foreign) if hasattr(foreign, "__dlpack__") else cupy.asarray(foreign)
 
 
+def _extent(raw: Raw) -> tuple[int, int]:
+    """The first address of an array's elements, and the one after the last."""
+    start = raw.data.ptr
+    if raw.flags.c_contiguous or not raw.size:
+        return start, start + raw.nbytes
+    reaches = [(length - 1) * stride for length, stride in zip(raw.shape, raw.strides)]
+    backwards = sum(reach for reach in reaches if reach < 0)
+    return start + backwards, start + sum(reaches) - backwards + raw.itemsize
+
+
 class CudaBackend(Backend):
     """One GPU. CuPy works on the current device, so every call enters this one first."""
 
@@ -94,7 +104,9 @@ class CudaBackend(Backend):
             return counterpart(*args, **kwargs)
 
     def may_share_memory(self, first: Raw, second: Raw) -> bool:
-        return first.data.mem is second.data.mem
+        # Addresses, because two imports of another library's array have different owners.
+        (start, stop), (other_start, other_stop) = _extent(first), _extent(second)
+        return max(start, other_start) < min(stop, other_stop)
 
     def fourier(
         self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False

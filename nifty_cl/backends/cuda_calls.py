@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..base import config
-from . import array_methods, cupy_api
+from . import array_methods, cuda_order, cuda_writes, cupy_api
 from .naming import qualified_name
 from .protocol import Raw
 
@@ -61,7 +61,25 @@ def _in_matmul_precision(product: Function) -> Function:
     return run
 
 
-_ADAPTERS: dict[str, Function] = {"concatenate": _concatenate, "stack": _stack, "interp": _interp}
+_ADAPTERS: dict[str, Function] = {
+    "concatenate": _concatenate,
+    "stack": _stack,
+    "interp": _interp,
+    "put": cuda_writes.put,
+    "put_along_axis": cuda_writes.put_along_axis,
+    "maximum.at": functools.partial(cuda_writes.extremum_at, "maximum"),
+    "minimum.at": functools.partial(cuda_writes.extremum_at, "minimum"),
+    "median": cuda_order.median,
+    "nanmedian": cuda_order.nanmedian,
+    "quantile": cuda_order.quantile,
+    "percentile": cuda_order.percentile,
+    "partition": cuda_order.partition,
+    "argpartition": cuda_order.argpartition,
+    "nanargmax": cuda_order.nanargmax,
+    "nanargmin": cuda_order.nanargmin,
+    "clip": cuda_order.clip,
+    "histogram": cuda_order.histogram,
+}
 _MATRIX_PRODUCTS = frozenset(
     {"matmul", "dot", "inner", "tensordot", "einsum", "linalg.matmul", "linalg.matrix_power"}
 )
@@ -70,6 +88,8 @@ _MATRIX_PRODUCTS = frozenset(
 @functools.lru_cache(maxsize=2048)
 def counterpart(function: Function) -> Function | None:
     """Return what does the work of `function` on CuPy's arrays, or None."""
+    if function is array_methods.setitem:
+        return functools.partial(cuda_writes.setitem, importlib.import_module("cupy"))
     if function in array_methods.ALL:
         return _getitem if function is array_methods.getitem else function
     name = qualified_name(function)

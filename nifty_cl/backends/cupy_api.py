@@ -135,6 +135,15 @@ def missing_parameters(name: str) -> frozenset[str]:
     return missing - {"where"} if name == "copyto" else missing
 
 
+_QUANTILE_METHODS = ("linear", "lower", "higher", "midpoint", "nearest")
+
+
+def check_quantile_method(method: str) -> None:
+    """Refuse the methods of `numpy.quantile` that CuPy lacks."""
+    if method not in _QUANTILE_METHODS:
+        raise ValueError(f"method must be one of {_QUANTILE_METHODS} on a device, got {method!r}")
+
+
 # CuPy has these, but no device offers them.
 WITHHELD = {
     "roots": "CuPy's fails for nearly all polynomials",

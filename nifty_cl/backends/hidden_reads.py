@@ -1,7 +1,7 @@
 """The scalars that CuPy reads back unasked, mostly to learn the size of a result.
 
-The figures hold for default options. Reads inside rarer functions, such as `histogramdd`,
-`argpartition` and `polyfit`, depend on the data and are not listed.
+The figures hold for default options. Reads inside rarer functions, such as `histogramdd`
+and `polyfit`, depend on the data and are not listed.
 """
 
 from collections.abc import Callable
@@ -40,6 +40,8 @@ def hidden_reads(
         return (_COUNT,) * len(masks)
     if name == "where":
         return (_COUNT,) if len(args) == 1 else ()
+    if name in ("nanargmax", "nanargmin"):
+        return (_FLAG,) if args[0].dtype.kind in "fc" and args[0].size else ()
     if name == "average":
         return () if kwargs.get("weights") is None else (_FLAG,)
     if name == "repeat":

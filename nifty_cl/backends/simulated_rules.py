@@ -35,5 +35,7 @@ def check_call(name: str, function: Callable[..., Any], args: Any, kwargs: dict[
         raise TypeError(f"{name} takes no complex values on a device, because CuPy's does not")
     if name in cupy_api.ONE_DIMENSIONAL and any(np.ndim(value) > 1 for value in args):
         raise ValueError(f"{name} takes only one-dimensional arrays on a device, as CuPy's does")
+    if name in ("quantile", "percentile"):
+        cupy_api.check_quantile_method(kwargs.get("method", "linear"))
     if name in cupy_api.AT_DTYPES and args[0].dtype.char not in cupy_api.AT_DTYPES[name]:
         raise TypeError(f"{name} takes no {args[0].dtype} on a device, because CuPy's does not")
