@@ -1,7 +1,7 @@
 """What must hold for any call of an operator, on each device."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from ..base.checks import describe
 from ..base.dtypes import issingleprec
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, from_arrays
-from .vectors import default_tolerance, failure, norm, require_small, vector
+from .repeats import Repeats
+from .vectors import default_tolerance, epsilon, failure, norm, require_small, vector
 
 
 def chosen_devices(forced: Any, only: Iterable[Any] | None, *others: Backend) -> list[Backend]:
@@ -45,17 +46,32 @@ class Rules:
     fixed_device: bool = True
     no_copies: bool = True
     fixed_precision: bool = False
+    _watched: list[Repeats] = field(default_factory=list)
 
     def tolerance(self, *fields: Any) -> float:
         """The relative tolerance for an identity between the fields."""
-        return default_tolerance(*fields) if self.rtol is None else self.rtol
+        if self.rtol is None:
+            return default_tolerance(*fields)
+        return max(self.rtol, 2 * epsilon(*fields))  # The check's own arithmetic rounds too.
+
+    def watch(self, name: str, function: Callable[[Any], Any], x: Any, result: Any) -> Repeats:
+        """Remember a call and its result for `repeat_all`."""
+        repeats = Repeats(name, function, x, result, self.tolerance(x, result), self.atol)
+        self._watched.append(repeats)
+        return repeats
+
+    def repeat_all(self) -> None:
+        """Make each call once more. A slow drift, or a state left by other calls, shows by now."""
+        for repeats in self._watched:
+            repeats.check()
 
     def require_equal(self, prop: str, claim: str, a: Any, b: Any, *inputs: Any) -> None:
         """Fail unless the fields `a` and `b` agree to rounding."""
         left, right = vector(a), vector(b)
         scale = max(norm(left), norm(right))
         allowed = self.tolerance(a, b, *inputs) * scale + self.atol * np.sqrt(left.size)
-        require_small(prop, claim, norm(left - right), scale, allowed)
+        scatter = max((repeats.scatter_of(a, b) for repeats in self._watched), default=0.0)
+        require_small(prop, claim, norm(left - right), scale, allowed + 4 * scatter)
 
     def require_device(self, name: str, result: Any, device: Backend) -> None:
         """Fail if `result` has left `device`."""
@@ -106,8 +122,7 @@ class Rules:
             )
         if self.fixed_precision:
             _require_precision(name, x, result)
-        claim = f"two calls of {name} on {device} must give the same"
-        self.require_equal("repeatability", claim, again, result, x)
+        self.watch(f"{name} on {device}", function, moved, result).check(again)
         return result
 
 

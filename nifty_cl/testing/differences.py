@@ -7,9 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..base.dtypes import FLOAT32, FLOAT64, with_precision
+from ..base.dtypes import FLOAT64, with_precision
 from ..fields.multi_field import arrays_of, from_arrays
-from .vectors import failure, field_like, is_single, noise_like, norm, require_small, vector
+from .vectors import (
+    epsilon,
+    failure,
+    field_like,
+    is_single,
+    noise_like,
+    norm,
+    require_small,
+    vector,
+)
 
 
 class _Slope(NamedTuple):
@@ -53,8 +62,7 @@ class DifferenceCheck:
             return None  # The function refuses points this far away; other steps will tell.
         after, before = map(vector, ends)
         slope = (after - before) / (2 * step)
-        epsilon = float(np.finfo(FLOAT32 if is_single(x, *ends) else FLOAT64).eps)
-        rounding = 4 * epsilon * (norm(after) + norm(before))
+        rounding = 4 * epsilon(x, *ends) * (norm(after) + norm(before))
         return _Slope(slope, step, rounding) if np.all(np.isfinite(slope)) else None
 
     def _steps(self, x: Any) -> Iterator[float]:

@@ -12,7 +12,7 @@ from ..backends.protocol import Backend
 from ..base.checks import check_real, check_type
 from ..fields.constructors import from_random
 from .devices import Rules, chosen_devices
-from .vectors import field_like, noise_like, norm, require_small, undisturbed, vector
+from .vectors import field_like, inner, noise_like, norm, require_small, undisturbed, vector
 
 _ADJOINT_PAIRS = ((1, 2), (4, 8))
 _INVERSE_PAIRS = ((1, 4), (4, 1), (2, 8), (8, 2))
@@ -86,7 +86,7 @@ class LinearCheck:
         """``⟨y, Ax⟩ = ⟨Aᴴy, x⟩``."""
         x, y = vector(self.inputs[forward]), vector(self.inputs[backward])
         image, preimage = vector(self.outputs[forward]), vector(self.outputs[backward])
-        left, right = np.vdot(y, image), np.vdot(preimage, x)
+        left, right = inner(y, image), inner(preimage, x)
         # Products of noise, and their rounding errors, grow as the root of the number of terms.
         pairs = (y, image), (preimage, x)
         scale = sum(norm(a) * norm(b) / math.sqrt(a.size or 1) for a, b in pairs)
@@ -140,10 +140,14 @@ def check_linear_operator(
     inverses must be what they claim. The check runs on the host, on device 0 if there is one and
     on `force_device_ids`, which must all agree. It does not advance the random stream.
 
+    Repeated calls may differ only by rounding, as sums in a varying order do. A drift fails at any
+    tolerance.
+
     :param domain_dtype: The dtype of fields on the domain, or a dict of them by key.
     :param target_dtype: The same for the target.
     :param atol: An error per pixel that is allowed on top of `rtol`.
-    :param rtol: The allowed relative error. By default 1e-11, and 1e-4 in single precision.
+    :param rtol: The allowed relative error. By default 1e-11, and 1e-4 in single precision. The
+        rounding of the check itself is always allowed.
     :param only_r_linear: The operator is linear over the real numbers only, as the real part is.
     :param assert_fixed_device: Results must live on the device of their input.
     :param no_device_copies: A second call must copy no array between devices.
@@ -162,3 +166,4 @@ def check_linear_operator(
         x = from_random(op.domain, dtype=domain_dtype)
         y = from_random(op.target, dtype=target_dtype)
         LinearCheck(type(op).__name__, lambda device: op, x, y, rules, only_r_linear).everything()
+        rules.repeat_all()

@@ -49,6 +49,17 @@ def _warn_of_repeated_work(op: Operator, x: Any) -> None:
             )
 
 
+def _check_fresh_jacobians(label: str, op: Operator, tangent: Any, x: Any, rules: Rules) -> None:
+    """Each Jacobian may be repeatable, and yet the next Linearization's be another."""
+    position = x.at(rules.devices[0])
+
+    def product(direction: Any) -> Any:
+        return op(Linearization.make_var(position)).jac(direction)
+
+    tangent = tangent.at(rules.devices[0])
+    rules.watch(f"{label}, built anew each time,", product, tangent, product(tangent))
+
+
 def check_operator(
     op: Operator,
     loc: Any,
@@ -96,8 +107,9 @@ def check_operator(
         lins: dict[Backend, Linearization] = {}
 
         def linearized_value(device: Backend, position: Any) -> Any:
-            lins[device] = op(Linearization.make_var(position, True))
-            return lins[device].val
+            lin = op(Linearization.make_var(position, True))
+            lins.setdefault(device, lin)
+            return lin.val
 
         label = f"{name} on a Linearization"
         same = rules.run_everywhere(
@@ -127,8 +139,10 @@ def check_operator(
         for part in [*range(keys if keys > 1 else 0), *[None] * ntries]:
             differences.along_noise(part)
         linear.everything()
+        _check_fresh_jacobians(label, op, linear.inputs[1], x, rules)
         if lins[first].metric is not None:
             samples = ntries if metric_sampling else 0
             check_metric(f"the metric of {name}", lambda d: lins[d].metric, x, rules, samples)
+        rules.repeat_all()
         if perf_check:
             _warn_of_repeated_work(op, x.at(first))

@@ -1,6 +1,7 @@
 """Fields as flat host vectors in double precision, in which the checks do their arithmetic."""
 
 import copy
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -61,6 +62,19 @@ def norm(values: np.ndarray) -> float:
 def is_single(*fields: Any) -> bool:
     """Whether any part of the fields has single precision."""
     return any(issingleprec(values.dtype) for x in fields for values in arrays_of(x))
+
+
+def epsilon(*fields: Any) -> float:
+    """The relative rounding error of the least precise part of the fields."""
+    return float(np.finfo(np.float32 if is_single(*fields) else np.float64).eps)
+
+
+def inner(a: np.ndarray, b: np.ndarray) -> complex:
+    """``⟨a, b⟩``, summed exactly, so that the order of the pixels changes no bit."""
+    if not np.iscomplexobj(a) and not np.iscomplexobj(b):
+        return math.fsum(a * b)
+    real = math.fsum(a.real * b.real + a.imag * b.imag)
+    return complex(real, math.fsum(a.real * b.imag - a.imag * b.real))
 
 
 def default_tolerance(*fields: Any) -> float:
