@@ -157,7 +157,10 @@ class Survey:
 
     def stops(self) -> list[tuple[float, float]]:
         """In order, where a step must end, and where the next one starts."""
-        peaks = np.setdiff1d(self.turns, self.switches).tolist()
+        # A ramp that leaves a plateau has a corner there, for which steps underrate their error.
+        is_flat = abs(np.diff(self._values, axis=0)) <= self._signal.noise
+        corners = self._times[1:-1][np.diff(is_flat, axis=0).any(axis=1)]
+        peaks = np.setdiff1d(np.r_[self.turns, corners], self.switches).tolist()
         return sorted([*map(tuple, self.switches.tolist()), *zip(peaks, peaks)])
 
     def paces(self, edges: np.ndarray) -> np.ndarray:

@@ -133,6 +133,13 @@ def test_pulses_on_top_of_a_smooth_drive(form, duty):
     np.testing.assert_allclose(found, turned(0.3 * times + np.sin(times)).T, atol=1e-6)
 
 
+@forms
+@pytest.mark.parametrize("slope", [50, 17])
+def test_pulses_with_corners(form, slope):
+    H = hamiltonian(form, 0 * SZ, lambda t: max(0, 1 - abs(t % 1 - 0.5) * slope) * slope / 10)
+    np.testing.assert_allclose(sesolve(H, UP, [0, 10]).final_state, turned(1), rtol=0, atol=3e-6)
+
+
 def test_a_pulse_that_only_dense_output_meets_spoils_no_state():
     asked, times = [], np.linspace(0, 3, 7)
     mesolve(lambda t: asked.append(t) or math.cos(t) * SX, [], UP, times)
