@@ -29,6 +29,7 @@ make.scaling, make.diagonal, make.flipped = ScalingOperator, diagonal_of, Operat
 make.linear_chain, make.linear_sum = ChainOperator.make, SumOperator.make
 make.chain, make.sum, make.product = nonlinear.Composition.make, nonlinear.Sum, nonlinear.Product
 make.pointwise, make.adder, make.insertion = nonlinear.PointwiseOperator, Adder, insertion
+make.quotient, make.reciprocal = nonlinear.Quotient, nonlinear.Reciprocal
 make.ducktape, make.contraction = ducktape, ContractionOperator
 make.real, make.imag, make.conjugation = Realizer, Imaginizer, ConjugationOperator
 make.reshaper, make.transpose = DomainChangerAndReshaper, TransposeOperator

@@ -15,7 +15,7 @@ from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, by_key, zero_field, zeros_like
 from .diagonal import DiagonalOperator, ScalingOperator
-from .linear_operator import EndomorphicOperator, LinearOperator, sample_of
+from .linear_operator import EndomorphicOperator, LinearOperator, root_of, sample_of
 
 
 class NullOperator(LinearOperator):
@@ -121,7 +121,7 @@ class BlockDiagonalOperator(EndomorphicOperator):
         return MultiField._wrap(self._domain, tuple(samples))
 
     def get_sqrt(self) -> "BlockDiagonalOperator":
-        return self._mapped(lambda block: block.get_sqrt())
+        return self._mapped(root_of)
 
 
 def diagonal_of(field: Any, domain: Any = None) -> Any:

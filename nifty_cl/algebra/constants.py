@@ -6,6 +6,7 @@ from ..arrays.constant import DeviceConstant
 from ..base.checks import check_type, describe
 from ..base.dtypes import NUMBER_TYPES, inexact, weak
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, from_arrays
 from .blocks import NullOperator
@@ -61,6 +62,8 @@ class Adder(Operator):
         term = self._term
         if isinstance(term, FieldConstant):
             term = term.like(value_of(x))
+        elif x.jac is None:
+            x = floating(x)
         return x - term if self._negative else x + term
 
 

@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 
 from ..arrays.any_array import AnyArray
-from ..arrays.constant import DerivedConstant, DeviceConstant
+from ..arrays.constant import DerivedConstant, DeviceConstant, in_range, reciprocal
+from ..arrays.magnitudes import Extent, holds, reach
 from ..base.checks import check_entries, check_type, describe
 from ..base.containers import Alias
-from ..base.dtypes import NUMBER_TYPES, inexact, weak
+from ..base.dtypes import FLOAT64, NUMBER_TYPES, inexact, weak
 from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ..domains.multi_domain import check_same_domain, makeDomain
+from ..fields.arithmetic import floating
 from ..fields.constructors import from_random
 from ..fields.field import Field
 from ..fields.multi_field import zeros_like
-from .linear_operator import EndomorphicOperator, LinearOperator
+from .linear_operator import EndomorphicOperator, LinearOperator, flipped_mode
 
 _DEEPEST = 32  # Lazily merged diagonals are evaluated by recursion.
+_HARMLESS_BITS = 8  # A number this near 1 joins any diagonal.
+
+#: Operators in the order in which they act, each with its flips.
+Steps = tuple[tuple[LinearOperator, int], ...]
 
 
 def _checked_sampling_dtype(dtype: Any) -> Any:
@@ -49,6 +55,12 @@ def _white_noise(op: EndomorphicOperator, device_id: Any, **kwargs: Any) -> Any:
             " a sampling_dtype, such as float"
         )
     return from_random(op.domain, "normal", op.sampling_dtype, device_id=device_id, **kwargs)
+
+
+def _is_product_held(product: complex, *factors: complex) -> bool:
+    if 1e-300 < abs(product) < 1e300 or 0 in factors or 1 in factors:
+        return True
+    return Extent.times(*map(Extent.of_number, factors)).fits(FLOAT64)
 
 
 class ScalingOperator(EndomorphicOperator):
@@ -81,21 +93,27 @@ class ScalingOperator(EndomorphicOperator):
         self._check_input(x, mode)
         if self._factor == 1:
             return x
-        factor = self._factor_after(mode.bit_length() - 1)
-        return zeros_like(self._domain, x) if factor == 0 else x * factor
+        flips = mode.bit_length() - 1
+        if flips & 2 and not holds(FLOAT64, self._factor):
+            return floating(x) / self._factor_after(flips & 1)
+        factor = self._factor_after(flips)
+        return zeros_like(self._domain, x) if factor == 0 else floating(x) * factor
 
     def isIdentity(self) -> bool:
         return bool(self._factor == 1) and type(self).apply is ScalingOperator.apply
 
     def _flip_modes(self, trafo: int) -> Any:
-        if type(self).apply is not ScalingOperator.apply:
+        lacks_reciprocal = trafo & 2 and not holds(FLOAT64, self._factor)
+        if type(self).apply is not ScalingOperator.apply or lacks_reciprocal:
             return super()._flip_modes(trafo)
         return ScalingOperator(self._domain, self._factor_after(trafo), self._sampling_dtype)
 
     def _merged_chain(self, other: LinearOperator, other_first: bool) -> Any:
         if type(other) is type(self) is ScalingOperator:
-            dtype = _shared_sampling_dtype(self, other)
-            return ScalingOperator(self._domain, self._factor * other._factor, dtype)
+            factor = self._factor * other._factor
+            if not _is_product_held(factor, self._factor, other._factor):
+                return None
+            return ScalingOperator(self._domain, factor, _shared_sampling_dtype(self, other))
         plain = self._factor == 1 and self._sampling_dtype is None
         return other if plain and type(self) is ScalingOperator else None
 
@@ -105,9 +123,9 @@ class ScalingOperator(EndomorphicOperator):
             return ScalingOperator(self._domain, self._factor + other._factor, dtype)
         return None
 
-    def _scaled_metric(self, metric: Any) -> Any:
+    def _metric_factor(self) -> float | None:
         usable = self._factor.imag == 0 and self._factor.real >= 0
-        return metric.scale(self._factor.real) if usable else None
+        return self._factor.real if usable else None
 
     def require_covariance(self, name: str, invertible: bool = False) -> None:
         """Refuse a factor that is no variance, calling the operator `name`."""
@@ -134,8 +152,13 @@ def _derived(function: Callable[..., Any], *operands: Any) -> DeviceConstant:
     return constant if constant.depth < _DEEPEST else DeviceConstant(constant.at(constant.backend))
 
 
-def _reciprocal(values: AnyArray) -> AnyArray:
-    return 1 / values
+def _is_surely_held(weights: DeviceConstant) -> bool:
+    """Whether merged weights are known to lie within the range of float64."""
+    return weights._is_at_hand and (weights._extent or Extent()).fits(FLOAT64)
+
+
+def _steps_of(op: Any) -> Steps:
+    return getattr(op, "_steps", ()) or ((op, 0),)
 
 
 class DiagonalOperator(EndomorphicOperator):
@@ -149,6 +172,8 @@ class DiagonalOperator(EndomorphicOperator):
 
     # The names by which existing code reads these.
     _ldiag = Alias("diagonal.val")
+    # The factors of a product that may overflow, and which `apply` therefore takes one by one.
+    _steps: Steps = ()
 
     def __init__(
         self, diagonal: Field, domain: Any = None, spaces: Spaces = None, sampling_dtype: Any = None
@@ -166,9 +191,9 @@ class DiagonalOperator(EndomorphicOperator):
         self._weights = DeviceConstant(values.astype(inexact(values.dtype), copy=False))
         self._sampling_dtype = _checked_sampling_dtype(sampling_dtype)
 
-    def _with(self, weights: DeviceConstant, sampling_dtype: Any) -> "DiagonalOperator":
+    def _with(self, weights: DeviceConstant, sampling_dtype: Any, steps: Steps = ()) -> Any:
         other = object.__new__(DiagonalOperator)
-        other._domain, other._weights = self._domain, weights
+        other._domain, other._weights, other._steps = self._domain, weights, steps
         other._sampling_dtype = sampling_dtype
         return other
 
@@ -180,20 +205,34 @@ class DiagonalOperator(EndomorphicOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        weights = self._weights.like(x)
-        if mode & 10:
-            weights = weights.conjugate()
-        return Field._wrap(self._domain, x.val * weights if mode & 3 else x.val / weights)
+        if self._steps:
+            for op, flips in self._steps if mode & 9 else reversed(self._steps):
+                x = op.apply(x, flipped_mode(mode, flips))
+            return x
+
+        def weighted(values: AnyArray) -> AnyArray:
+            weights = self._weights.like(values)
+            if mode & 10:
+                weights = weights.conjugate()
+            return values * weights if mode & 3 else values / weights
+
+        values = x.val if x.dtype.char != "e" else floating(x).val
+        return Field._wrap(self._domain, in_range(weighted, values, self._weights))
 
     def _flip_modes(self, trafo: int) -> Any:
         if type(self).apply is not DiagonalOperator.apply:
             return super()._flip_modes(trafo)
-        weights = self._weights
+        weights, steps = self._weights, self._steps
         if trafo & 1 and weights.dtype.kind == "c":
             weights = _derived(np.conjugate, weights)
         if trafo & 2:
-            weights = _derived(_reciprocal, weights)
-        return self if weights is self._weights else self._with(weights, self._sampling_dtype)
+            weights = _derived(reciprocal, weights)
+            if weights._is_at_hand and not _is_surely_held(weights):
+                steps = _steps_of(self)
+        if weights is self._weights and not steps:
+            return self
+        steps = tuple((op, flips ^ trafo) for op, flips in steps[:: -1 if trafo in (1, 2) else 1])
+        return self._with(weights, self._sampling_dtype, steps)
 
     def _merged(self, function: Callable[..., Any], neutral: int, other: LinearOperator) -> Any:
         if type(self) is not DiagonalOperator:
@@ -204,13 +243,22 @@ class DiagonalOperator(EndomorphicOperator):
             operand = other._weights
         else:
             return None
-        weights = (
-            self._weights if operand == neutral else _derived(function, self._weights, operand)
-        )
-        return self._with(weights, _shared_sampling_dtype(self, other))
+        dtype = _shared_sampling_dtype(self, other)
+        if operand == neutral:
+            return self._with(self._weights, dtype, self._steps)
+        return self._with(_derived(function, self._weights, operand), dtype)
 
     def _merged_chain(self, other: LinearOperator, other_first: bool) -> Any:
-        return self._merged(operator.mul, 1, other)
+        merged = self._merged(operator.mul, 1, other)
+        if merged is None or merged._weights is self._weights:
+            return merged
+        first, second = map(_steps_of, (other, self) if other_first else (self, other))
+        bits = Extent.of_number(other.factor).high if type(other) is ScalingOperator else math.inf
+        harmless = abs(bits) <= _HARMLESS_BITS
+        whole = not (self._steps or getattr(other, "_steps", ()))
+        if not (whole and (harmless or _is_surely_held(merged._weights))):
+            merged._steps = first + second
+        return merged
 
     def _merged_sum(self, other: LinearOperator) -> Any:
         return self._merged(operator.add, 0, other)
@@ -220,6 +268,11 @@ class DiagonalOperator(EndomorphicOperator):
         weights = self._weights.at(self._weights.backend)
         if type(weights) is not AnyArray:
             return  # A recording array has no values to check.
+        if self._steps and (self._weights._extent or Extent()).high < -reach(FLOAT64):
+            raise ValueError(
+                f"{name} must be large enough for float64, got a product that vanishes;"
+                " give its square root to SandwichOperator.make, or use other units"
+            )
         good = (weights.real > 0 if invertible else weights.real >= 0) & np.isfinite(weights)
         if weights.dtype.kind == "c":
             good = good & (weights.imag == 0)
@@ -231,8 +284,12 @@ class DiagonalOperator(EndomorphicOperator):
     def process_sample(self, samp: Field, from_inverse: bool) -> Field:
         """Turn white noise into a sample whose covariance is the operator, or its inverse."""
         self.require_covariance("the diagonal of a covariance", from_inverse)
-        spread = np.sqrt(self._weights.like(samp).real)
-        return Field._wrap(self._domain, samp.val / spread if from_inverse else samp.val * spread)
+
+        def coloured(noise: AnyArray) -> AnyArray:
+            spread = np.sqrt(self._weights.like(noise).real)
+            return noise / spread if from_inverse else noise * spread
+
+        return Field._wrap(self._domain, in_range(coloured, floating(samp).val, self._weights))
 
     def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
         return self.process_sample(_white_noise(self, device_id), from_inverse)

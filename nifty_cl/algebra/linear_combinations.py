@@ -1,13 +1,16 @@
 """Chains and sums of linear operators. Both stay flat, so their length is not limited."""
 
+import functools
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..domains.multi_domain import check_same_domain, domain_union
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from .diagonal import ScalingOperator
+from .gains import levelled
 from .linear_operator import LinearOperator, flipped_capability, sample_of
 
 
@@ -16,16 +19,20 @@ def tree_repr(name: str, parts: Iterable[Any]) -> str:
     return f"{name}:\n" + textwrap.indent("\n".join(map(repr, parts)), "  ")
 
 
+def _added(left: Field, right: Field) -> Field:
+    return (left if right.dtype.char in "fdFD" else floating(left)) + right
+
+
 def united(terms: Iterable[Any]) -> Any:
     """Add fields from left to right. MultiFields may have different keys."""
     remaining = iter(terms)
     result = next(remaining)
     if isinstance(result, Field):
-        return sum(remaining, result)
+        return functools.reduce(_added, remaining, result)
     fields = result.to_dict()
     for term in remaining:
         for key, field in term.items():
-            fields[key] = fields[key] + field if key in fields else field
+            fields[key] = _added(fields[key], field) if key in fields else field
     return MultiField.from_dict(fields)
 
 
@@ -35,6 +42,10 @@ class ChainOperator(LinearOperator):
     def __init__(self, ops: Sequence[LinearOperator], capability: int) -> None:
         self._ops, self._capability = tuple(ops), capability
         self._domain, self._target = ops[-1].domain, ops[0].target
+        self._links: Sequence[LinearOperator] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_links": None}
 
     @staticmethod
     def make(ops: Sequence[LinearOperator]) -> Any:
@@ -62,7 +73,9 @@ class ChainOperator(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_mode(mode)
-        for op in reversed(self._ops) if mode & 9 else self._ops:
+        if self._links is None:
+            self._links = levelled(self._ops)
+        for op in reversed(self._links) if mode & 9 else self._links:
             x = op.apply(x, mode)
         return x
 

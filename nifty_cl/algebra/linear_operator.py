@@ -39,6 +39,8 @@ class LinearOperator(Operator):
     INVERSE_BIT = 2
     _all_ops = 15
     _capability: int
+    #: The binary logarithm of the volume by which it multiplies, if it offers `_shifted`.
+    _log_volume: float = 0.0
 
     @property
     def capability(self) -> int:
@@ -132,8 +134,12 @@ class LinearOperator(Operator):
         """One operator for the sum of this and `other` on the same domain, or None."""
         return None
 
-    def _scaled_metric(self, metric: Any) -> Any:
-        """What becomes of an energy's metric when this operator follows the energy."""
+    def _shifted(self, bits: int) -> "LinearOperator":
+        """A new operator, ``2^bits`` times this one, with that factor merged into its volume."""
+        raise NotImplementedError(f"{type(self).__name__} has no volume")
+
+    def _metric_factor(self) -> float | None:
+        """What multiplies an energy's metric when this operator follows; None drops the metric."""
         return None
 
 
@@ -184,6 +190,11 @@ class OperatorAdapter(LinearOperator):
         self._inner, self._flips = op, op_transform
         self._domain, self._target = op._dom(1 << op_transform), op._tgt(1 << op_transform)
         self._capability = flipped_capability(op.capability, op_transform)
+        self._sign = -1 if op_transform & self.INVERSE_BIT else 1
+        self._log_volume = self._sign * op._log_volume
+
+    def _shifted(self, bits: int) -> LinearOperator:
+        return OperatorAdapter(self._inner._shifted(self._sign * bits), self._flips)
 
     def _flip_modes(self, trafo: int) -> Any:
         flips = trafo ^ self._flips
@@ -203,8 +214,26 @@ class OperatorAdapter(LinearOperator):
         inverted = bool(self._flips & self.INVERSE_BIT)
         return sample_of(self._inner, from_inverse != inverted, device_id)
 
+    def get_sqrt(self) -> Any:
+        """An operator ``B`` for which this one is ``Bᴴ B``, from that of the operator inside."""
+        root = root_of(self._inner)
+        if self._sign == 1:
+            return root
+        if root.capability & 12 != 12:
+            raise NotImplementedError(
+                f"the square root of {type(self._inner).__name__} has no inverse"
+            )
+        return root.adjoint.inverse
+
     def __repr__(self) -> str:
         return f"{self._inner!r}{('', '.adjoint', '.inverse', '.adjoint.inverse')[self._flips]}"
+
+
+def root_of(op: Any) -> Any:
+    """``op.get_sqrt()``, with a clear error for operators that have none."""
+    if not hasattr(op, "get_sqrt"):
+        raise NotImplementedError(f"{type(op).__name__} has no get_sqrt")
+    return op.get_sqrt()
 
 
 def sample_of(op: Any, from_inverse: bool, device_id: Any) -> Any:

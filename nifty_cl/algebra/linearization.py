@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from ..arrays import pointwise
 from ..base.checks import check_type, describe
 from ..base.dtypes import NUMBER_TYPES, inexact, weak
 from ..domains.domain_tuple import SCALAR, Spaces
 from ..domains.multi_domain import MultiDomain, check_same_domain
-from ..fields.arithmetic import FieldArithmetic
+from ..fields.arithmetic import FieldArithmetic, floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from .blocks import BlockDiagonalOperator, NullOperator, diagonal_of
@@ -14,10 +15,18 @@ from .diagonal import ScalingOperator
 from .linear_combinations import identity
 from .linear_operator import LinearOperator
 from .operator import Derivable, Operator
-from .sandwich import SandwichOperator
+from .sandwich import SandwichOperator, scaled_covariance
 from .structural import OuterProduct, TransposeOperator, VdotOperator
 
 _CONSTANT = (FieldArithmetic, *NUMBER_TYPES)
+
+
+def _negative_exponent(op: str, *args: Any) -> float | None:
+    """The exponent of a pointwise function that is a negative power."""
+    if op not in ("reciprocal", "power") or not pointwise.is_built_in(op):
+        return None
+    exponent = weak(args[0]) if args else -1
+    return exponent if isinstance(exponent, int | float) and exponent < 0 else None
 
 
 class Linearization(Derivable):
@@ -37,20 +46,21 @@ class Linearization(Derivable):
 
     @staticmethod
     def make_var(field: Any, want_metric: bool = False) -> "Linearization":
-        """The identity, linearised at `field`."""
-        check_type("field", field, (Field, MultiField))
+        """The identity, linearised at `field`. Integers become floats."""
+        field = floating(check_type("field", field, (Field, MultiField)))
         return Linearization(field, identity(field.domain), None, want_metric)
 
     @staticmethod
     def make_const(field: Any, want_metric: bool = False) -> "Linearization":
         """The value `field` with a zero Jacobian."""
-        return Linearization(field, NullOperator(field.domain, field.domain), None, want_metric)
+        jac = NullOperator(field.domain, field.domain)
+        return Linearization(floating(field), jac, None, want_metric)
 
     @staticmethod
     def make_const_empty_input(field: Any, want_metric: bool = False) -> "Linearization":
         """The value `field` as a function of nothing."""
         jac = NullOperator(MultiDomain({}), field.domain, -1, field.device_id)
-        return Linearization(field, jac, None, want_metric)
+        return Linearization(floating(field), jac, None, want_metric)
 
     @staticmethod
     def make_partial_var(field: Any, constants: Any, want_metric: bool = False) -> "Linearization":
@@ -58,7 +68,8 @@ class Linearization(Derivable):
         if len(constants) == 0:
             return Linearization.make_var(field, want_metric)
         blocks = {key: ScalingOperator(field.domain[key], 0.0) for key in constants}
-        return Linearization(field, BlockDiagonalOperator(field.domain, blocks), None, want_metric)
+        jac = BlockDiagonalOperator(field.domain, blocks)
+        return Linearization(floating(field), jac, None, want_metric)
 
     def new(self, val: Any, jac: Any, metric: Any = None) -> "Linearization":
         """Another Linearization with the same `want_metric`."""
@@ -149,14 +160,23 @@ class Linearization(Derivable):
 
     def pass_through_linear(self, op: LinearOperator) -> "Linearization":
         """Return ``op(self)`` for a linear operator."""
-        metric = None if self._metric is None else op._scaled_metric(self._metric)
+        factor = None if self._metric is None else op._metric_factor()
+        metric = None if factor is None else scaled_covariance(self._metric, factor)
         return self.new(op(self._val), op @ self._jac, metric)
 
     # Arithmetic
 
     def ptw(self, op: str, *args: Any, **kwargs: Any) -> "Linearization":
+        exponent = _negative_exponent(op, *args, *kwargs.values())
+        if exponent is not None:
+            value = self._val.ptw(op, *args, **kwargs)
+            return self._with_relative_slope(value, value * exponent)
         value, slope = self._val.ptw_with_deriv(op, *args, **kwargs)
         return self.new(value, diagonal_of(slope) @ self._jac)
+
+    def _with_relative_slope(self, value: Any, slope: Any) -> "Linearization":
+        """For the derivative ``slope / val``, which may leave the range that holds both parts."""
+        return self.new(value, diagonal_of(slope) @ (diagonal_of(1 / self._val) @ self._jac))
 
     def scale(self, factor: Any) -> "Linearization":
         """Multiply by a number."""
@@ -192,7 +212,7 @@ class Linearization(Derivable):
 
     def __mul__(self, other: Any) -> Any:
         if isinstance(other, Linearization):
-            value = self._val * other._val
+            value = floating(self._val) * other._val
             jac = diagonal_of(other._val) @ self._jac + diagonal_of(self._val) @ other._jac
             return self.new(value, jac)
         if isinstance(other, FieldArithmetic):
@@ -203,12 +223,19 @@ class Linearization(Derivable):
 
     def __truediv__(self, other: Any) -> Any:
         if isinstance(other, NUMBER_TYPES):
-            return self.scale(1 / weak(other))
-        known = isinstance(other, Linearization | FieldArithmetic)
-        return self * other.reciprocal() if known else NotImplemented
+            return ScalingOperator(self.target, other).inverse(self)
+        if isinstance(other, FieldArithmetic):
+            return self.new(floating(self._val) / other, diagonal_of(other).inverse @ self._jac)
+        if not isinstance(other, Linearization):
+            return NotImplemented
+        result = other.__rtruediv__(self._val)
+        return self.new(result._val, diagonal_of(1 / other._val) @ self._jac + result._jac)
 
     def __rtruediv__(self, other: Any) -> Any:
-        return self.reciprocal().__mul__(other)
+        if not isinstance(other, _CONSTANT):
+            return NotImplemented
+        value = weak(other) / floating(self._val)
+        return self._with_relative_slope(value, -value)
 
     def __pow__(self, power: Any) -> Any:
         if isinstance(power, Linearization):

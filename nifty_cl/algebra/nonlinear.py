@@ -5,7 +5,7 @@ from typing import Any
 
 from ..arrays import pointwise
 from ..domains.multi_domain import check_same_domain, domain_union, makeDomain
-from ..fields.arithmetic import FieldArithmetic
+from ..fields.arithmetic import FieldArithmetic, floating
 from .constants import FieldConstant, value_of
 from .linear_combinations import SumOperator, tree_repr, united
 from .linear_operator import LinearOperator
@@ -86,8 +86,10 @@ class Sum(Operator):
 
 def _multiplied(factors: list[Any]) -> Any:
     """Multiply by halves, which keeps the Jacobian of a long product shallow."""
+    if len(factors) == 1:
+        return floating(factors[0]) if factors[0].jac is None else factors[0]
     half = (len(factors) + 1) // 2
-    return _multiplied(factors[:half]) * _multiplied(factors[half:]) if factors[1:] else factors[0]
+    return _multiplied(factors[:half]) * _multiplied(factors[half:])
 
 
 class Product(Operator):
@@ -104,6 +106,39 @@ class Product(Operator):
 
     def __repr__(self) -> str:
         return tree_repr("Product", self._ops)
+
+
+class Quotient(Operator):
+    """The pixel-by-pixel quotient of two operators' outputs. Build it with ``/``."""
+
+    def __init__(self, top: Operator, bottom: Operator) -> None:
+        check_same_domain("the output of the divisor", bottom.target, top.target)
+        self._domain, self._target = domain_union([top.domain, bottom.domain]), top.target
+        self._ops = top, bottom
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        top, bottom = (applied_to_part(op, x) for op in self._ops)
+        return (floating(top) if x.jac is None else top) / bottom
+
+    def __repr__(self) -> str:
+        return tree_repr("Quotient", self._ops)
+
+
+class Reciprocal(Operator):
+    """Divides `numerator`, a number or a field, by its input. Build it with ``/``."""
+
+    def __init__(self, domain: Any, numerator: Any) -> None:
+        self._domain = self._target = makeDomain(domain)
+        if isinstance(numerator, FieldArithmetic):
+            numerator = FieldConstant(numerator)
+            check_same_domain("the dividend", numerator.domain, self._domain)
+        self._numerator = numerator
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        x, top = floating(x) if x.jac is None else x, self._numerator
+        return (top.like(value_of(x)) if isinstance(top, FieldConstant) else top) / x
 
 
 class PointwiseOperator(Operator):

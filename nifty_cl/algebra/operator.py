@@ -257,11 +257,14 @@ class Operator(Operand, metaclass=abc.ABCMeta):
 
     def __truediv__(self, x: Any) -> Any:
         if isinstance(x, NUMBER_TYPES):
-            return self.scale(1 / weak(x))
-        return self * x.reciprocal() if isinstance(x, Operand) else NotImplemented
+            return self if x == 1 else make.scaling(self.target, x).inverse @ self
+        if isinstance(x, FieldArithmetic):
+            return make.diagonal(x, self.target).inverse @ self
+        return make.quotient(self, x) if is_operator(x) else NotImplemented
 
     def __rtruediv__(self, x: Any) -> Any:
-        return self.reciprocal().__mul__(x)
+        known = isinstance(x, (FieldArithmetic, *NUMBER_TYPES))
+        return make.reciprocal(self.target, weak(x)) @ self if known else NotImplemented
 
     def __pow__(self, power: Any) -> Any:
         if is_operator(power):

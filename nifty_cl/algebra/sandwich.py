@@ -1,12 +1,18 @@
 """Covariances seen through a linear map."""
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
+from ..arrays.magnitudes import reach
 from ..base.checks import check_type
+from ..base.dtypes import FLOAT32, issingleprec
 from ..domains.multi_domain import check_same_domain
+from .blocks import BlockDiagonalOperator
 from .diagonal import ScalingOperator
-from .linear_combinations import ChainOperator, tree_repr
-from .linear_operator import EndomorphicOperator, LinearOperator, sample_of
+from .gains import diagonal_gain
+from .linear_combinations import ChainOperator, SumOperator, tree_repr
+from .linear_operator import EndomorphicOperator, LinearOperator, root_of, sample_of
 
 
 class SandwichOperator(EndomorphicOperator):
@@ -50,7 +56,7 @@ class SandwichOperator(EndomorphicOperator):
 
     def scale(self, factor: Any) -> Any:
         if factor.imag == 0 and factor.real >= 0:
-            return SandwichOperator(self._bun, self._cheese.scale(factor))
+            return SandwichOperator(self._bun, scaled_covariance(self._cheese, factor.real))
         return super().scale(factor)
 
     @property
@@ -58,16 +64,40 @@ class SandwichOperator(EndomorphicOperator):
         return getattr(self._cheese, "sampling_dtype", None)
 
     def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
-        if not from_inverse:
-            return self._bun.adjoint_times(sample_of(self._cheese, False, device_id))
-        if not self._bun.capability & self.INVERSE_TIMES:
+        if from_inverse and not self._bun.capability & self.INVERSE_TIMES:
             raise NotImplementedError(
                 "a sandwich draws from its inverse only if bun has one; use a SamplingEnabler"
             )
-        return self._bun.inverse_times(sample_of(self._cheese, True, device_id))
+        mode, dtype = (
+            self.INVERSE_TIMES if from_inverse else self.ADJOINT_TIMES,
+            self.sampling_dtype,
+        )
+        is_single = dtype is not None and not isinstance(dtype, Mapping) and issingleprec(dtype)
+        gain = diagonal_gain(self._cheese) if is_single else None
+        if gain is None or abs(gain.high) < reach(FLOAT32):
+            return self._bun.apply(sample_of(self._cheese, from_inverse, device_id), mode)
+        # A sample of the cheese alone may not fit, so its root joins the factors of the bun.
+        self._cheese.require_covariance("the cheese of a covariance", from_inverse)  # type: ignore[attr-defined]
+        white = ScalingOperator(self._cheese.domain, 1.0, self.sampling_dtype)
+        return self.get_sqrt().apply(white.draw_sample(False, device_id), mode)
 
     def get_sqrt(self) -> Any:
-        return self.cheese.get_sqrt() @ self._bun
+        return root_of(self.cheese) @ self._bun
 
     def __repr__(self) -> str:
         return tree_repr("SandwichOperator (cheese, then bun)", [self._cheese, self._bun])
+
+
+def scaled_covariance(op: Any, factor: float) -> Any:
+    """A non-negative multiple of a covariance that can still draw samples and give its root."""
+    if factor == 1:
+        return op
+    if type(op) is SumOperator:
+        terms = [scaled_covariance(term, factor) for term in op._ops]
+        return SumOperator(terms, op.domain, op.target, op.capability)
+    if type(op) is BlockDiagonalOperator:
+        return op._mapped(lambda block: scaled_covariance(block, factor))
+    scaled = op.scale(factor)
+    if hasattr(scaled, "draw_sample") or not hasattr(op, "draw_sample"):
+        return scaled
+    return SandwichOperator(ScalingOperator(op.domain, math.sqrt(factor)), op)

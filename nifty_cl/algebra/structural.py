@@ -1,16 +1,19 @@
 """The linear operators behind the reductions, reshapings and complex parts of fields."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
-from ..arrays.constant import DeviceConstant
+from ..arrays.constant import DeviceConstant, in_range
+from ..arrays.magnitudes import rounded, widened
 from ..arrays.primitives import total
 from ..base.checks import check_real, check_type
 from ..base.dtypes import inexact
 from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces, parse_spaces
 from ..domains.multi_domain import makeDomain
 from ..fields import geometry
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, from_arrays
 from .linear_operator import EndomorphicOperator, LinearOperator
@@ -20,6 +23,10 @@ _BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 
 def _constant_of(values: Any) -> DeviceConstant:
     return DeviceConstant(values.astype(inexact(values.dtype), copy=False))
+
+
+def _times(constant: DeviceConstant, values: Any) -> Any:
+    return in_range(lambda x: constant.like(x) * x, values, constant)
 
 
 class ContractionOperator(LinearOperator):
@@ -33,19 +40,27 @@ class ContractionOperator(LinearOperator):
         self._target, self._power = self._domain.without(self._spaces), check_real("power", power)
         self._axes = self._domain.axes_of(self._spaces)
         if power:
-            self._domain.structured(self._spaces)
+            self._volume = geometry.common_weight(self._domain, power, self._spaces)
+            self._log_volume = self._volume.log2 if self.recordable else 0.0
+
+    def _shifted(self, bits: int) -> LinearOperator:
+        other = copy.copy(self)
+        other._volume = self._volume.shifted(bits)
+        return other
 
     def _weighted(self, values: Any) -> Any:
-        if not self._power:
-            return values
-        return geometry.weighted(self._domain, values, self._power, self._spaces)
+        return geometry.relatively_weighted(self._domain, values, self._power, self._spaces)
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
+        if mode == self.TIMES and self._power:
+            sums = geometry.scaled_sum(self._weighted(x.val), self._axes, self._volume)
+            return Field._wrap(self._target, sums)
         if mode == self.TIMES:
-            return Field._wrap(self._target, total(self._weighted(x.val), self._axes))
-        spread = geometry.spread(x.val, self._domain, self._spaces)
-        return Field._wrap(self._domain, self._weighted(spread))
+            return Field._wrap(self._target, total(x.val, self._axes))
+        values = self._volume.applied(floating(x).val) if self._power else x.val
+        spread = geometry.spread(values, self._domain, self._spaces)
+        return Field._wrap(self._domain, self._weighted(spread) if self._power else spread)
 
 
 def IntegrationOperator(domain: Any, spaces: Spaces) -> ContractionOperator:
@@ -145,10 +160,13 @@ class VdotOperator(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        if mode == self.TIMES:
-            parts = (part.like(values) for part, values in zip(self._parts, arrays_of(x)))
-            return from_arrays(self._domain, parts).vdot(x)
-        return from_arrays(self._domain, (part.like(x) * x.val for part in self._parts))
+        if mode == self.ADJOINT_TIMES:
+            return from_arrays(self._domain, (_times(part, x.val) for part in self._parts))
+        pairs = list(zip(self._parts, arrays_of(x)))
+        if all(part._survives(values.dtype) for part, values in pairs):
+            return from_arrays(self._domain, (part.like(values) for part, values in pairs)).vdot(x)
+        wide = self.apply(x._each_array(widened), mode)
+        return wide._with(rounded(wide.val, np.result_type(*(a.dtype for a in arrays_of(x)))))
 
 
 class OuterProduct(LinearOperator):
@@ -164,7 +182,10 @@ class OuterProduct(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        left = self._left.like(x)
         if mode == self.TIMES:
-            return Field._wrap(self._target, left * x.val)
-        return Field._wrap(self._domain, total(left.conjugate() * x.val, self._axes))
+            return Field._wrap(self._target, _times(self._left, x.val))
+
+        def contracted(values: Any) -> Any:
+            return total(self._left.like(values).conjugate() * values, self._axes)
+
+        return Field._wrap(self._domain, in_range(contracted, floating(x).val, self._left))

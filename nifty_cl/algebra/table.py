@@ -18,6 +18,8 @@ class _Constructors:
     chain: Constructor
     sum: Constructor
     product: Constructor
+    quotient: Constructor
+    reciprocal: Constructor
     pointwise: Constructor
     adder: Constructor
     insertion: Constructor

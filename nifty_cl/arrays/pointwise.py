@@ -10,13 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import inexact, weak
+from ..base.dtypes import inexact, summable, weak
+from .magnitudes import with_number
 
 Entry = tuple[Callable[..., Any], Callable[..., tuple[Any, Any]]]
 
 
 def _floating(x: Any) -> Any:
     return x.astype(inexact(x.dtype), copy=False)
+
+
+def _parameter(value: Any, x: Any) -> Any:
+    """An exponent or a base. Integer arrays get the precision of the floating array `x`."""
+    value = weak(value)
+    narrow = hasattr(value, "dtype") and value.dtype.char not in "fdFD"
+    return value.astype(x.real.dtype) if narrow else value
 
 
 def _real_only(name: str, x: Any) -> Any:
@@ -55,12 +63,19 @@ def _sinc(x: Any) -> Any:
 
 def _sinc_slope(x: Any, value: Any) -> Any:
     # The closed form cancels near 0, where the Taylor series takes over.
-    small, square = abs(x) < 0.03, (math.pi * x) * (math.pi * x)
+    small = abs(x) < 0.03
+    near = np.where(small, x, 0)
+    square = (math.pi * near) * (math.pi * near)
     series = 1 / 3 - square * (
         1 / 30 - square * (1 / 840 - square * (1 / 45360 - square / 3991680))
     )
     closed = (np.cos(math.pi * x) - value) / np.where(small, 1, x)
-    return np.where(small, -(math.pi**2) * x * series, closed)
+    return np.where(small, -(math.pi**2) * near * series, closed)
+
+
+def _arctan_slope(x: Any, value: Any) -> Any:
+    size = np.maximum(abs(x), 1)  # The square of x itself could overflow.
+    return 1 / (1 / size + x * (x / size)) / size
 
 
 def _logistic(x: Any) -> Any:
@@ -83,65 +98,85 @@ def softplus(x: Any) -> Any:
 
 
 def _power(x: Any, expo: Any) -> Any:
-    expo = weak(expo)
+    x = _floating(x)
+    expo = _parameter(expo, x)
     if not isinstance(expo, int | float):
         return np.power(x, expo)
-    if expo == 1:
-        return x.copy() if x.dtype == bool else +x
-    return (
-        x * x
-        if expo == 2 and x.dtype.kind in "fc"
-        else np.power(_floating(x) if expo < 0 else x, expo)
-    )
+    return +x if expo == 1 else x * x if expo == 2 else np.power(x, expo)
 
 
 def _power_with_derivative(x: Any, expo: Any) -> tuple[Any, Any]:
-    x, expo = _floating(x), weak(expo)
-    if getattr(expo, "dtype", None) == np.bool_:
-        expo = expo.astype(x.real.dtype)
+    x = _floating(x)
+    expo = _parameter(expo, x)
     # A zero exponent has slope 0, also at x = 0.
     return _power(x, expo), expo * _power(x, expo - (expo != 0))
 
 
 def exponentiate(x: Any, base: Any) -> Any:
     """``base ** x`` of an array."""
-    return np.power(weak(base), x)
+    base = _parameter(base, x)
+    if isinstance(base, int | float | complex):
+        return with_number(lambda exponents, number: np.power(number, exponents), x, base)
+    return np.power(base, x)
+
+
+def _exponentiate_slope(x: Any, value: Any, base: Any) -> Any:
+    base = _parameter(base, x)
+    return weak(np.log(float(base) if isinstance(base, int) else base)) * value
+
+
+def _whole(x: Any, kinds: str = "biu") -> Any:
+    """Narrow dtypes of these kinds widened, so that a negative or a bound does not wrap."""
+    return x.astype(summable(x.dtype), copy=False) if x.dtype.kind in kinds else x
+
+
+def _bounded(function: Callable[..., Any], x: Any, bound: Any) -> Any:
+    bound = weak(bound)
+    if not isinstance(bound, int | float):
+        return function(x, bound)
+    if x.dtype.kind in "iu" and not np.iinfo(x.dtype).min <= bound <= np.iinfo(x.dtype).max:
+        x = _whole(x)
+    return with_number(function, x, bound)
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    x = _real_only("clip", x)
-    x = +x if a_min is None else np.maximum(x, weak(a_min))
-    return x if a_max is None else np.minimum(x, weak(a_max))
+    x = _whole(_real_only("clip", x), "bf")
+    x = +x if a_min is None else _bounded(np.maximum, x, a_min)
+    return x if a_max is None else _bounded(np.minimum, x, a_max)
 
 
 def _clip_slope(x: Any, a_min: Any = None, a_max: Any = None) -> Any:
-    above = x > (-math.inf if a_min is None else weak(a_min))
-    return above & (x < (math.inf if a_max is None else weak(a_max)))
+    above = _bounded(np.greater, x, -math.inf if a_min is None else a_min)
+    return above & _bounded(np.less, x, math.inf if a_max is None else a_max)
 
 
 def _unitstep(x: Any) -> Any:
     return (_real_only("unitstep", x) >= 0).astype(x.dtype)
 
 
-_absolute = _piecewise("abs", np.absolute, np.sign)
+def _sign(x: Any) -> Any:
+    return np.sign(_whole(x, "b"))
+
+
+_absolute = _piecewise("abs", lambda x: np.absolute(_whole(x, "i")), _sign)
 
 ptw_dict: dict[str, Entry] = {
     "abs": _absolute,
     "absolute": _absolute,
-    "arctan": _smooth(np.arctan, lambda x, y: 1 / (1 + x * x)),
+    "arctan": _smooth(np.arctan, _arctan_slope),
     "clip": _piecewise("clip", _clip, _clip_slope),
     "cos": _smooth(np.cos, lambda x, y: -np.sin(x)),
     "cosh": _smooth(np.cosh, lambda x, y: np.sinh(x)),
     "exp": _smooth(np.exp, lambda x, y: y),
     "expm1": _smooth(np.expm1, lambda x, y: np.exp(x)),
-    "exponentiate": _smooth(exponentiate, lambda x, y, base: weak(np.log(base)) * y),
+    "exponentiate": _smooth(exponentiate, _exponentiate_slope),
     "log": _smooth(np.log, lambda x, y: 1 / x),
     "log10": _smooth(np.log10, lambda x, y: (1 / math.log(10)) / x),
     "log1p": _smooth(np.log1p, lambda x, y: 1 / (1 + x)),
     "power": (_power, _power_with_derivative),
     "reciprocal": _smooth(lambda x: 1 / x, lambda x, y: -(y * y)),
     "sigmoid": _smooth(lambda x: _logistic(2 * x), lambda x, y: 0.5 * _sech_squared(x)),
-    "sign": _piecewise("sign", np.sign, np.zeros_like),
+    "sign": _piecewise("sign", _sign, np.zeros_like),
     "sin": _smooth(np.sin, lambda x, y: np.cos(x)),
     "sinc": _smooth(_sinc, _sinc_slope),
     "sinh": _smooth(np.sinh, lambda x, y: np.cosh(x)),

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends.host import HOST
 from ..backends.protocol import Backend
-from ..base.dtypes import accumulator
+from ..base.dtypes import accumulator, summable
 from . import gate
 from .any_array import AnyArray, wrap
 
@@ -31,16 +31,25 @@ def primitive(function: Function) -> Function:
     return cast(Function, recorded_or_run)
 
 
+def ready_to_add(x: AnyArray) -> AnyArray:
+    """The array in a dtype whose sums do not wrap."""
+    return x.astype(summable(x.dtype), copy=False)
+
+
+def _as_sum_of(x: AnyArray, sums: AnyArray) -> AnyArray:
+    return sums.astype(summable(x.dtype), copy=False)
+
+
 def total(x: AnyArray, axes: tuple[int, ...] | None = None, *, wide: bool = False) -> AnyArray:
     """Sum in double precision. The result has the precision of `x`, unless `wide`."""
     result = AnyArray(np.sum(x, axis=axes, dtype=accumulator(x.dtype)))
-    return result if wide or x.dtype.kind not in "fc" else result.astype(x.dtype, copy=False)
+    return result if wide or x.dtype.kind not in "fc" else _as_sum_of(x, result)
 
 
 def running_sum(x: AnyArray, axis: int = -1) -> AnyArray:
     """The cumulative sum along an axis, accumulated in double precision."""
     result = np.cumsum(x, axis=axis, dtype=accumulator(x.dtype))
-    return result.astype(x.dtype, copy=False) if x.dtype.kind in "fc" else result
+    return _as_sum_of(x, result) if x.dtype.kind in "fc" else result
 
 
 def filled(shape: tuple[int, ...], value: Any, dtype: Any, backend: Backend) -> AnyArray:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.dtypes import accumulator
+from ..base.dtypes import accumulator, summable
 from .protocol import Raw
 
 BLOCK = 256
@@ -66,7 +66,7 @@ def _kernel(cupy: Any, dtype: np.dtype, index_bytes: int, weighted: bool, lanes:
 
 def product(cupy: Any, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
     """See `Backend.sparse_product`."""
-    dtype = raw.dtype if weights is None else np.result_type(raw.dtype, weights.dtype)
+    dtype = summable(raw.dtype if weights is None else np.result_type(raw.dtype, weights.dtype))
     working = dtype if dtype.char in _C_TYPES else accumulator(dtype) or np.dtype("l")
     before, width, after = raw.shape
     rows = len(starts) - 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..base import memory
-from ..base.dtypes import accumulator
+from ..base.dtypes import accumulator, summable
 from . import host_fft
 from .protocol import Backend, Raw, Shape, Transform
 
@@ -54,7 +54,7 @@ class HostBackend(Backend):
 
         before, width, after = raw.shape
         rows = len(starts) - 1
-        dtype = raw.dtype if weights is None else np.result_type(raw, weights)
+        dtype = summable(raw.dtype if weights is None else np.result_type(raw, weights))
         ones = np.float64 if dtype.kind in "fc" else dtype
         entries = np.ones(len(columns), ones) if weights is None else weights
         vectors = raw.transpose(1, 0, 2).reshape(width, before * after)

@@ -59,6 +59,13 @@ def accumulator(dtype: np.dtype) -> np.dtype | None:
     return {"f": FLOAT64, "c": COMPLEX128}.get(dtype.kind)
 
 
+def summable(dtype: np.dtype) -> np.dtype:
+    """Return the dtype of a sum of values of `dtype`: integers get 64 bits, and float16 gets 32."""
+    if dtype.kind in "biu":
+        return dtype if dtype.itemsize == 8 else np.dtype(np.int64)
+    return FLOAT32 if dtype.char == "e" else dtype
+
+
 def weak(number: Any) -> Any:
     """Turn a NumPy scalar into a Python one, which does not raise an array's precision."""
     return number.item() if isinstance(number, np.generic) else number

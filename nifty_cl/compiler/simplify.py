@@ -7,13 +7,16 @@ import numpy as np
 
 from ..arrays.any_array import AnyArray
 from ..arrays.indexing import IndexMap, with_length
+from ..arrays.magnitudes import Extent, reach
 from ..backends.host import HOST
 from ..backends.protocol import Backend, Shape
 from ..base.dtypes import FLOAT64, to_real
-from .graph import Graph, Node, Pair, Value, is_literal, uniform_source
+from .graph import FOLDED, Graph, Node, Pair, Value, is_literal, uniform_source
 
 BOOL = np.dtype(bool)
 _DEEPEST_PULL = 24
+_ARITHMETIC = ("add", "subtract", "multiply", "divide")
+_ORDINARY_SHARE = 3 / 8  # Of a dtype's exponents: up to 2e14 in float32. Its square still fits.
 
 
 class Factored(NamedTuple):
@@ -30,6 +33,33 @@ class SimplifyingGraph(Graph):
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend)
         self._factors: dict[Node, Factored] = {}
+        self._products: dict[tuple[int, ...], Node] = {}
+        self._leaves: dict[Node, tuple[int, ...]] = {}
+        # The binary logarithm of the largest entry of constants, and of products with them.
+        self._sizes: dict[Node, float] = {}
+        self._has_extreme_units = False
+
+    def number(self, value: Any, dtype: np.dtype, shape: Shape = ()) -> Node:
+        node = super().number(value, dtype)
+        if node.op == "constant":
+            self._sizes[node] = Extent.of_number(value).high
+        return self.broadcast(node, shape)
+
+    def _stored(self, array: AnyArray, shape: Shape, dtype: np.dtype) -> Node:
+        node = self.add("constant", (), array.val, shape, dtype, self.backend.address(array.val))
+        if dtype.kind == "f" and node not in self._sizes:
+            self._sizes[node] = Extent.of_array(array).high
+        return node
+
+    def _size(self, node: Node) -> float:
+        while node.op == "view":
+            node = node.args[0]
+        return self._sizes.get(node, 0.0)
+
+    def _notice_units(self, *nodes: Node) -> None:
+        self._has_extreme_units |= any(
+            abs(self._size(node)) > _ORDINARY_SHARE * reach(node.dtype) for node in nodes
+        )
 
     def constant(self, array: AnyArray) -> Value:
         """An array that no input affects."""
@@ -47,12 +77,9 @@ class SimplifyingGraph(Graph):
         core = core.at(self.backend)
         if not (core.readonly and core.flags.c_contiguous):
             core = core.copy()
-        key = self.backend.address(core.val)
         if core.dtype.kind != "c":
-            return self.broadcast(
-                self.add("constant", (), core.val, core.shape, core.dtype, key), array.shape
-            )
-        node = self.add("constant", (), core.val, (*core.shape, 2), to_real(core.dtype), key)
+            return self.broadcast(self._stored(core, core.shape, core.dtype), array.shape)
+        node = self._stored(core, (*core.shape, 2), to_real(core.dtype))
         return Pair(*(self.broadcast(p, array.shape) for p in self.unpack(node, core.shape)))
 
     def table(self, array: AnyArray) -> Node:
@@ -66,9 +93,14 @@ class SimplifyingGraph(Graph):
         shape, dtype = args[0].shape, args[-1].dtype if dtype is None else dtype
         sources: list[Any] = [uniform_source(arg) for arg in args]
         if None in sources:
-            return self.add("map", args, name, shape, dtype)
-        scalars = [self.reshape(source, ()) for source in sources]
-        return self.broadcast(self.add("map", scalars, name, (), dtype), shape)
+            node = self.add("map", args, name, shape, dtype)
+        else:
+            node = self.add("map", [self.reshape(s, ()) for s in sources], name, (), dtype)
+        if name in _ARITHMETIC:
+            self._notice_units(*args)
+        if name == "multiply":
+            self._sizes[node] = sum(map(self._size, args))
+        return self.broadcast(node, shape)
 
     def cast(self, node: Node, dtype: np.dtype) -> Node:
         if node.dtype == dtype:
@@ -94,7 +126,10 @@ class SimplifyingGraph(Graph):
         return a if is_literal(b, 1) else self.map("divide", a, b)
 
     def times(self, a: Node, b: Node) -> Node:
-        """A product. Factors that are known earlier than the rest are multiplied first."""
+        """A product. Factors that are known earlier than the rest are multiplied first.
+
+        In extreme units they keep their order, because their own product could leave the range.
+        """
         if is_literal(a, 1) or is_literal(b, 1):
             return b if is_literal(a, 1) else a
         # A zero that depends on nothing is a missing key or part, not a measured number.
@@ -103,20 +138,33 @@ class SimplifyingGraph(Graph):
         a, b = sorted((a, b), key=lambda n: (-n.stage, uniform_source(n) is not None, n.index))
         if a.stage == b.stage:
             return self.map("multiply", a, b)
-        core, array, scalar = self.factored(a)
+        self._notice_units(b)
+        core, array, scalar = (a, None, None) if self._has_extreme_units else self.factored(a)
         if uniform_source(b) is not None:
+            if scalar is not None and FOLDED not in (scalar.stage, b.stage):
+                # Nothing bounds a product of two measured numbers, and it would save no reads.
+                core, scalar = self.map("multiply", core, scalar), None
             scalar = b if scalar is None else self.map("multiply", scalar, b)
         elif array is None:
             array = b
-        elif _is_dense(array) or _is_dense(b):
-            array = self.map("multiply", *sorted((array, b), key=lambda n: n.index))
-        else:
+        elif (array is not b or b.stage == FOLDED) and (_is_dense(array) or _is_dense(b)):
+            array = self._merged(array, b)
+        else:  # Also a measured root that comes twice: it is read once, and its square may not fit.
             core, array = self.map("multiply", core, array), b
         product = core
         for factor in (array, scalar):
             product = product if factor is None else self.map("multiply", product, factor)
         self._factors[product] = Factored(core, array, scalar)
         return product
+
+    def _merged(self, array: Node, factor: Node) -> Node:
+        """The product of early factors. It is one array, in whichever order they come."""
+        leaves = tuple(sorted([*self._leaves.get(array, [array.index]), factor.index]))
+        if leaves not in self._products:
+            ordered = sorted((array, factor), key=lambda n: n.index)
+            self._products[leaves] = self.map("multiply", *ordered)
+            self._leaves[self._products[leaves]] = leaves
+        return self._products[leaves]
 
     def factored(self, node: Node) -> Factored:
         return self._factors.get(node) or Factored(node, None, None)

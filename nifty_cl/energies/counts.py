@@ -6,10 +6,10 @@ import numpy as np
 
 from ..base.checks import check_integer, check_type
 from ..base.random import current_rng
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from .inputs import DROP_PIXELS, check_data, require
 from .pixelwise import PixelwiseLikelihood, reciprocal_or_zero
-from .quadratic import floating
 
 
 def _unless_void(chance: Any, count: Any) -> Any:

@@ -1,5 +1,6 @@
 """The likelihood of Gaussian noise with a known covariance."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -8,25 +9,32 @@ import numpy as np
 
 from ..algebra.constants import FieldConstant, value_of
 from ..algebra.diagonal import ScalingOperator
-from ..algebra.linear_operator import LinearOperator, sample_of
-from ..algebra.sandwich import SandwichOperator
+from ..algebra.linear_operator import LinearOperator, root_of, sample_of
+from ..algebra.sandwich import SandwichOperator, scaled_covariance
+from ..arrays.magnitudes import Extent
 from ..base.checks import describe
 from ..base.dtypes import inexact, iscomplextype
 from ..base.errors import UsageError
 from ..domains.multi_domain import check_same_domain, makeDomain
+from ..fields.arithmetic import floating
 from ..fields.constructors import full
 from ..fields.multi_field import arrays_of
+from . import units
 from .inputs import check_data, stored_arrays
 from .likelihood import LikelihoodEnergyOperator
 from .noise import (
+    CurrentRoot,
+    as_sandwich,
     check_variances,
     dtypes_like,
     listed_dtypes,
+    may_change,
     noise_arrays,
     packed_dtypes,
+    whitened_without_root,
     with_sampling_dtype,
 )
-from .quadratic import floating, half_product
+from .quadratic import half_product
 
 
 def _common_domain(data: Any, weight: Any, domain: Any) -> Any:
@@ -77,6 +85,8 @@ class GaussianEnergy(LikelihoodEnergyOperator):
     needed only if both are missing. Whether noise is real or complex follows from the first of:
     the covariance's sampling dtype, the data, `sampling_dtype`, and the input. For complex data,
     ``N`` is the covariance of the real part, and of the imaginary part.
+
+    MGVI needs the `draw_sample` of `inverse_covariance`, and geoVI its `get_sqrt`.
     """
 
     def __init__(
@@ -92,7 +102,7 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         weight: Any = ScalingOperator(domain, 1.0, sampling_dtype if data is None else None)
         fallbacks = listed_dtypes(weight.sampling_dtype, domain)
         if inverse_covariance is not None:
-            weight = inverse_covariance
+            weight = as_sandwich(inverse_covariance)
             check_variances("inverse_covariance (1 / variance)", weight)
         if isinstance(weight, SandwichOperator):
             weight = _completed_sandwich(weight, data, sampling_dtype)
@@ -102,10 +112,26 @@ class GaussianEnergy(LikelihoodEnergyOperator):
             values = [None] * len(stated) if data is None else arrays_of(data)
             dtypes = map(_noise_dtype, stated, values, fallbacks)
             self._sampling_dtype = packed_dtypes(list(dtypes), domain)
-        self._weight = weight
+        self._set_weight(weight)
+
+    def _set_weight(self, weight: Any) -> None:
+        self._weight, self._sigmas = weight, units.gain(weight).power(-0.5)
+        vars(self).pop("_fixed_root", None)
+
+    def _input_units(self) -> Extent:
+        return self._sigmas
+
+    def _reweighted(self, factor: float) -> Any:
+        if type(self) is not GaussianEnergy:
+            return None
+        other = copy.copy(self)
+        other._set_weight(scaled_covariance(self._weight, factor))
+        return other
 
     def _misfit(self, x: Any) -> Any:
         x = floating(x)
+        units.require_held("data", self._data, x)
+        units.require_resolved("the noise's standard deviation", self._sigmas.low, x)
         return x if self._data is None else x - self._data.like(x)
 
     def _weight_like(self, misfit: Any) -> Any:
@@ -116,17 +142,14 @@ class GaussianEnergy(LikelihoodEnergyOperator):
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         misfit = self._misfit(value_of(x))
-        energy = half_product(x, misfit, self._weight(misfit))
+        root = units.root_of_unit(self._sigmas, misfit)
+        weighted = scaled_covariance(self._weight, root)(misfit)
+        energy = half_product(x, misfit, weighted).scale(1 / root)
         return energy.add_metric(self._weight_like(misfit)) if x.want_metric else energy
 
     @cached_property
-    def _whitening(self) -> Any:
-        if not hasattr(self._weight, "get_sqrt"):
-            raise NotImplementedError(
-                "inverse_covariance must have a get_sqrt for residuals and for sampling, got a"
-                f" {type(self._weight).__name__}; build it with makeOp or SandwichOperator.make"
-            )
-        return self._weight.get_sqrt()
+    def _fixed_root(self) -> Any:
+        return root_of(self._weight)
 
     @property
     def data_domain(self) -> Any:
@@ -134,13 +157,26 @@ class GaussianEnergy(LikelihoodEnergyOperator):
 
     def normalized_residual(self, x: Any) -> Any:
         self._check_operand(x, self._domain)
-        return self._whitening(self._misfit(x))
+        misfit = self._misfit(x)
+        try:
+            root = root_of(self._weight) if may_change(self._weight) else self._fixed_root
+        except NotImplementedError:
+            return whitened_without_root(self._weight, misfit)
+        return root(misfit)
 
     def get_transformation(self) -> tuple[Any, Any]:
-        return self._sampling_dtype, self._whitening
+        try:
+            root = CurrentRoot(self._weight) if may_change(self._weight) else self._fixed_root
+        except NotImplementedError as error:
+            raise UsageError(
+                f"inverse_covariance must have a square root for geoVI and get_transformation, but"
+                f" {error}. Define get_sqrt, build it with makeOp or SandwichOperator.make, or"
+                " sample with MGVI"
+            ) from error
+        return self._sampling_dtype, root
 
     def _mock_data(self, x: Any, factor: float) -> Any:
-        weight = self._weight_like(self._misfit(x)).scale(factor)
+        weight = scaled_covariance(self._weight_like(self._misfit(x)), factor)
         return x + sample_of(weight, True, x.device_id)
 
     def fingerprint_arrays(self) -> Iterator[np.ndarray]:

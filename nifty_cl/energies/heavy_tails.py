@@ -1,13 +1,24 @@
 """The Student-t likelihood of residuals, and the inverse-gamma likelihood of variances."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from ..arrays.magnitudes import Extent
 from ..base.random import current_rng
 from ..domains.multi_domain import makeDomain
+from . import units
 from .inputs import DROP_PIXELS, check_data, check_parameter, require
 from .pixelwise import PixelwiseLikelihood
+
+_LARGEST_SQUARED = 2.0**40
+
+
+def _without_excess(x: Any) -> tuple[Any, Any]:
+    """An outlier as the product of a number whose square fits, and of a factor of at least 1."""
+    excess = np.maximum(abs(x) * (1 / _LARGEST_SQUARED), 1)
+    return x / excess, excess
 
 
 class StudentTEnergy(PixelwiseLikelihood):
@@ -22,10 +33,12 @@ class StudentTEnergy(PixelwiseLikelihood):
         super().__init__(domain, check_parameter("theta", theta, makeDomain(domain), 0))
 
     def _energy(self, x: Any, theta: Any) -> Any:
-        return (theta + 1) / 2 * np.log1p(x * x / theta)
+        x, excess = _without_excess(x / theta**0.5)
+        return (theta + 1) * (0.5 * np.log1p(x * x) + np.log(excess))
 
     def _slope(self, x: Any, theta: Any) -> Any:
-        return (theta + 1) * x / (theta + x * x)
+        x, excess = _without_excess(x / theta**0.5)
+        return (theta + 1) / theta**0.5 * (x / (1 + x * x)) / excess
 
     def _fisher(self, x: Any, theta: Any) -> Any:
         return (theta + 1) / (theta + 3)
@@ -50,6 +63,14 @@ class InverseGammaEnergy(PixelwiseLikelihood):
     def __init__(self, beta: Any, alpha: Any = -0.5) -> None:
         require("beta", check_data("beta", beta), lambda b: b >= 0, "non-negative", DROP_PIXELS)
         super().__init__(beta.domain, beta, check_parameter("alpha", alpha, beta.domain, -1) + 1.0)
+        self._scales = units.sizes_of(self._parameters[0])
+
+    def _input_units(self) -> Extent:
+        return self._scales
+
+    def _evaluated(self, formula: Callable[..., Any], x: Any) -> Any:
+        units.require_resolved("the largest entry of beta", self._scales.high, x)
+        return super()._evaluated(formula, x)
 
     def _energy(self, x: Any, beta: Any, shape: Any) -> Any:
         return shape * np.log(x) + beta / x
@@ -57,8 +78,8 @@ class InverseGammaEnergy(PixelwiseLikelihood):
     def _slope(self, x: Any, beta: Any, shape: Any) -> Any:
         return (shape - beta / x) / x
 
-    def _fisher(self, x: Any, beta: Any, shape: Any) -> Any:
-        return shape / x / x
+    def _fisher_root(self, x: Any, beta: Any, shape: Any) -> Any:
+        return shape**0.5 / x
 
     def _flattened(self, x: Any, beta: Any, shape: Any) -> Any:
         return shape**0.5 * np.log(x)

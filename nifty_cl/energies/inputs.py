@@ -9,6 +9,7 @@ from ..algebra.constants import FieldConstant
 from ..arrays.any_array import AnyArray
 from ..base.checks import check_entries, check_real, describe
 from ..domains.multi_domain import check_same_domain
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of
 
@@ -64,7 +65,7 @@ def check_parameter(name: str, value: Any, domain: Any, above: float) -> Any:
     if isinstance(value, Field | MultiField):
         check_same_domain(name, check_data(name, value).domain, domain)
         require(name, value, lambda values: values > above, wanted)
-        return value
+        return floating(value)
     if (number := check_real(name, value)) <= above:
         raise ValueError(f"{name} must be {wanted}, got {number}")
     return number

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,20 @@ from ..algebra.diagonal import ScalingOperator
 from ..algebra.evaluation.compiled_operator import CompiledOperator, uncompiled
 from ..algebra.linear_combinations import SumOperator, identity, tree_repr
 from ..algebra.linearization import Linearization
-from ..algebra.nonlinear import Composition, Product, Sum, sum_of_parts
+from ..algebra.nonlinear import Composition, Product, Quotient, Sum, sum_of_parts
 from ..algebra.operator import Operator, is_operator
 from ..algebra.sandwich import SandwichOperator
+from ..arrays.magnitudes import Extent
 from ..base.checks import check_type, describe
 from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import MultiDomain, domain_union
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
+from . import units
 from .inputs import stored_arrays
 from .labels import side_by_side, stacked_transformations
+
+_ORDINARY_FACTORS = 2.0**-32, 2.0**32
 
 
 class EnergyOperator(Operator):
@@ -127,6 +132,14 @@ class LikelihoodEnergyOperator(EnergyOperator):
         if self._data_residual is not None:
             yield from _added_fields(self._data_residual)
 
+    def _input_units(self) -> Extent:
+        """The size of the noise in the input, as far as it is known."""
+        return Extent()
+
+    def _reweighted(self, factor: float) -> Any:
+        """`factor` times this likelihood, with the factor moved into the noise; or None."""
+        return None
+
     def _chained_after(self, inner: Any) -> Any:
         return LikelihoodChain(self, inner, 1.0, self.name)
 
@@ -198,7 +211,7 @@ def _added_fields(model: Operator) -> Iterator[np.ndarray]:
         if id(op) in seen:
             continue
         seen.add(id(op))
-        if isinstance(op, Composition | Sum | Product):
+        if isinstance(op, Composition | Sum | Product | Quotient):
             pending += op._ops
         elif type(op) is Adder and isinstance(op._term, FieldConstant):
             yield from stored_arrays(op._term)
@@ -213,6 +226,25 @@ class LikelihoodChain(LikelihoodEnergyOperator):
         self._likelihood, self._model, self._factor = likelihood, model, factor
         self._domain, self._name = model.domain, name
         self._input_is_residual = likelihood._input_is_residual
+        # A factor that stands for a unit must join the weights: the energy without it overflows.
+        ordinary = factor == 0 or _ORDINARY_FACTORS[0] <= factor <= _ORDINARY_FACTORS[1]
+        reweighted = None if ordinary else likelihood._reweighted(factor)
+        self._evaluated = (likelihood, factor) if reweighted is None else (reweighted, 1.0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "_units"}
+
+    @cached_property
+    def _units(self) -> tuple[Extent, Extent]:
+        """The units that the model's Jacobian passes, and those of its input."""
+        passed, of_input = units.units_along(self._model, self._evaluated[0]._input_units())
+        return Extent() if self._model.isIdentity() else passed, of_input
+
+    def _input_units(self) -> Extent:
+        return self._units[1]
+
+    def _reweighted(self, factor: float) -> Any:
+        return self._scaled(factor)
 
     def _chained_after(self, inner: Any) -> Any:
         return LikelihoodChain(self._likelihood, self._model @ inner, self._factor, self._name)
@@ -222,7 +254,10 @@ class LikelihoodChain(LikelihoodEnergyOperator):
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
-        energy = self._likelihood(self._model(x)).scale(self._factor)
+        likelihood, factor = self._evaluated
+        energy = units.balanced(lambda y: likelihood(self._model(y)), x, self._units[0]).scale(
+            factor
+        )
         if self._factor != 1 and isinstance(energy.metric, SumOperator):
             # In a larger sum these terms draw together, as they do in nifty.cl.
             return energy.add_metric(SandwichOperator(identity(self._domain), energy.metric))
@@ -236,8 +271,10 @@ class LikelihoodChain(LikelihoodEnergyOperator):
         return self._likelihood.normalized_residual(self._model(x))
 
     def get_transformation(self) -> tuple[Any, Any]:
-        dtype, transformation = self._likelihood.get_transformation()
-        return dtype, transformation.scale(math.sqrt(self._factor)) @ self._model
+        likelihood, factor = self._evaluated
+        dtype, transformation = likelihood.get_transformation()
+        whole, passed = transformation.scale(math.sqrt(factor)) @ self._model, self._units[0]
+        return dtype, whole if units.is_ordinary(passed) else units.Balanced(whole, passed)
 
     def _mock_data(self, x: Any, factor: float) -> Any:
         return self._likelihood._mock_data(self._model(x), self._factor * factor)
@@ -270,6 +307,12 @@ class LikelihoodSum(LikelihoodEnergyOperator):
             self._ops += op._ops if type(op) is LikelihoodSum else (op,)
         if any(op.name is not None for op in ops) or all(type(op) is LikelihoodSum for op in ops):
             side_by_side(self._labels(), self._ops)
+
+    def _input_units(self) -> Extent:
+        return units.joined([op._input_units() for op in self._ops])
+
+    def _reweighted(self, factor: float) -> Any:
+        return LikelihoodSum([op._reweighted(factor) or op._scaled(factor) for op in self._ops])
 
     def _labels(self) -> list[str]:
         return [f"Likelihood {i}" if op.name is None else op.name for i, op in enumerate(self._ops)]

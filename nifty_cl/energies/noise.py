@@ -1,4 +1,4 @@
-"""The dtypes, checks and contents of noise covariances."""
+"""The dtypes, checks, roots and contents of noise covariances."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,11 +8,16 @@ import numpy as np
 from ..algebra.blocks import BlockDiagonalOperator
 from ..algebra.diagonal import DiagonalOperator, ScalingOperator
 from ..algebra.linear_combinations import ChainOperator, SumOperator
-from ..algebra.linear_operator import OperatorAdapter
+from ..algebra.linear_operator import LinearOperator, OperatorAdapter, root_of
+from ..algebra.operator import Derivable, Operator
 from ..algebra.sandwich import SandwichOperator
+from ..arrays.any_array import AnyArray
+from ..arrays.magnitudes import rounded, widened
+from ..arrays.primitives import total
 from ..base.dtypes import with_precision
+from ..base.log import logger
 from ..domains.multi_domain import MultiDomain
-from ..fields.multi_field import arrays_of, by_key
+from ..fields.multi_field import arrays_of, by_key, from_arrays
 from .inputs import host_copy
 
 
@@ -42,10 +47,18 @@ def with_sampling_dtype(op: Any, dtype: Any) -> Any:
     if type(op) is ScalingOperator:
         return ScalingOperator(op.domain, op.factor, dtype)
     if type(op) is DiagonalOperator:
-        return op._with(op._weights, dtype)
+        return op._with(op._weights, dtype, op._steps)
     if type(op) is BlockDiagonalOperator:
         return op._mapped(with_sampling_dtype, by_key("sampling_dtype", dtype, op.domain))
+    if type(op) is SandwichOperator and op.sampling_dtype is None and _is_real_diagonal(op.bun):
+        return SandwichOperator(op.bun, with_sampling_dtype(op.cheese, dtype))
     return op
+
+
+def _is_real_diagonal(op: Any) -> bool:
+    if type(op) is DiagonalOperator:
+        return op._weights.dtype.kind != "c"
+    return type(op) is ScalingOperator and not isinstance(op.factor, complex)
 
 
 def _parts(op: Any) -> list[Any]:
@@ -62,9 +75,77 @@ def check_variances(name: str, op: Any) -> None:
     if hasattr(op, "require_covariance"):
         with np.errstate(divide="ignore"):  # A variance of 0 is reported as an infinite weight.
             op.require_covariance(name)
+    for block in _parts(op) if isinstance(op, BlockDiagonalOperator) else [op]:
+        values = block.diagonal.val if type(block) is DiagonalOperator else None
+        if type(values) is AnyArray and values.size and not values.any():
+            logger.warning(
+                f"{name} is zero for a whole data set, which will have no effect. If the variances"
+                f" are too large for {values.dtype}, pass SandwichOperator.make(makeOp(1 / sigma))."
+            )
     for part in _parts(op):
         if not (isinstance(op, BlockDiagonalOperator) and hasattr(part, "require_covariance")):
             check_variances(name, part)
+
+
+def as_sandwich(op: Any) -> Any:
+    """The inverse of a sandwich as a sandwich. Other operators stay as they are."""
+    inverted = type(op) is OperatorAdapter and op._flips == op.INVERSE_BIT
+    if inverted and type(op._inner) is SandwichOperator and op.capability & 3 == 3:
+        return SandwichOperator(op._inner.bun.adjoint.inverse, op._inner.cheese.inverse)
+    return op
+
+
+def may_change(op: Any) -> bool:
+    """Whether the root of a covariance comes from code that may hold state."""
+    return not op.recordable or any(map(may_change, _parts(op)))
+
+
+class _FreshRoot(Operator):
+    """Asks a covariance for its root once per evaluation."""
+
+    recordable = False
+
+    def __init__(self, covariance: Any, target: Any) -> None:
+        self._covariance, self._domain, self._target = covariance, covariance.domain, target
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        return root_of(self._covariance)(x)
+
+
+class CurrentRoot(LinearOperator):
+    """The root that a covariance has when it is applied. A compiled program cannot keep it."""
+
+    recordable = False
+
+    def __init__(self, covariance: Any) -> None:
+        root = root_of(covariance)
+        self._covariance, self._capability = covariance, root.capability
+        self._domain, self._target = root.domain, root.target
+
+    def __call__(self, x: Any) -> Any:
+        if isinstance(x, Derivable):  # Its Jacobian is applied often, and a root may be costly.
+            return _FreshRoot(self._covariance, self._target)(x)
+        return super().__call__(x)
+
+    def apply(self, x: Any, mode: int) -> Any:
+        return root_of(self._covariance).apply(x, mode)
+
+
+def whitened_without_root(weight: Any, misfit: Any) -> Any:
+    """``√(r̄ · N⁻¹r)`` with the phase of ``r``, and all scaled to the length ``√(rᴴ N⁻¹ r)``.
+
+    That is the residual in standard deviations if ``N`` is diagonal, and has its χ² in any case.
+    """
+    misfits = [*map(widened, arrays_of(misfit))]
+    shares = [(r.conjugate() * w).real for r, w in zip(misfits, arrays_of(weight(misfit)))]
+    chi_square = sum(total(share).item() for share in shares)
+    length = sum(total(abs(share)).item() for share in shares)
+    ratio = max(chi_square, 0) / length if length else 1.0
+    phases = (r / np.where(r == 0, 1, abs(r)) for r in misfits)
+    arrays = (phase * np.sqrt(abs(share) * ratio) for phase, share in zip(phases, shares))
+    dtypes = (values.dtype for values in arrays_of(misfit))
+    return from_arrays(misfit.domain, map(rounded, arrays, dtypes))
 
 
 def noise_arrays(op: Any) -> Iterator[np.ndarray]:

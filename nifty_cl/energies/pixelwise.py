@@ -7,6 +7,7 @@ import numpy as np
 
 from ..algebra.blocks import diagonal_of
 from ..algebra.constants import FieldConstant, value_of
+from ..algebra.diagonal import ScalingOperator
 from ..algebra.energy_sum import sum_energy
 from ..algebra.linear_combinations import identity
 from ..algebra.operator import Operator
@@ -17,6 +18,7 @@ from ..base.dtypes import inexact
 from ..domains.multi_domain import makeDomain
 from ..fields.arithmetic import FieldArithmetic
 from ..fields.multi_field import arrays_of, from_arrays
+from . import units
 from .inputs import host_copy, stored_arrays
 from .likelihood import LikelihoodEnergyOperator
 from .noise import with_sampling_dtype
@@ -38,6 +40,7 @@ class PixelwiseLikelihood(LikelihoodEnergyOperator):
     _slope: Callable[..., Any]
     _fisher: Callable[..., Any]
     _flattened: Callable[..., Any]  # Its derivative is the square root of _fisher.
+    _fisher_root: Callable[..., Any] | None = None  # For a _fisher that may not fit a dtype.
     _residual: Callable[..., Any]
     _draw: Callable[..., Any]  # Takes and returns host arrays.
 
@@ -56,6 +59,8 @@ class PixelwiseLikelihood(LikelihoodEnergyOperator):
                     " use the model's .real"
                 )
         x = from_arrays(self._domain, inputs)
+        for parameter in self._parameters:
+            units.require_held("the data and parameters of a likelihood", parameter, x)
         columns = [
             arrays_of(p.like(x)) if isinstance(p, FieldConstant) else [p] * len(inputs)
             for p in self._parameters
@@ -75,9 +80,18 @@ class PixelwiseLikelihood(LikelihoodEnergyOperator):
         energy = sum_energy(x.new(terms, diagonal_of(self._evaluated(self._slope, value))))
         if not x.want_metric:
             return energy
+        if self._fisher_root is not None:
+            white = ScalingOperator(self._domain, 1.0, terms.dtype)
+            return energy.add_metric(SandwichOperator(self._whitening(value), white))
         weights = diagonal_of(self._evaluated(self._fisher, value))
         cheese = with_sampling_dtype(weights, terms.dtype)
         return energy.add_metric(SandwichOperator(identity(self._domain), cheese))
+
+    def _whitening(self, x: Any) -> Any:
+        """The square root of the metric at the field `x`."""
+        if self._fisher_root is None:
+            return diagonal_of(self._evaluated(self._fisher, x).sqrt())
+        return diagonal_of(self._evaluated(self._fisher_root, x))
 
     @property
     def data_domain(self) -> Any:
@@ -123,7 +137,7 @@ class _Flattening(Operator):
         value = own._evaluated(own._flattened, value_of(x))
         if x.jac is None:
             return value
-        return x.new(value, diagonal_of(own._evaluated(own._fisher, x.val).sqrt()))
+        return x.new(value, own._whitening(x.val))
 
     def __repr__(self) -> str:
         return f"Transformation of {type(self._likelihood).__name__}"

@@ -7,8 +7,8 @@ from ..algebra.constants import value_of
 from ..algebra.energy_sum import sum_energy
 from ..algebra.linear_operator import LinearOperator
 from ..base.checks import check_type
-from ..base.dtypes import inexact
 from ..domains.multi_domain import check_same_domain, makeDomain
+from ..fields.arithmetic import floating
 from ..fields.multi_field import arrays_of
 from .likelihood import EnergyOperator
 
@@ -22,11 +22,6 @@ def half_product(x: Any, residual: Any, weighted: Any) -> Any:
     if any(values.dtype.kind == "c" for values in arrays_of(weighted)):
         jac = jac.real
     return sum_energy(x.new(terms, jac))
-
-
-def floating(field: Any) -> Any:
-    """A field with integers and bools turned into floats."""
-    return field._each_array(lambda values: values.astype(inexact(values.dtype), copy=False))
 
 
 class Squared2NormOperator(EnergyOperator):

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra.blocks import diagonal_of
+from ..algebra.blocks import BlockDiagonalOperator, diagonal_of
 from ..algebra.constants import value_of
+from ..algebra.diagonal import ScalingOperator
 from ..algebra.energy_sum import sum_energy
 from ..algebra.keys import ducktape
-from ..algebra.linear_combinations import identity
 from ..algebra.sandwich import SandwichOperator
 from ..base.checks import check_type
 from ..base.dtypes import iscomplextype, to_real
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from .inputs import require
 from .likelihood import LikelihoodEnergyOperator
 from .noise import dtypes_like, with_sampling_dtype
-from .quadratic import floating
 
 
 class VariableCovarianceGaussianEnergy(LikelihoodEnergyOperator):
@@ -87,11 +87,12 @@ class VariableCovarianceGaussianEnergy(LikelihoodEnergyOperator):
         self._check_input(x)
         value = value_of(x)
         residual, weight = self._split(value)
-        half_square = 0.5 * (residual.conjugate() * residual).real
-        terms = weight * half_square - self._half_parts * weight.log()
+        weighted = weight * residual.conjugate()  # The square of the residual alone may not fit.
+        half_square = 0.5 * (weighted * residual).real
+        terms = half_square - self._half_parts * weight.log()
         if x.jac is None:
             return sum_energy(terms)
-        slopes = self._both(weight * residual.conjugate(), half_square - self._half_parts / weight)
+        slopes = self._both(weighted, (half_square - self._half_parts) / weight)
         by_residual, by_weight = (
             diagonal_of(slope) @ ducktape(None, self._domain, key) for key, slope in slopes.items()
         )
@@ -103,9 +104,11 @@ class VariableCovarianceGaussianEnergy(LikelihoodEnergyOperator):
         if not self._full_fisher:
             return self.get_metric_at(x)
         weight = x[self._weight_key]
-        fisher = MultiField.from_dict(self._both(weight, self._half_parts / weight / weight))
-        cheese = with_sampling_dtype(diagonal_of(fisher), dtypes_like(self._dtypes, x))
-        return SandwichOperator(identity(self._domain), cheese)
+        # The weight's own entry, k/w², is applied in its factors, whose product may not fit.
+        bun = BlockDiagonalOperator(self._domain, {self._weight_key: diagonal_of(1 / weight)})
+        blocks = self._both(diagonal_of(weight), ScalingOperator(self._pixels, self._half_parts))
+        cheese = BlockDiagonalOperator(self._domain, blocks)
+        return SandwichOperator(bun, with_sampling_dtype(cheese, dtypes_like(self._dtypes, x)))
 
     @property
     def data_domain(self) -> Any:

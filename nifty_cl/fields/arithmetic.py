@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..arrays.any_array import AnyArray
-from ..base.dtypes import NUMBER_TYPES, weak
+from ..base.dtypes import NUMBER_TYPES, inexact, weak
 from .operand import Operand
 
 Binary = Callable[[Any, Any], Any]
@@ -25,6 +25,22 @@ def scalar_operand(value: Any) -> Any:
             f" {value.shape}; turn it into a field with makeField(domain, array)"
         )
     return value.item() if isinstance(value, np.ndarray) else value
+
+
+def _floating_array(values: AnyArray) -> AnyArray:
+    return values if values.dtype.char in "fdFD" else values.astype(inexact(values.dtype))
+
+
+def floating(field: Any) -> Any:
+    """A field with integers and bools turned into float64, and float16 into float32."""
+    return field._each_array(_floating_array)
+
+
+def unwrapping_product(left: AnyArray, right: AnyArray) -> AnyArray:
+    """The product of two arrays, in floats if neither has them."""
+    if left.dtype.char in "fdFD" or right.dtype.char in "fdFD":
+        return left * right
+    return _floating_array(left) * _floating_array(right)
 
 
 def _forward(function: Binary) -> Binary:

@@ -1,6 +1,5 @@
 """Values on a product of domains."""
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ..arrays import gate
 from ..arrays.any_array import AnyArray, frozen, wrap
+from ..arrays.magnitudes import rounded, widened, with_number
 from ..arrays.primitives import filled, total
 from ..backends.devices import DeviceId, backend_for
 from ..backends.host import HOST
@@ -19,8 +19,8 @@ from ..base.random import Random
 from ..domains.domain import Domain
 from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces
 from ..domains.multi_domain import check_same_domain
-from . import geometry
-from .arithmetic import Binary, FieldArithmetic, scalar_operand
+from . import geometry, statistics
+from .arithmetic import Binary, FieldArithmetic, floating, scalar_operand, unwrapping_product
 
 _RANDOM_TYPES = ("normal", "uniform", "pm1")
 
@@ -182,6 +182,8 @@ class Field(FieldArithmetic):
                 check_same_domain("the other field", other._domain, self._domain)
             return Field._wrap(self._domain, function(self._val, other._val))
         number = scalar_operand(other)
+        if isinstance(number, int | float | complex):
+            return self._with(with_number(function, self._val, number))
         return NotImplemented if number is None else self._with(function(self._val, number))
 
     def _each_array(self, function: Callable[[AnyArray], AnyArray]) -> "Field":
@@ -256,7 +258,8 @@ class Field(FieldArithmetic):
         """The outer product, on the product of both domains."""
         check_type("x", x, Field)
         left = self._val.reshape(self.shape + (1,) * len(x.shape))
-        return Field._wrap(DomainTuple.make([*self._domain, *x._domain]), left * x._val)
+        domain = DomainTuple.make([*self._domain, *x._domain])
+        return Field._wrap(domain, unwrapping_product(left, x._val))
 
     # Volumes
 
@@ -288,8 +291,9 @@ class Field(FieldArithmetic):
         return self._reduced(total, spaces)
 
     def prod(self, spaces: Spaces = None) -> "Field":
-        """The product."""
-        return self._reduced(np.prod, spaces)
+        """The product, accumulated in double precision. That of integers is a float64."""
+        product = self._with(widened(self._val))._reduced(np.prod, spaces)
+        return product._with(rounded(product._val, inexact(self.dtype)))
 
     def all(self, spaces: Spaces = None) -> "Field":
         """Whether all values are non-zero."""
@@ -301,33 +305,30 @@ class Field(FieldArithmetic):
 
     def integrate(self, spaces: Spaces = None) -> "Field":
         """The sum of the values times their pixel volumes."""
-        volume = self.scalar_weight(spaces)
-        return self.weight(1, spaces).sum(spaces) if volume is None else self.sum(spaces) * volume
+        values = geometry.relatively_weighted(self._domain, self._val, 1, spaces)
+        volume = geometry.common_weight(self._domain, 1, spaces)
+        return self._over(spaces, geometry.scaled_sum(values, self._domain.axes_of(spaces), volume))
+
+    def _over(self, spaces: Spaces, values: AnyArray) -> "Field":
+        return Field._wrap(self._domain.without(spaces), values)
 
     def mean(self, spaces: Spaces = None) -> "Field":
         """The mean, weighted by pixel volumes where those differ."""
-        axes = self._domain.axes_of(spaces)
-        chosen = [s for s, own in zip(self._domain, self._domain.axes) if own and own[0] in axes]
-        if any(getattr(space, "scalar_dvol", 1.0) is None for space in chosen):
-            return self.integrate(spaces) / self.total_volume(spaces)
-        return self.sum(spaces) / math.prod(self.shape[axis] for axis in axes)
+        return self._over(spaces, geometry.mean(self._domain, floating(self)._val, spaces))
 
     def var(self, spaces: Spaces = None) -> "Field":
         """The mean of ``|x − mean|²``."""
-        deviation = self._val - geometry.spread(self.mean(spaces)._val, self._domain, spaces)
-        return self._with((deviation.conjugate() * deviation).real).mean(spaces)
+        return self._over(spaces, statistics.spread(self._domain, self._val, spaces, True))
 
     def std(self, spaces: Spaces = None) -> "Field":
-        """The square root of `var`."""
-        return self.var(spaces).sqrt()
+        """The square root of `var`. It is right also where the dtype cannot hold `var`."""
+        return self._over(spaces, statistics.spread(self._domain, self._val, spaces, False))
 
     def vdot(self, x: Any, spaces: Spaces = None) -> Any:
         """The sum of ``conj(self) · x``, without volumes. It is real if `x` is the Field itself."""
         if getattr(x, "jac", None) is not None:
             return (self.conjugate() * x).sum(spaces)
-        check_type("x", x, Field)
-        left = self if x.dtype.kind in "fc" else self.astype(inexact(self.dtype))
-        product = left.conjugate() * x
+        product = self.conjugate()._combine(unwrapping_product, check_type("x", x, Field))
         return (product.real if x is self else product).sum(spaces)
 
     def s_vdot(self, x: "Field") -> Any:
@@ -337,7 +338,7 @@ class Field(FieldArithmetic):
 
     def norm(self, ord: float | None = 2) -> float:
         """The vector norm ``(Σ |x|^ord)^(1/ord)``, without volumes."""
-        return np.float64(self._val.norm(ord))
+        return statistics.norm([self._val], ord)
 
     def s_sum(self) -> Any:
         """`sum` as a number."""

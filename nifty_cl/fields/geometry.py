@@ -1,12 +1,16 @@
 """How reordering, squeezing and weighting act on a domain and its arrays."""
 
 import functools
+import math
+import sys
 from typing import Any
 
 import numpy as np
 
 from ..arrays.any_array import AnyArray
-from ..arrays.constant import DeviceConstant
+from ..arrays.constant import DeviceConstant, in_range
+from ..arrays.magnitudes import Factor, rounded, widened
+from ..arrays.primitives import total
 from ..base import config
 from ..base.dtypes import inexact
 from ..domains.domain import Domain, UnstructuredDomain
@@ -41,21 +45,73 @@ def squeezed(domain: DomainTuple, aggressive: bool) -> DomainTuple:
 
 
 @functools.lru_cache(maxsize=32)
-def _volumes(space: Any, power: float) -> DeviceConstant:
+def _volumes(space: Any, power: float) -> tuple[DeviceConstant, Factor]:
+    """Unequal pixel volumes, as an array without a unit and a power of two."""
+    volumes = np.asarray(space.dvol, float)
+    unit = math.ldexp(0.5, math.frexp(volumes.max(initial=0))[1])
     with config.override(fail_on_nontrivial_anyarray_creation_on_host=False):
-        return DeviceConstant(np.asarray(space.dvol, float) ** power)
+        return DeviceConstant((volumes / unit) ** power), Factor.product([unit], power)
+
+
+def pixel_volume(space: Any, power: float = 1) -> Factor:
+    """The volume of a space's equal pixels, raised to `power`. It may be too large for a float."""
+    volume = float(space.scalar_dvol)
+    is_held = sys.float_info.min <= volume < math.inf
+    return Factor.product([volume] if is_held else getattr(space, "distances", [volume]), power)
+
+
+def common_weight(domain: DomainTuple, power: float, spaces: Spaces) -> Factor:
+    """The number that `relatively_weighted` leaves out of the pixel volumes."""
+    factor = Factor()
+    for space in domain.structured(spaces):
+        equal = space.scalar_dvol is not None
+        factor = factor.times(pixel_volume(space, power) if equal else _volumes(space, power)[1])
+    return factor
+
+
+def relatively_weighted(
+    domain: DomainTuple, values: AnyArray, power: float, spaces: Spaces
+) -> AnyArray:
+    """Multiply by those pixel volumes that differ, raised to `power`, up to `common_weight`."""
+    values = values.astype(inexact(values.dtype), copy=False)
+    for i, space in zip(parse_spaces(spaces, len(domain)), domain.structured(spaces)):
+        if space.scalar_dvol is None:
+            values = _times(values, _volumes(space, power)[0], domain.shape_along(i))
+    return values
+
+
+def _times(values: AnyArray, table: DeviceConstant, shape: tuple[int, ...]) -> AnyArray:
+    return in_range(lambda x: x * table.like(x).reshape(shape), values, table)
 
 
 def weighted(domain: DomainTuple, values: AnyArray, power: float, spaces: Spaces) -> AnyArray:
     """Multiply by the pixel volumes of some spaces, raised to `power`."""
-    factor = 1.0
-    values = values.astype(inexact(values.dtype), copy=False)
-    for i, space in zip(parse_spaces(spaces, len(domain)), domain.structured(spaces)):
-        if space.scalar_dvol is None:
-            values = values * _volumes(space, power).like(values).reshape(domain.shape_along(i))
+    relative = relatively_weighted(domain, values, power, spaces)
+    return common_weight(domain, power, spaces).applied(relative)
+
+
+def scaled_sum(values: AnyArray, axes: tuple[int, ...], factor: Factor) -> AnyArray:
+    """``factor · Σ values`` of a floating array, whose plain sum may be too large for it."""
+    dtype = values.dtype
+    if dtype.char in "dD" and factor.log2 < 0:
+        bits = math.prod(values.shape[axis] for axis in axes).bit_length()
+        values, factor = values * 2.0**-bits, factor.shifted(bits)
+    return rounded(factor.applied(total(values, axes, wide=True)), dtype)
+
+
+def mean(domain: DomainTuple, values: AnyArray, spaces: Spaces) -> AnyArray:
+    """The mean of a floating array over some spaces, weighted where pixel volumes differ."""
+    dtype, axes, count = values.dtype, domain.axes_of(spaces), 1.0
+    for i in parse_spaces(spaces, len(domain)):
+        if getattr(domain[i], "scalar_dvol", 1.0) is None:
+            table = _volumes(domain[i], 1)[0]
+            values = _times(widened(values), table, domain.shape_along(i))
+            count *= float(table.at(-1).val.sum())
         else:
-            factor *= float(space.scalar_dvol) ** power
-    return values if factor == 1 else values * factor
+            count *= domain[i].size
+    headroom = 2.0 ** -(math.frexp(count)[1] + 1) if dtype.char in "dD" else 1
+    sums = total(values if headroom == 1 else values * headroom, axes, wide=True)
+    return rounded(sums / (count * headroom), dtype)
 
 
 def with_space(domain: DomainTuple, index: int, space: Domain) -> DomainTuple:

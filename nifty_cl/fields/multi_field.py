@@ -9,13 +9,15 @@ import numpy as np
 
 from ..arrays.any_array import AnyArray
 from ..arrays.dispatch import common_backend
+from ..arrays.magnitudes import widened
 from ..arrays.primitives import filled, total
 from ..backends.host import HOST
 from ..base.checks import check_type
-from ..base.dtypes import inexact
+from ..base.dtypes import inexact, summable
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain, check_same_domain
-from .arithmetic import Binary, FieldArithmetic, scalar_operand
+from . import statistics
+from .arithmetic import Binary, FieldArithmetic, scalar_operand, unwrapping_product
 from .field import Field
 
 
@@ -305,11 +307,13 @@ class MultiField(FieldArithmetic):
             sums = [part.at(HOST) for part in sums]
         backend = common_backend(sums)
         result = functools.reduce(operator.add, (part.at(backend) for part in sums))
-        dtype = np.result_type(*(term.dtype for term in terms))
+        dtype = summable(np.result_type(*(term.dtype for term in terms)))
         return result if wide or dtype.kind not in "fc" else result.astype(dtype, copy=False)
 
-    def _products(self, x: "MultiField") -> list[AnyArray]:
-        products = [a.val.conjugate() * b.val for a, b in zip(self._fields, self._partners(x))]
+    def _products(self, x: "MultiField", wide: bool) -> list[AnyArray]:
+        lefts = (widened(a.val) if wide else a.val for a in self._fields)
+        pairs = zip(lefts, self._partners(x))
+        products = [unwrapping_product(a.conjugate(), b.val) for a, b in pairs]
         return [product.real for product in products] if x is self else products
 
     def sum(self, spaces: None = None) -> Field:
@@ -322,13 +326,13 @@ class MultiField(FieldArithmetic):
         """The sum of ``conj(self) · x`` over all keys."""
         if getattr(x, "jac", None) is not None:
             return (self.conjugate() * x).sum()
-        return Field.scalar(self._summed(self._products(x), False))
+        return Field.scalar(self._summed(self._products(x, False), False))
 
     def s_vdot(self, x: "MultiField") -> Any:
         """`vdot` as a number."""
         if all(field.backend is HOST for field in self._fields):
             return sum(map(Field.s_vdot, self._fields, self._partners(x)), 0.0)
-        return self._summed(self._products(x), True).item()
+        return self._summed(self._products(x, True), True).item()
 
     def s_sum(self) -> Any:
         """`sum` as a number."""
@@ -345,9 +349,11 @@ class MultiField(FieldArithmetic):
     def norm(self, ord: float | None = 2) -> float:
         """The vector norm of all values together."""
         if ord is None or ord == 2:
-            return np.sqrt(np.real(self.s_vdot(self)))
-        norms = np.array([field.norm(ord) for field in self._fields])
-        return norms.sum() if ord == 0 else np.linalg.norm(norms, ord)
+            with np.errstate(all="ignore"):
+                square = np.real(self.s_vdot(self))  # One read from a device, for all keys.
+            if statistics.is_reliable(square):
+                return np.sqrt(square)
+        return statistics.norm(arrays_of(self), ord)
 
 
 Field._under_key = MultiField.from_dict

@@ -8,6 +8,7 @@ from ..algebra.constants import value_of
 from ..algebra.nonlinear import applied_to_part
 from ..arrays import AnyArray, DeviceConstant
 from ..domains.multi_domain import MultiDomain, domain_union
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
 
@@ -39,7 +40,7 @@ class Formula(Operator):
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
-        position, parts = value_of(x), [applied_to_part(op, x) for op in self._inner]
+        position, parts = floating(value_of(x)), [applied_to_part(op, x) for op in self._inner]
         arguments = [position[key].val for key in self._keys] + [value_of(p).val for p in parts]
         values, kept = self._evaluate(arguments, x.jac is not None)
         result = Field._wrap(self._target, values)
@@ -60,6 +61,7 @@ class FormulaJacobian(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
+        x = floating(x)
         return self._forward(x) if mode == self.TIMES else self._backward(x)
 
     def _forward(self, x: MultiField) -> Field:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..algebra.keys import FieldAdapter
 from ..algebra.linear_combinations import ChainOperator, SumOperator, identity
-from ..algebra.nonlinear import Composition, Product, Sum
+from ..algebra.nonlinear import Composition, Product, Quotient, Sum
 from ..algebra.operator import is_operator
 from ..base.checks import describe
 from ..domains.multi_domain import MultiDomain
@@ -36,6 +36,7 @@ _COMBINATIONS: dict[type, Callable[..., Any]] = {
     SumOperator: _added,
     LikelihoodSum: lambda *terms: LikelihoodSum(terms),
     Product: lambda *factors: functools.reduce(Product, factors),
+    Quotient: Quotient,
 }
 
 

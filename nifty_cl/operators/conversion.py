@@ -13,6 +13,7 @@ from ..base.checks import check_integer, check_type, describe
 from ..base.dtypes import inexact, to_complex, to_real
 from ..domains.domain import UnstructuredDomain
 from ..domains.multi_domain import MultiDomain, makeDomain
+from ..fields.arithmetic import floating
 from ..fields.multi_field import arrays_of, from_arrays
 
 
@@ -101,7 +102,7 @@ class SciPyOperator(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        vector = _flat(x)
+        vector = _flat(floating(x))
         image = (self._matrix.matvec if mode == self.TIMES else self._matrix.rmatvec)(vector)
         convert = to_complex if np.iscomplexobj(image) else to_real
         values = np.asarray(image, convert(inexact(vector.dtype)))

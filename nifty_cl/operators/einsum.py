@@ -12,12 +12,13 @@ from ..algebra.linear_combinations import SumOperator
 from ..algebra.linear_operator import LinearOperator
 from ..algebra.operator import Operator
 from ..arrays.any_array import AnyArray
-from ..arrays.constant import DeviceConstant
+from ..arrays.constant import DeviceConstant, in_range
 from ..arrays.primitives import filled
 from ..base.checks import check_type, describe
 from ..base.dtypes import inexact
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of
 
@@ -154,11 +155,15 @@ class LinearEinsum(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        operands = [constant.like(x) for constant in self._others]
-        if mode == self.ADJOINT_TIMES:
-            return self._pullback(operands, x.val.conjugate()).conjugate()
-        operands.insert(self._position, x.val)
-        return self._contraction(operands, self._target)
+
+        def contracted(values: AnyArray) -> AnyArray:
+            operands = [constant.like(values) for constant in self._others]
+            if mode == self.ADJOINT_TIMES:
+                return self._pullback(operands, values.conjugate()).val.conjugate()
+            operands.insert(self._position, values)
+            return self._contraction(operands, self._target).val
+
+        return Field._wrap(self._tgt(mode), in_range(contracted, floating(x).val, *self._others))
 
 
 class MultiLinearEinsum(Operator):
@@ -196,12 +201,17 @@ class MultiLinearEinsum(Operator):
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
-        fields = value_of(x)
-        model = arrays_of(fields)[0]
-        arrays = [
-            self._static[k].like(model) if k in self._static else fields[k].val for k in self._keys
-        ]
-        value = self._formula.contraction(arrays, self._target)
+        fields = floating(value_of(x))
+
+        def contracted(model: AnyArray) -> AnyArray:
+            arrays = [
+                self._static[k].like(model) if k in self._static else fields[k].val
+                for k in self._keys
+            ]
+            return self._formula.contraction(arrays, self._target).val
+
+        values = in_range(contracted, arrays_of(fields)[0], *self._static.values())
+        value = Field._wrap(self._target, values)
         if x.jac is None:
             return value
         constants = [self._static.get(key) or _constant(fields[key]) for key in self._keys]

@@ -8,6 +8,7 @@ from ..arrays.any_array import AnyArray, frozen
 from ..base.checks import describe
 from ..base.dtypes import inexact, with_precision
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
+from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, from_arrays
 
@@ -84,4 +85,4 @@ class FunctionOperator(LinearOperator):
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         name, function = self._functions[mode]
-        return result_field(name, function(x.val), self._tgt(mode), x)
+        return result_field(name, function(floating(x).val), self._tgt(mode), x)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..algebra.linear_operator import EndomorphicOperator
 from ..arrays.any_array import AnyArray, frozen
-from ..arrays.constant import DeviceConstant
+from ..arrays.constant import DeviceConstant, in_range
 from ..arrays.indexing import SparseMatrix, sparse_product
 from ..base.dtypes import inexact
 from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
@@ -59,5 +59,9 @@ class MatrixProductOperator(EndomorphicOperator):
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         values = np.transpose(x.val.astype(inexact(x.dtype), copy=False), self._order)
-        product = self._multiplied(values.reshape(self._rows_shape), mode).reshape(values.shape)
-        return Field._wrap(self._domain, np.transpose(product, self._order_back))
+        entries: Any = getattr(self._matrix, "weights", self._matrix)
+        rows = in_range(
+            lambda v: self._multiplied(v, mode), values.reshape(self._rows_shape), entries
+        )
+        product = np.transpose(rows.reshape(values.shape), self._order_back)
+        return Field._wrap(self._domain, product)

@@ -7,7 +7,7 @@ import numpy as np
 from ..algebra.linear_operator import LinearOperator
 from ..arrays.any_array import AnyArray
 from ..arrays.indexing import with_length
-from ..arrays.primitives import filled
+from ..arrays.primitives import filled, ready_to_add
 from ..base.checks import check_shape, check_type
 from ..domains.domain_tuple import DomainTuple, infer_space
 from ..fields.field import Field
@@ -43,7 +43,8 @@ def _without_the_middle(values: AnyArray, axis: int, length: int) -> AnyArray:
     head, tail = cut(values, axis, 0, half + 1), cut(values, axis, old - half, old)
     if length % 2:
         return joined(values, axis, head, tail)
-    return joined(values, axis, head, half - 1) + joined(values, axis, half, tail)
+    low, high = joined(values, axis, head, half - 1), joined(values, axis, half, tail)
+    return ready_to_add(low) + ready_to_add(high)
 
 
 class FieldZeroPadder(LinearOperator):

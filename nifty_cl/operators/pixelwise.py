@@ -1,12 +1,14 @@
 """Linear operators that weight or conjugate each pixel."""
 
+import copy
 from collections.abc import Iterable
 from typing import Any
 
-from ..algebra.linear_operator import EndomorphicOperator
+from ..algebra.linear_operator import EndomorphicOperator, LinearOperator
 from ..base.checks import check_real
 from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ..domains.multi_domain import MultiDomain
+from ..fields import geometry
 from ..fields.multi_field import MultiField
 
 
@@ -18,11 +20,20 @@ class WeightApplier(EndomorphicOperator):
     def __init__(self, domain: Any, spaces: Spaces, power: float) -> None:
         self._domain, self._power = DomainTuple.make(domain), check_real("power", power)
         self._spaces = parse_spaces(spaces, len(self._domain))
-        self._domain.structured(self._spaces)
+        powers = self._power, -self._power
+        self._volumes = [geometry.common_weight(self._domain, p, self._spaces) for p in powers]
+        self._log_volume = self._volumes[0].log2 if self.recordable else 0.0
+
+    def _shifted(self, bits: int) -> LinearOperator:
+        other = copy.copy(self)
+        other._volumes = [self._volumes[0].shifted(bits), self._volumes[1].shifted(-bits)]
+        return other
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        return x.weight(self._power if mode & 3 else -self._power, self._spaces)
+        power = self._power if mode & 3 else -self._power
+        values = geometry.relatively_weighted(self._domain, x.val, power, self._spaces)
+        return x._with(self._volumes[mode > self.ADJOINT_TIMES].applied(values))
 
 
 class PartialConjugate(EndomorphicOperator):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..algebra.linear_operator import LinearOperator
 from ..arrays.indexing import IndexMap, gather, scatter_add
+from ..arrays.primitives import ready_to_add
 from ..base.checks import check_entries, check_type, describe
 from ..domains.domain import UnstructuredDomain
 from ..domains.domain_tuple import SCALAR, DomainTuple, infer_space
@@ -57,7 +58,8 @@ class _Picker(LinearOperator):
         table, target = self._table, self._tgt(mode)
         gathering = mode == self._gathering_mode
         move, length = (gather, table.size) if gathering else (scatter_add, table.count)
-        values = x.val.reshape((*self._before, length, *self._after))
+        values = x.val if gathering or table.injective else ready_to_add(x.val)
+        values = values.reshape((*self._before, length, *self._after))
         return Field._wrap(target, move(values, table, len(self._before)).reshape(target.shape))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from ..algebra.linear_operator import LinearOperator
 from ..arrays.any_array import AnyArray
 from ..arrays.indexing import IndexMap, gather, scatter_add
+from ..arrays.primitives import ready_to_add
 from ..base.checks import check_shape, check_type, describe
 from ..domains.domain import Domain, UnstructuredDomain
 from ..domains.domain_tuple import DomainTuple
@@ -167,5 +168,5 @@ class SplitOperator(LinearOperator):
         if mode == self.TIMES:
             pairs = zip(self._cutters, self._target.values())
             return from_arrays(self._target, (c.take(x.val).reshape(d.shape) for c, d in pairs))
-        terms = map(_Cutter.put_back, self._cutters, arrays_of(x))
+        terms = map(_Cutter.put_back, self._cutters, map(ready_to_add, arrays_of(x)))
         return Field._wrap(self._domain, functools.reduce(operator.add, terms))

@@ -7,6 +7,7 @@ from ..algebra.operator import Operator
 from ..base.checks import check_integer, check_type
 from ..domains.multi_domain import check_same_domain
 from ..fields.constructors import from_random
+from ..fields.running import as_inexact, in_double, rounded_if_held
 from .vectors import device_of
 
 
@@ -22,12 +23,13 @@ class StatCalculator:
 
     def add(self, value: Any) -> None:
         """Take one more value into account."""
+        value = as_inexact(value)
         if self._count == 0:
-            self._mean, self._squares = 1.0 * value, _real_product(0.0 * value, value)
+            self._mean, self._squares = 1.0 * value, in_double(_real_product(0.0 * value, value))
         else:
             deviation = value - self._mean
             self._mean = self._mean + deviation * (1 / (self._count + 1))
-            self._squares = self._squares + _real_product(deviation, value - self._mean)
+            self._squares = self._squares + _real_product(in_double(deviation), value - self._mean)
         self._count += 1
 
     @property
@@ -39,10 +41,10 @@ class StatCalculator:
 
     @property
     def var(self) -> Any:
-        """``Σ |x − mean|² / (n − 1)``."""
+        """``Σ |x − mean|² / (n − 1)``, in double precision where single cannot hold it."""
         if self._count < 2:
             raise RuntimeError(f"a variance needs at least two values, got {self._count}")
-        return self._squares * (1 / (self._count - 1))
+        return rounded_if_held(self._squares * (1 / (self._count - 1)), self._mean)
 
 
 def probe_with_posterior_samples(

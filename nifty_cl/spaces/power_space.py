@@ -16,6 +16,7 @@ class _Bins(NamedTuple):
     index: np.ndarray  # On a regular grid it covers one orthant, which the others mirror.
     k_lengths: np.ndarray
     volumes: np.ndarray
+    counts: np.ndarray
 
 
 @functools.lru_cache(maxsize=8)
@@ -28,7 +29,7 @@ def _binned(partner: StructuredDomain, bounds: tuple[float, ...] | None) -> _Bin
         copies = np.ones(lengths.shape)
     if bounds is None:
         distinct = partner.get_unique_k_lengths()
-        edges = (distinct[:-1] + distinct[1:]) / 2
+        edges = distinct[:-1] / 2 + distinct[1:] / 2
     else:
         edges = np.array(bounds)
     index = np.searchsorted(edges, lengths)
@@ -39,9 +40,12 @@ def _binned(partner: StructuredDomain, bounds: tuple[float, ...] | None) -> _Bin
         raise ValueError(
             f"binbounds must leave no bin empty, but {partner} has no mode with {low} < k <= {high}"
         )
-    means = np.bincount(index.ravel(), (lengths * copies).ravel()) / counts
+    unit = np.ldexp(0.5, np.frexp(lengths.max())[1])  # The sums stay in range.
+    means = np.bincount(index.ravel(), (lengths / unit * copies).ravel()) / counts * unit
     narrow = index.astype(np.min_scalar_type(len(edges)))
-    return _Bins(narrow, read_only(means), read_only(counts * partner.scalar_dvol))
+    with np.errstate(over="ignore"):  # A model that needs no volumes works without them.
+        volumes = counts * partner.scalar_dvol
+    return _Bins(narrow, *map(read_only, (means, volumes, counts)))
 
 
 def _check_harmonic(name: str, space: Any) -> None:
@@ -158,6 +162,11 @@ class PowerSpace(StructuredDomain):
     def k_lengths(self) -> np.ndarray:
         """The mean ``|k|`` of the modes in each bin."""
         return self._bins.k_lengths
+
+    @property
+    def mode_counts(self) -> np.ndarray:
+        """The number of modes in each bin, as floats."""
+        return self._bins.counts
 
     def compact_pindex(self) -> np.ndarray:
         """A new copy of `pindex`, in the narrowest unsigned type that holds it."""

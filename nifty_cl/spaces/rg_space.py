@@ -44,7 +44,8 @@ class RGSpace(StructuredDomain):
         self._position_distances = self._reciprocal(widths) if harmonic else widths
 
     def _reciprocal(self, widths: tuple[float, ...]) -> tuple[float, ...]:
-        return tuple(1 / (n * d) for n, d in zip(self._shape, widths))
+        pairs = zip(self._shape, widths)
+        return tuple(1 / (n * d) if n * d < math.inf else 1 / n / d for n, d in pairs)
 
     def _variant(self, axes: list[int], harmonic: bool) -> "RGSpace":
         grid = RGSpace([self._shape[a] for a in axes], [self._position_distances[a] for a in axes])
@@ -103,10 +104,13 @@ class RGSpace(StructuredDomain):
         On `halved_axes` only the first ``n//2 + 1`` pixels are kept, which the others mirror.
         """
         require_memory(f"a grid of shape {self._shape}", 8 * self.size)
-        squares = [(i * d) ** 2 for i, d in zip(self.folded_indices(), self.distances)]
+        unit = math.ldexp(0.5, math.frexp(max(self.distances))[1])  # The squares stay in range.
+        squares = [(i * (d / unit)) ** 2 for i, d in zip(self.folded_indices(), self.distances)]
         for axis in halved_axes:
             squares[axis] = squares[axis][: self._shape[axis] // 2 + 1]
-        return np.sqrt(functools.reduce(np.add.outer, squares))
+        radii = np.sqrt(functools.reduce(np.add.outer, squares))
+        radii *= unit
+        return radii
 
     def _require_harmonic(self) -> None:
         if not self._harmonic:
@@ -123,8 +127,14 @@ class RGSpace(StructuredDomain):
 
     def get_fft_smoothing_kernel_function(self, sigma: float) -> Callable[[Any], Any]:
         self._require_harmonic()
-        rate = -2 * (math.pi * check_real("sigma", sigma, signed=False)) ** 2
-        return lambda k: (rate * k * k).exp() if isinstance(k, Field) else np.exp(rate * k * k)
+        width = check_real("sigma", sigma, signed=False)
+
+        def kernel(k: Any) -> Any:
+            phase = math.pi * (width * k)
+            exponent = -2 * phase * phase
+            return exponent.exp() if isinstance(k, Field) else np.exp(exponent)
+
+        return kernel
 
     def get_conv_kernel_from_func(self, func: Callable[[np.ndarray], np.ndarray]) -> Field:
         """For a harmonic grid: the transform of the radial profile `func`.

@@ -278,7 +278,7 @@ def test_a_misused_maker_says_what_is_wrong_and_keeps_its_state():
     maker = ift.CorrelatedFieldMaker("", 2)
     with pytest.raises(ValueError, match="add_fluctuations first"):
         maker.finalize()
-    for dofdex, words in ([0], "2 entries"), ([0, 2], "without gaps"), ([-1, 0], "without gaps"):
+    for dofdex, words in ([0], "2 entries"), ([-1, 0], "from 0 on"):
         with pytest.raises(ValueError, match=words):
             maker.add_fluctuations(ift.RGSpace(8), **SPECTRUM, dofdex=dofdex)
     maker.add_fluctuations(ift.RGSpace(8), **SPECTRUM)

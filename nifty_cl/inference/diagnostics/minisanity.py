@@ -1,10 +1,14 @@
 """How well samples fit the data and the prior: reduced χ² and mean of the normalised residuals."""
 
+import math
 from typing import Any
 
 import numpy as np
 
+from ...base import config
 from ...base.checks import check_type, describe
+from ...domains.domain import UnstructuredDomain
+from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from .. import ranks
 from ..samples import SampleListBase
@@ -35,8 +39,11 @@ def _by_key(field: Any, lone_name: str) -> dict[str, tuple[Any, ...]]:
 
 
 def _spread(values: list[Any]) -> dict[str, Any]:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return {"mean": np.mean(values), "std": np.std(values, ddof=1) if values[1:] else None}
+    lifted = config.override(fail_on_nontrivial_anyarray_creation_on_host=False)
+    with lifted, np.errstate(over="ignore", invalid="ignore"):
+        field, count = Field(UnstructuredDomain(len(values)), np.array(values)), len(values)
+        std = field.s_std() * math.sqrt(count / (count - 1)) if count > 1 else None
+        return {"mean": field.s_mean(), "std": std}
 
 
 def fit_statistics(likelihood_energy: Any, samples: SampleListBase) -> dict[str, Any]:

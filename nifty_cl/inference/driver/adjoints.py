@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ...algebra.energy_sum import wide_energies
 from ...algebra.evaluation.compiled_operator import without_compiler
 from ...algebra.interception import intercepting
 from ...algebra.linear_operator import LinearOperator
@@ -12,9 +13,12 @@ from ...arrays.any_array import AnyArray
 from ...base.log import logger
 from ...base.origin import is_built_in
 from ...base.random import Random
+from ...fields.field import Field
 from ...fields.multi_field import arrays_of, from_arrays
+from ...fields.packing import Packing
 from .diagnosis import first_non_finite, is_finite, name_of, not_finite_error
 from .position import own_copies
+from .precision import RangeWatch, require_range
 from .seeds import aside
 
 _GROSS, _NOTICEABLE = 0.1, 1e-3
@@ -40,16 +44,21 @@ def _check_adjoint(op: Any, mode: int, example: Any) -> None:
         x = _random_like(example)
         try:
             image = op.apply(x, mode)
+            # Two factors of an operator's unit may not fit the dtype, so the first is taken out.
+            length = float(image.norm())
+            unit = image / length if 0 < length < np.inf else image
             # The next round goes the other way, which shows an adjoint that gives only zeros.
             example, mode = image, _BOTH_WAYS - mode
-            back = op.apply(image, mode)
+            back = op.apply(unit, mode)
         except NotImplementedError:
             return
-        left, right = float(np.real(image.s_vdot(image))), float(np.real(x.s_vdot(back)))
+        left, right = float(np.real(image.s_vdot(unit))), float(np.real(x.s_vdot(back)))
+        if 0 < length < image.size * np.finfo(Packing.of(image).dtype).tiny:
+            return  # Subnormal numbers have too few digits to judge by.
         if abs(left - right) > _NOTICEABLE * left:
             message = (
                 f"the adjoint of {name_of(op)} does not match it: for a random x, ⟨Ax, Ax⟩ is"
-                f" {left:.6g}, but ⟨x, AᴴAx⟩ is {right:.6g}. Test it with"
+                f" {left * length:.6g}, but ⟨x, AᴴAx⟩ is {right * length:.6g}. Test it with"
                 " extra.check_linear_operator"
             )
             if abs(left - right) > _GROSS * left:
@@ -58,9 +67,18 @@ def _check_adjoint(op: Any, mode: int, example: Any) -> None:
             return
 
 
+def _one_like(energy: Any, position: Any) -> Any:
+    return Field.full(energy.domain, Packing.of(position).dtype.type(1), energy.backend)
+
+
 def probe(likelihood: Any, position: Any, index: int) -> None:
     """Take one gradient, and test the adjoint of each of the user's operators that it passes."""
     met: dict[int, tuple[Any, int, Any]] = {}
+    watch = RangeWatch(position)
+
+    def watched(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
+        result = without_compiler(op, apply, args, kwargs)
+        return watch.passed(op, (*args, *kwargs.values())[0], result)
 
     def collect(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(op, LinearOperator) and _runs_user_code(op):
@@ -68,13 +86,15 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
             x, mode = given[0], given[1]
             if mode & _BOTH_WAYS and op.capability & _BOTH_WAYS == _BOTH_WAYS:
                 met.setdefault(id(op), (op, mode, x))
-        return without_compiler(op, apply, args, kwargs)
+        return watched(op, apply, args, kwargs)
 
     with own_copies(), aside(), np.errstate(all="ignore"):
-        with intercepting(without_compiler):
+        with intercepting(watched), wide_energies():
             result = likelihood(Linearization.make_var(position))
         with intercepting(collect):
-            gradient = result.gradient
+            gradient = result.jac.adjoint_times(_one_like(result.val, position))
+        if watch.alarmed:
+            require_range(likelihood, position, result, gradient)
         if not is_finite(gradient):
             raise not_finite_error(index, first_non_finite(likelihood, [position]))
         if hasattr(likelihood, "normalized_residual"):

@@ -9,13 +9,14 @@ import numpy as np
 from ...backends.devices import backend_for
 from ...base import config
 from ...base.checks import check_type, describe
-from ...base.dtypes import FLOAT64, inexact, to_real, with_precision
+from ...base.dtypes import FLOAT64, inexact, issingleprec, to_real, with_precision
 from ...domains.multi_domain import MultiDomain
 from ...energies.inputs import require
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
 
 _START_SPREAD = 0.1
+_REMEDY = "Use dtype=np.float64, or other units"
 
 
 def own_copies() -> AbstractContextManager[None]:
@@ -87,6 +88,9 @@ class Placement:
 
     def _placed(self, key: str, field: Field) -> Field:
         dtype = inexact(field.dtype)
+        if self._dtype is not None and issingleprec(self._dtype) and field.dtype.char in "dD":
+            name, largest = f"key {key!r} of the position", float(np.finfo(np.float32).max)
+            require(name, field, lambda x: abs(x) <= largest, "below 3e38 for float32", _REMEDY)
         field = field.astype(dtype if self._dtype is None else with_precision(dtype, self._dtype))
         return field.at(self._backends[key] if isinstance(self._backends, dict) else self._backends)
 

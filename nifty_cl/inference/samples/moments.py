@@ -1,20 +1,23 @@
 """Means and variances that can be merged, for fields, arrays and numbers."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ...fields.multi_field import MultiField
+from ...fields.running import as_inexact, each_array, in_double, rounded_if_held
 
-Moments = tuple[int, Any, Any]  # The count, the mean, and the sum of |x − mean|².
+__all__ = [
+    "as_inexact",
+    "mean_and_std",
+    "mean_and_variance",
+    "merged",
+    "merged_roots",
+    "moments_of",
+]
 
-
-def as_inexact(value: Any) -> Any:
-    """Turn integers and truth values into floats: sums of them overflow, or mean "or"."""
-    if isinstance(value, MultiField):
-        return MultiField._wrap(value.domain, tuple(map(as_inexact, value.values())))
-    dtype = getattr(value, "dtype", None)
-    return value.astype(np.float64) if dtype is not None and dtype.kind in "biu" else value
+#: The count, the mean, and in double precision the sum of |x − mean|², or its root.
+Moments = tuple[int, Any, Any]
 
 
 def _squared(value: Any) -> Any:
@@ -24,18 +27,44 @@ def _squared(value: Any) -> Any:
 def moments_of(value: Any) -> Moments:
     """The moments of one value."""
     value = as_inexact(value)
-    return 1, value, (0.0 * value).real ** 2
+    return 1, value, in_double((0.0 * value).real) ** 2
+
+
+def _mean_and_gap(left: Moments, right: Moments) -> tuple[int, Any, Any]:
+    count, gap = left[0] + right[0], in_double(right[1]) - left[1]
+    mean = left[1] + gap * (right[0] / count)
+    return count, each_array(_in_common_dtype, mean, left[1], right[1]), gap
+
+
+def _in_common_dtype(mean: Any, left: Any, right: Any) -> Any:
+    if not hasattr(left, "dtype") or not hasattr(right, "dtype"):
+        return mean
+    return mean.astype(np.result_type(left.dtype, right.dtype), copy=False)
 
 
 def merged(left: Moments, right: Moments) -> Moments:
     """The moments of two sets together. Deviations are summed, so a large mean costs no digits."""
-    (n_left, mean_left, spread_left), (n_right, mean_right, spread_right) = left, right
-    count, gap = n_left + n_right, mean_right - mean_left
-    spread = spread_left + spread_right + _squared(gap) * (n_left * n_right / count)
-    return count, mean_left + gap * (n_right / count), spread
+    count, mean, gap = _mean_and_gap(left, right)
+    return count, mean, left[2] + right[2] + _squared(gap) * (left[0] * right[0] / count)
 
 
 def mean_and_variance(moments: Moments) -> tuple[Any, Any]:
-    """The mean and the variance with n − 1; that of a single value is zero."""
+    """The mean and the variance with n − 1; that of a single value is zero.
+
+    A variance that single precision cannot hold stays in double precision.
+    """
     count, mean, spread = moments
-    return mean, spread / max(count - 1, 1)
+    return mean, rounded_if_held(spread / max(count - 1, 1), mean)
+
+
+def merged_roots(left: Moments, right: Moments) -> Moments:
+    """`merged` for `mean_and_std`. It forms no square, which even float64 may not hold."""
+    count, mean, gap = _mean_and_gap(left, right)
+    between = abs(gap) * math.sqrt(left[0] * right[0] / count)
+    return count, mean, each_array(np.hypot, each_array(np.hypot, left[2], right[2]), between)
+
+
+def mean_and_std(moments: Moments) -> tuple[Any, Any]:
+    """The mean and the standard deviation with n − 1, from the result of `merged_roots`."""
+    count, mean, root = moments
+    return mean, rounded_if_held(root / math.sqrt(max(count - 1, 1)), mean)

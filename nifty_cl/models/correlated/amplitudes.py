@@ -1,14 +1,19 @@
 """Models of the square root of a power spectrum, on the bins of a PowerSpace."""
 
+import copy
+import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ...algebra import Operator
+from ...algebra import Operator, makeOp
 from ...arrays import AnyArray, DeviceConstant
+from ...arrays.pointwise import softplus
 from ...arrays.primitives import filled, running_sum, total
 from ...domains import DomainTuple, UnstructuredDomain
+from ...fields.field import Field
+from ...fields.geometry import pixel_volume
 from ..formula import Arrays, Formula
 from .hyperparameters import LognormalParameter, Prior, Sharing
 
@@ -63,8 +68,18 @@ class IntegratedWienerProcess:
         return np.concatenate([start, running_sum(rises)], axis=-1)
 
 
+class Volume(NamedTuple):
+    """A space's volume, and its natural logarithm, which is right also where that overflows."""
+
+    value: float
+    log: float
+
+
 class Amplitude(Formula):
-    """An amplitude per bin and copy, whose zero mode is the constant `volume`."""
+    """An amplitude per bin and copy, whose zero mode is the constant `volume`.
+
+    The other bins are proportional to the lognormal `level`.
+    """
 
     def __init__(
         self,
@@ -72,13 +87,21 @@ class Amplitude(Formula):
         priors: Mapping[str, Prior],
         prefix: str,
         bins: Any,
-        volume: float,
+        volume: Volume,
         sharing: Sharing,
+        level: Prior,
     ) -> None:
         super().__init__(keys, [], DomainTuple.make([*sharing.copies, bins]))
-        self._volume, self._sharing = volume, sharing
+        self.volume, self._sharing = volume, sharing
+        self._zero_mode, self._level = volume.value, level
         self._is_zero_mode = DeviceConstant(np.arange(bins.size) == 0)
         self._priors = {prefix + name: prior for name, prior in priors.items()}
+
+    def rescaled(self, zero_mode: float, log_factor: float) -> Self:
+        """The amplitude with another zero mode, and the other bins times ``exp(log_factor)``."""
+        other = copy.copy(self)
+        other._zero_mode, other._level = zero_mode, self._level.scaled(log_factor)
+        return other
 
     @property
     def priors(self) -> dict[str, Any]:
@@ -89,7 +112,7 @@ class Amplitude(Formula):
         return np.where(self._is_zero_mode.like(values), filling, values)
 
     def _completed(self, values: AnyArray) -> AnyArray:
-        return self._sharing.distribute(self._without_zero_mode(values, self._volume))
+        return self._sharing.distribute(self._without_zero_mode(values, self._zero_mode))
 
 
 class NonparametricAmplitude(Amplitude):
@@ -99,7 +122,7 @@ class NonparametricAmplitude(Amplitude):
     """
 
     def __init__(
-        self, bins: Any, volume: float, priors: Mapping[str, Prior], prefix: str, sharing: Sharing
+        self, bins: Any, volume: Volume, priors: Mapping[str, Prior], prefix: str, sharing: Sharing
     ) -> None:
         self._fluctuations, self._slope = priors["fluctuations"], priors["loglogavgslope"]
         self._flexibility, self._asperity = priors.get("flexibility"), priors.get("asperity")
@@ -110,11 +133,12 @@ class NonparametricAmplitude(Amplitude):
             keys[prefix + "spectrum"] = DomainTuple.make([*sharing.models, noise])
         if self._asperity:
             keys[prefix + "asperity"] = sharing.models
-        super().__init__(keys, priors, prefix, bins, volume, sharing)
+        level = self._fluctuations.scaled(volume.log)
+        super().__init__(keys, priors, prefix, bins, volume, sharing, level)
 
         lengths = np.asarray(bins.k_lengths)
         logs = np.concatenate([[0.0], np.log(lengths[1:] / lengths[1])])
-        modes = np.rint(bins.dvol / bins.harmonic_partner.scalar_dvol)
+        modes = bins.mode_counts.copy()
         modes[0] = 0
         self._logs, self._last_log = DeviceConstant(logs), float(logs[-1])
         self._modes, self._process = DeviceConstant(modes), IntegratedWienerProcess(logs)
@@ -141,7 +165,7 @@ class NonparametricAmplitude(Amplitude):
         shape = np.exp(log_shape - np.max(log_shape, axis=-1, keepdims=True))
         power = self._modes.like(shape) * shape * shape
         norm = bin_sum(power)
-        values = shape * (self._volume * self._fluctuations.value(fluctuations) / np.sqrt(norm))
+        values = shape * (self._level.value(fluctuations) / np.sqrt(norm))
         if linearize:
             shares = power / norm
             mean_log = bin_sum(shares * self._logs.like(shares))
@@ -198,28 +222,38 @@ class MaternAmplitude(Amplitude):
     """``√volume · scale · (1 + k²/cutoff²)^(loglogslope/4)``."""
 
     def __init__(
-        self, bins: Any, volume: float, priors: Mapping[str, Prior], prefix: str, sharing: Sharing
+        self, bins: Any, volume: Volume, priors: Mapping[str, Prior], prefix: str, sharing: Sharing
     ) -> None:
         names = "scale", "cutoff", "loglogslope"
         keys = {prefix + name: sharing.models for name in names}
-        super().__init__(keys, priors, prefix, bins, volume, sharing)
-        self._scale, self._cutoff, self._slope = (priors[name] for name in names)
-        self._lengths = DeviceConstant(np.asarray(bins.k_lengths, float))
+        self._scale, cutoff, self._slope = (priors[name] for name in names)
+        level = self._scale.scaled(volume.log / 2)
+        super().__init__(keys, priors, prefix, bins, volume, sharing, level)
+        # Wave numbers count in units of a typical cutoff. That of the zero mode is not used.
+        self._cutoff = cutoff.scaled(-cutoff.typical_log)
+        logs = np.log(bins.k_lengths[1:]) - cutoff.typical_log
+        self._logs = DeviceConstant(np.concatenate([[0.0], logs]))
 
     @property
     def fluctuation_amplitude(self) -> Operator:
         """``sqrt(∫ a² dk)``. It includes the zero mode, so it is not the field's own spread."""
-        return self.power(2).integrate(len(self._target) - 1).sqrt()
+        bins, space = self._target[-1], len(self._target) - 1
+        log_unit = max(self.volume.log, self._level.typical_log)
+        power = self.rescaled(math.exp(self.volume.log - log_unit), -log_unit) ** 2
+        modes = Field(bins, bins.mode_counts)
+        for copies in self._sharing.copies:
+            modes = modes.broadcast(0, copies)
+        log_unit += math.log(2) * pixel_volume(bins.harmonic_partner).log2 / 2
+        return (makeOp(modes) @ power).sum(space).sqrt() * math.exp(log_unit)
 
     def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
         scale, cutoff, slope = arguments
-        ratio = self._lengths.like(scale) / self._cutoff.value(cutoff)
-        square, slope = ratio * ratio, self._slope.value(slope)
-        per_slope = 0.25 * np.log1p(square)
-        values = (self._volume**0.5 * self._scale.value(scale)) * np.exp(slope * per_slope)
+        log_square = 2 * (self._logs.like(scale) - self._cutoff.normal(cutoff))
+        per_slope, slope = 0.25 * softplus(log_square), self._slope.value(slope)
+        values = np.exp(self._without_zero_mode(self._level.normal(scale) + slope * per_slope))
         if not linearize:
             return self._completed(values), []
-        per_cutoff = (-0.5 * slope) * square / (1 + square)
+        per_cutoff = (-0.5 * slope) * np.exp(log_square - 4 * per_slope)
         return self._completed(values), [self._without_zero_mode(values), per_cutoff, per_slope]
 
     def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:

@@ -1,5 +1,6 @@
 """The priors of a correlated field's few numbers, and how copies of the field share them."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,13 @@ class Sharing:
             raise ValueError(f"dofdex must have total_N = {total_N} entries, got {dofdex!r}")
         if total_N and index.dtype.kind not in "iu":
             raise TypeError(f"dofdex must hold integers, got {dofdex!r}")
-        used = np.unique(index)
-        if not np.array_equal(used, np.arange(len(used))):
-            raise ValueError(f"dofdex must number the models 0, 1, ... without gaps, got {dofdex}")
-        self.models = DomainTuple.make([UnstructuredDomain(len(used))] if total_N else [])
+        if index.min(initial=0) < 0:
+            raise ValueError(f"dofdex must number the models from 0 on, got {dofdex}")
+        count = int(index.max(initial=0)) + 1  # A model that no copy uses keeps its prior.
+        self.models = DomainTuple.make([UnstructuredDomain(count)] if total_N else [])
         self.copies = DomainTuple.make([UnstructuredDomain(total_N)] if total_N else [])
         one_each = np.array_equal(index, np.arange(total_N))
-        self._table = None if one_each else IndexMap(index, len(used))
+        self._table = None if one_each else IndexMap(index, count)
 
     def distribute(self, values: AnyArray) -> AnyArray:
         """From one row per model to one row per copy."""
@@ -56,6 +57,10 @@ def _moments(name: str, prior: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
     return [moment.astype(float).reshape(-1) for moment in moments]
 
 
+def _column(moment: np.ndarray) -> Any:
+    return float(moment[0]) if moment.size == 1 else DeviceConstant(moment[:, None])
+
+
 class Prior:
     """Maps a standard normal latent variable to a normal or lognormal one, for each model.
 
@@ -77,10 +82,19 @@ class Prior:
         if lognormal:
             centre, width = lognormal_moments(centre, width, max(centre.size, width.size))
         self._moments = centre, width
-        self._centre, self._width = (
-            float(moment[0]) if moment.size == 1 else DeviceConstant(moment[:, None])
-            for moment in (centre, width)
-        )
+        self._centre, self._width = _column(centre), _column(width)
+
+    @property
+    def typical_log(self) -> float:
+        """For a lognormal parameter: the logarithm of its median, averaged over the models."""
+        return float(self._moments[0].mean())
+
+    def scaled(self, log_factor: float) -> "Prior":
+        """A lognormal prior times ``exp(log_factor)``. Only the product has to fit a dtype."""
+        other = copy.copy(self)
+        other._moments = self._moments[0] + log_factor, self._moments[1]
+        other._centre = _column(other._moments[0])
+        return other
 
     def as_operator(self, key: str) -> Any:
         """The parameter of each model, as an operator of the latent variable `key`."""
@@ -91,10 +105,13 @@ class Prior:
     def _like(moment: Any, x: AnyArray) -> Any:
         return moment.like(x) if isinstance(moment, DeviceConstant) else moment
 
+    def normal(self, latent: AnyArray) -> AnyArray:
+        """The parameter or, if it is lognormal, its logarithm."""
+        return self.push(latent) + self._like(self._centre, latent)
+
     def value(self, latent: AnyArray) -> AnyArray:
         """The parameter."""
-        normal = self.push(latent) + self._like(self._centre, latent)
-        return np.exp(normal) if self._lognormal else normal
+        return np.exp(self.normal(latent)) if self._lognormal else self.normal(latent)
 
     def push(self, change: AnyArray) -> AnyArray:
         """The change of the parameter or, if it is lognormal, of its logarithm."""
@@ -110,12 +127,19 @@ class LognormalParameter(Formula):
 
     def __init__(self, key: str, prior: Prior, sharing: Sharing) -> None:
         super().__init__({key: sharing.models}, [], sharing.copies)
-        self._prior, self._sharing = prior, sharing
+        self._prior = self._stated_prior = prior
+        self._sharing = sharing
+
+    def scaled(self, log_factor: float) -> "LognormalParameter":
+        """The parameter times ``exp(log_factor)``."""
+        other = copy.copy(self)
+        other._prior = self._prior.scaled(log_factor)
+        return other
 
     @property
     def priors(self) -> dict[str, Any]:
         """The operator that gives the latent key its own units."""
-        return {key: self._prior.as_operator(key) for key in self._keys}
+        return {key: self._stated_prior.as_operator(key) for key in self._keys}
 
     def _per_copy(self, column: AnyArray) -> AnyArray:
         return self._sharing.distribute(column).reshape(self._target.shape)

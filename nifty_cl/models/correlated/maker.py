@@ -11,13 +11,14 @@ from ...algebra import Operator, is_operator
 from ...base.checks import check_integer, check_real, check_type
 from ...base.errors import UsageError
 from ...base.log import logger
-from ...domains import DomainTuple, MultiDomain, StructuredDomain
+from ...domains import DomainTuple, MultiDomain, StructuredDomain, UnstructuredDomain
 from ...domains.multi_domain import check_same_domain
 from ...fields.field import Field
+from ...fields.geometry import pixel_volume
 from ...operators import HarmonicTransformOperator
 from ...spaces import PowerSpace, RGSpace
 from . import realized
-from .amplitudes import MaternAmplitude, NonparametricAmplitude
+from .amplitudes import Amplitude, MaternAmplitude, NonparametricAmplitude, Volume
 from .hyperparameters import LognormalParameter, Prior, Sharing
 from .synthesis import CroppedHartley, WeightedExcitations, padded_grid
 from .zero_mode import WithZeroMode
@@ -30,7 +31,7 @@ def _one_space(name: str, domain: Any) -> Any:
     return spaces[0]
 
 
-def _bins_and_volume(space: Any, partner: Any, padding: Any, least: int) -> tuple[Any, float]:
+def _bins_and_volume(space: Any, partner: Any, padding: Any, least: int) -> tuple[Any, Volume]:
     if space.harmonic:
         raise ValueError(f"target_subdomain must be a position space, got {space}")
     whole = padded_grid(space, padding)
@@ -45,7 +46,21 @@ def _bins_and_volume(space: Any, partner: Any, padding: Any, least: int) -> tupl
             f"target_subdomain must have at least {least} distinct wave numbers for this spectrum,"
             f" got {bins.size} in {space}"
         )
-    return bins, float(whole.total_volume)
+    volume = float(whole.total_volume)
+    if isinstance(whole, RGSpace):
+        return bins, Volume(volume, _log_of_pixel(whole) + math.log(whole.size))
+    return bins, Volume(volume, math.log(volume))
+
+
+def _log_of_pixel(grid: RGSpace) -> float:
+    return math.log(2) * pixel_volume(grid).log2
+
+
+def _times_exp(spread: Any, log_factor: float) -> Any:
+    """An operator or a number, times ``exp(log_factor)``."""
+    if type(spread) is LognormalParameter:
+        return spread.scaled(log_factor)
+    return spread * math.exp(log_factor) if spread != 0 else spread
 
 
 def _prior_draws(op: Any, count: int) -> np.ndarray:
@@ -97,7 +112,7 @@ class CorrelatedFieldMaker:
         :param prefix: follows the maker's prefix in the keys of this spectrum.
         :param index: the position among the spaces added so far; by default the last.
         :param dofdex: for each of the `total_N` copies, the number of the spectrum that it uses.
-            By default all share one.
+            By default all share one. Each number up to the largest gets a spectrum, used or not.
         :param harmonic_partner: the harmonic space, if not the default one.
         :param padding: the fraction by which each axis of an RGSpace is extended, so that its
             opposite edges are not neighbours: one number, or one per axis. Lengths are rounded up
@@ -146,7 +161,7 @@ class CorrelatedFieldMaker:
         space = _one_space("target_subdomain", target_subdomain)
         bins, volume = _bins_and_volume(space, harmonic_partner, padding, 1)
         start = self._prefix + check_type("prefix", prefix, str)
-        volume = volume if adjust_for_volume else 1.0
+        volume = volume if adjust_for_volume else Volume(1.0, 0.0)
         self._add_space(space, MaternAmplitude(bins, volume, priors, start, sharing), None)
 
     def _add_space(self, space: Any, amplitude: Operator, index: int | None) -> None:
@@ -191,8 +206,8 @@ class CorrelatedFieldMaker:
         grids = [subdomain[0] for subdomain in self._target_subdomains]
         partners = [amplitude.target[-1].harmonic_partner for amplitude in self._a]
         # The volume factor of the Hartley transforms is cheapest on the bins.
-        volume = math.prod(space.scalar_dvol for space in partners if isinstance(space, RGSpace))
-        field = WeightedExcitations(self._prefix + "xi", self._factors(volume))
+        log_volume = sum(_log_of_pixel(space) for space in partners if isinstance(space, RGSpace))
+        field = WeightedExcitations(self._prefix + "xi", self._factors(log_volume))
         for space, grid in enumerate(grids, start=len(field.target) - len(grids)):
             if isinstance(grid, RGSpace):
                 field = CroppedHartley(field.target, space, grid) @ field
@@ -204,14 +219,19 @@ class CorrelatedFieldMaker:
             return field + offset
         return field + offset if offset else field
 
-    def _factors(self, volume: float) -> list[Any]:
-        """One amplitude per space, such that their product is ``volume · z · Π ã``."""
+    def _factors(self, log_volume: float) -> list[Any]:
+        """One amplitude per space, such that their product is ``exp(log_volume) · z · Π ã``."""
         spread, (first, *rest) = self.azm, self.get_normalized_amplitudes()
-        if type(self).get_normalized_amplitudes is CorrelatedFieldMaker.get_normalized_amplitudes:
-            return [WithZeroMode(self.fluctuations[0], spread, False, volume), *rest]
-        if is_operator(spread):
-            spread = spread.broadcast(len(spread.target), first.target[-1])
-        return [first * (spread or 1.0) * volume, *rest]
+        own = type(self).get_normalized_amplitudes is CorrelatedFieldMaker.get_normalized_amplitudes
+        if not (own and all(isinstance(a, Amplitude) for a in self.fluctuations)):
+            if is_operator(spread):
+                spread = spread.broadcast(len(spread.target), first.target[-1])
+            return [first * (spread or 1.0) * math.exp(log_volume), *rest]
+        # Volumes cancel here, in their logarithms: a dtype may hold the field and none of them.
+        log_unit = log_volume + sum(a.volume.log for a in self.fluctuations)
+        spread = _times_exp(spread, log_unit)
+        amplitudes = [a.rescaled(1.0, log_unit - a.volume.log) for a in self.fluctuations]
+        return [WithZeroMode(a, spread, relative=i > 0) for i, a in enumerate(amplitudes)]
 
     def _require_spaces(self) -> None:
         if not self._a:
@@ -267,7 +287,7 @@ class CorrelatedFieldMaker:
                 f"amplitude needs a field with one space, got {len(self._a)}, whose spectra have"
                 " no scale of their own; use get_normalized_amplitudes"
             )
-        return self._factors(1.0)[0]
+        return self._factors(0.0)[0]
 
     @property
     def power_spectrum(self) -> Any:
@@ -329,8 +349,9 @@ class CorrelatedFieldMaker:
                 continue
             for copy, draws in enumerate(_prior_draws(part, prior_info).reshape(prior_info, -1).T):
                 where = f" in copy {copy}" if self._total_N else ""
-                spread = draws.std(ddof=min(1, prior_info - 1))
-                logger.info(f"Prior {name}{where}: {draws.mean():.3g} ± {spread:.3g}")
+                values = Field(UnstructuredDomain(prior_info), draws)
+                spread = values.s_std() * math.sqrt(prior_info / max(prior_info - 1, 1))
+                logger.info(f"Prior {name}{where}: {values.s_mean():.3g} ± {spread:.3g}")
 
     offset_amplitude_realized = staticmethod(realized.offset_amplitude_realized)
     total_fluctuation_realized = staticmethod(realized.total_fluctuation_realized)

@@ -1,5 +1,6 @@
 """The spread that samples of a correlated field really have."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -22,43 +23,45 @@ def _chosen(spaces: tuple[int, ...], space: int) -> int:
     return spaces[space]
 
 
-def _root_mean(samples: Iterable[Field], square: Callable[[Field, tuple[int, ...]], Field]) -> Any:
-    squares = [square(sample, _field_spaces(sample)).asnumpy() for sample in samples]
-    if not squares:
+def _root_mean_square(field: Field, spaces: tuple[int, ...]) -> Field:
+    """``√⟨|x|²⟩`` over some spaces, which never forms a square in the field's own unit."""
+    if not spaces:
+        return abs(field)
+    return field._over(spaces, np.hypot(field.std(spaces).val, abs(field.mean(spaces).val)))
+
+
+def _over_samples(samples: Iterable[Field], size: Callable[[Field, tuple[int, ...]], Field]) -> Any:
+    sizes = [size(sample, _field_spaces(sample)).asnumpy() for sample in samples]
+    if not sizes:
         raise ValueError("samples must hold at least one field, got none")
-    return np.sqrt(np.mean(squares, axis=0))
-
-
-def _mean_of_rest(field: Field, first: int) -> Field:
-    rest = tuple(range(first, len(field.domain)))
-    return field.mean(rest) if rest else field
+    return np.hypot.reduce(np.abs(sizes) / math.sqrt(len(sizes)), axis=0)
 
 
 def offset_amplitude_realized(samples: Iterable[Field]) -> Any:
     """The root mean square of the samples' spatial means, for each copy."""
-    return _root_mean(samples, lambda sample, spaces: sample.mean(spaces) ** 2)
+    return _over_samples(samples, Field.mean)
 
 
 def total_fluctuation_realized(samples: Iterable[Field]) -> Any:
     """The root mean square of the samples around their own spatial means, for each copy."""
-    return _root_mean(samples, lambda sample, spaces: sample.var(spaces))
+    return _over_samples(samples, Field.std)
 
 
 def slice_fluctuation_realized(samples: Iterable[Field], space: int) -> Any:
     """The root mean square of the samples around their means over `space`, for each copy."""
 
-    def square(sample: Field, spaces: tuple[int, ...]) -> Field:
-        return _mean_of_rest(sample.var(_chosen(spaces, space)), spaces[0])
+    def size(sample: Field, spaces: tuple[int, ...]) -> Field:
+        return _root_mean_square(sample.std(_chosen(spaces, space)), spaces[:-1])
 
-    return _root_mean(samples, square)
+    return _over_samples(samples, size)
 
 
 def average_fluctuation_realized(samples: Iterable[Field], space: int) -> Any:
     """The spread along `space` that is left after averaging over the other spaces."""
 
-    def square(sample: Field, spaces: tuple[int, ...]) -> Field:
+    def size(sample: Field, spaces: tuple[int, ...]) -> Field:
         own = _chosen(spaces, space)
         others = tuple(other for other in spaces if other != own)
-        return (sample.mean(others) if others else sample).var(spaces[0])
+        return (sample.mean(others) if others else sample).std(spaces[0])
 
-    return _root_mean(samples, square)
+    return _over_samples(samples, size)

@@ -10,25 +10,22 @@ from .amplitudes import bin_sum
 
 
 class WithZeroMode(Formula):
-    """``factor · a``, with the first bin multiplied by the offset's spread ``z``.
+    """An amplitude with the first bin multiplied by the offset's spread ``z``.
 
     If `relative`, the other bins are divided by ``z`` instead. `spread` is an operator with one
     value per copy, or a number.
     """
 
-    def __init__(
-        self, amplitude: Operator, spread: Operator | float, relative: bool, factor: float = 1.0
-    ) -> None:
+    def __init__(self, amplitude: Operator, spread: Operator | float, relative: bool) -> None:
         inferred = [spread] if isinstance(spread, Operator) else []
         super().__init__({}, [amplitude, *inferred], amplitude.target)
         self._fixed_spread = None if inferred else spread
-        self._relative, self._factor = relative, factor
+        self._relative = relative
         first = np.arange(amplitude.target.shape[-1]) == 0
         self._affected = DeviceConstant(~first if relative else first)
 
     def _weights(self, spread: AnyArray) -> AnyArray:
-        weight = self._factor / spread if self._relative else self._factor * spread
-        return np.where(self._affected.like(spread), weight, self._factor)
+        return np.where(self._affected.like(spread), 1 / spread if self._relative else spread, 1.0)
 
     def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
         amplitude = arguments[0]
@@ -41,7 +38,7 @@ class WithZeroMode(Formula):
         values = amplitude * weights
         if not linearize:
             return values, []
-        per_spread = -values / spread if self._relative else self._factor * amplitude
+        per_spread = -values / spread if self._relative else amplitude
         return values, [weights, np.where(self._affected.like(spread), per_spread, 0.0)]
 
     def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:

@@ -47,8 +47,12 @@ def _log_moments(mean: Any, sigma: Any, copies: int, owner: str) -> tuple[Any, A
     sigmas = _per_copy(f"sigma{owner}", sigma, copies)
     _require(f"mean{owner}", means, means > 0, "finite and positive")
     _require(f"sigma{owner}", sigmas, sigmas > 0, "finite and positive")
-    variance = np.log1p((sigmas / means) ** 2)
-    return np.log(means) - variance / 2, np.sqrt(variance)
+    with np.errstate(over="ignore", under="ignore"):
+        ratio = sigmas / means
+        variance = np.log1p(ratio**2)
+    # Where the square leaves the range, the 1 beside it is all, or nothing.
+    variance = np.where(ratio > 1e100, 2 * (np.log(sigmas) - np.log(means)), variance)
+    return np.log(means) - variance / 2, np.where(ratio < 1e-100, ratio, np.sqrt(variance))[()]
 
 
 def lognormal_moments(mean: Any, sigma: Any, N: int = 0) -> tuple[Any, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...algebra.linear_operator import LinearOperator
 from ...arrays.indexing import IndexMap, gather, scatter_add
+from ...arrays.primitives import ready_to_add
 from ...base.checks import check_entries, check_type
 from ...domains.domain import Domain
 from ...domains.domain_tuple import DomainTuple
@@ -57,7 +58,8 @@ class DOFDistributor(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        values, axis = flattened(x.val, x.domain, self._space)
+        values = x.val if mode == self.TIMES else ready_to_add(x.val)
+        values, axis = flattened(values, x.domain, self._space)
         move, target = gather if mode == self.TIMES else scatter_add, self._tgt(mode)
         return Field._wrap(target, move(values, self._table, axis).reshape(target.shape))
 

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from ...algebra.diagonal import DiagonalOperator
+from ...arrays.magnitudes import rounded, widened
 from ...base.checks import check_type, describe
 from ...base.dtypes import inexact
 from ...domains.domain import StructuredDomain
 from ...domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ...fields.field import Field
+from ...fields.geometry import pixel_volume
 from ...spaces import GLSpace, HPSpace, LMSpace, PowerSpace, RGSpace
 from .distributors import PowerDistributor
 from .one_space import chosen_space, harmonic_space, with_codomain
@@ -30,7 +32,9 @@ def _bin_means(power: Field, spaces: tuple[int, ...], binbounds: Any) -> Field:
     for index in spaces:
         bins = PowerSpace(power.domain[index], binbounds)
         sums = PowerDistributor(power.domain, bins, index).adjoint_times(power)
-        power = sums.weight(-1, index) * float(bins.harmonic_partner.scalar_dvol)
+        power = DiagonalOperator(Field(bins, bins.mode_counts), sums.domain, index).inverse_times(
+            sums
+        )
     return power
 
 
@@ -48,14 +52,15 @@ def power_analyze(
         raise ValueError(f"spaces must name at least one space of {field.domain}, got {spaces}")
     for index in chosen:
         harmonic_space(field.domain, index, "the field's domain")
-    if field.dtype.kind != "c":
-        if keep_phase_information:
-            raise ValueError(f"keep_phase_information needs a complex field, got {field.dtype}")
-        return _bin_means(field.astype(inexact(field.dtype)) ** 2, chosen, binbounds)
-    real, imag = field.real**2, field.imag**2
+    if keep_phase_information and field.dtype.kind != "c":
+        raise ValueError(f"keep_phase_information needs a complex field, got {field.dtype}")
+    wide = field._each_array(widened)
     if keep_phase_information:
-        return _bin_means(real, chosen, binbounds) + 1j * _bin_means(imag, chosen, binbounds)
-    return _bin_means(real + imag, chosen, binbounds)
+        real, imag = (_bin_means(part**2, chosen, binbounds) for part in (wide.real, wide.imag))
+        means = real + 1j * imag
+    else:
+        means = _bin_means((wide.conjugate() * wide).real, chosen, binbounds)
+    return means._with(rounded(means.val, inexact(field.dtype)))
 
 
 def create_power_operator(
@@ -92,7 +97,8 @@ def get_signal_variance(spec: Spectrum, space: StructuredDomain) -> float:
     On a grid this is the variance in a pixel of the harmonic transform of a sample.
     """
     bins = space if isinstance(space, PowerSpace) else PowerSpace(space)
-    return PS_field(bins, spec).s_integrate() * bins.harmonic_partner.scalar_dvol
+    power = PS_field(bins, spec) * Field(bins, bins.mode_counts)
+    return power._with(pixel_volume(bins.harmonic_partner, 2).applied(power.val)).s_sum()
 
 
 def get_default_codomain(domainoid: Any, space: int | None = None) -> Any:

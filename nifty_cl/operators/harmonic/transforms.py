@@ -1,5 +1,6 @@
 """Transforms between a space and its harmonic partner."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,27 @@ import numpy as np
 from ...algebra.linear_operator import EndomorphicOperator, LinearOperator
 from ...arrays.any_array import AnyArray
 from ...arrays.fourier import fftn, hartley
+from ...arrays.magnitudes import Extent, Factor, reach
+from ...backends.host import HOST
+from ...compiler.recording import RecordedArray
 from ...domains.domain import StructuredDomain
 from ...domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ...fields.field import Field
+from ...fields.geometry import pixel_volume
 from ...spaces import LMSpace, RGSpace
 from .one_space import chosen_space, with_codomain
 from .spherical import SHTOperator
+
+_HEADROOM = 8  # In bits, for the positions at which a recording will be replayed.
+
+
+def _may_overflow(x: AnyArray, sums: AnyArray) -> bool:
+    """Whether the sums of a transform have overflowed or, in a recording, may do so later."""
+    if type(x) is RecordedArray:
+        largest = Extent.of_array(x.concrete).high
+        return largest + x.size.bit_length() + _HEADROOM > reach(x.dtype)
+    # A device could only tell after a wait.
+    return sums.backend is HOST and not np.isfinite(sums.val.sum())
 
 
 class _GridTransform(LinearOperator):
@@ -22,15 +38,29 @@ class _GridTransform(LinearOperator):
         self._domain, self._space = chosen_space(domain, space, (RGSpace,))
         self._target = with_codomain(self._domain, self._space, target)
         self._axes = self._domain.axes[self._space]
-        self._volumes = [float(d[self._space].scalar_dvol) for d in (self._domain, self._target)]
+        self._volumes = [pixel_volume(d[self._space]) for d in (self._domain, self._target)]
+        self._log_volume = self._volumes[0].log2 if self.recordable else 0.0
+
+    def _shifted(self, bits: int) -> LinearOperator:
+        other = copy.copy(self)
+        other._volumes = [self._volumes[0].shifted(bits), self._volumes[1].shifted(-bits)]
+        return other
 
     def _plain_sum(self, x: Field) -> AnyArray:
         raise NotImplementedError(f"{type(self).__name__} must define _plain_sum")
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        values, volume = self._plain_sum(x), self._volumes[mode > self.ADJOINT_TIMES]
-        return Field._wrap(self._tgt(mode), values if volume == 1 else values * volume)
+        volume: Factor = self._volumes[mode > self.ADJOINT_TIMES]
+        if volume.log2 >= 0:
+            return Field._wrap(self._tgt(mode), volume.applied(self._plain_sum(x)))
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = self._plain_sum(x)
+            overflows = _may_overflow(x.val, values)
+        if overflows:  # The small volume may bring the result back into range.
+            bits = x.size.bit_length() + 1
+            values, volume = self._plain_sum(x * 2.0**-bits), volume.shifted(bits)
+        return Field._wrap(self._tgt(mode), volume.applied(values))
 
 
 class FFTOperator(_GridTransform):
@@ -71,6 +101,10 @@ class HarmonicTransformOperator(LinearOperator):
         kind = SHTOperator if isinstance(domain[index], LMSpace) else HartleyOperator
         self._transform: LinearOperator = kind(domain, target, index)
         self._domain, self._target = domain, self._transform.target
+        self._log_volume = self._transform._log_volume if self.recordable else 0.0
+
+    def _shifted(self, bits: int) -> LinearOperator:
+        return self._transform._shifted(bits)
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)

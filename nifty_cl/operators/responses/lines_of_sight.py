@@ -1,5 +1,6 @@
 """Integrals along straight lines through a grid."""
 
+import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,7 +94,7 @@ def _path_lengths(
     grid: RGSpace, starts: np.ndarray, ends: np.ndarray, sigmas: Any, truncation: float
 ) -> SparseMatrix:
     """The expected length of each line in each pixel."""
-    lengths = np.linalg.norm(ends - starts, axis=1)
+    lengths = np.hypot.reduce(ends - starts, axis=1, initial=0)
     stretch = np.ones(len(lengths))
     if sigmas is not None:
         sigmas = _checked_sigmas(sigmas, lengths, truncation)
@@ -146,3 +147,12 @@ class LOSResponse(SparseResponse):
         truncation = check_real("truncation", truncation, signed=False)
         matrix = _path_lengths(grid, starts, ends, sigmas, truncation)
         super().__init__(DomainTuple.make(grid), matrix)
+        weights: Any = matrix.weights
+        self._log_volume = weights._extent.high if self.recordable else 0.0
+
+    def _shifted(self, bits: int) -> "LOSResponse":
+        other, matrix = copy.copy(self), self._matrix
+        tables: Any = matrix.starts, matrix.columns, matrix.weights
+        starts, columns, weights = (table.at(-1).val for table in tables)
+        other._matrix = SparseMatrix(starts, columns, np.ldexp(weights, bits), matrix.shape)
+        return other

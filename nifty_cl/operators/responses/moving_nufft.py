@@ -9,17 +9,23 @@ import numpy as np
 from ...algebra.constants import value_of
 from ...algebra.linear_operator import LinearOperator
 from ...algebra.operator import Operator
+from ...arrays.magnitudes import with_number
 from ...backends.host_nufft import NonUniformTransform
 from ...base.checks import check_integer
 from ...domains.domain import Domain, UnstructuredDomain
 from ...domains.domain_tuple import DomainTuple
 from ...domains.multi_domain import MultiDomain
+from ...fields.arithmetic import floating
 from ...fields.multi_field import MultiField
 from ...spaces import RGSpace
 from ...spaces.tables import real_table
 from ..harmonic.host_work import field_from_host, host_values
 from .fixed_nufft import checked_transform, complex_batch
 from .geometry import one_grid
+
+
+def _scaled(values: np.ndarray, factor: float) -> np.ndarray:
+    return with_number(np.multiply, values, factor)
 
 
 class _MovingPoints(Operator):
@@ -49,7 +55,7 @@ class _MovingPoints(Operator):
         self._key, self._units, self._rest, self._factor = key, units, rest, factor
 
     def _grids(self, x: MultiField) -> np.ndarray:
-        return complex_batch(x["grid"], self._transform.shape, self._batch) * self._factor
+        return _scaled(complex_batch(x["grid"], self._transform.shape, self._batch), self._factor)
 
     def _coordinates(self, x: MultiField) -> np.ndarray:
         shifts = real_table(f"the input '{self._key}'", x[self._key])
@@ -60,7 +66,7 @@ class _MovingPoints(Operator):
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
-        position = value_of(x)
+        position = floating(value_of(x))
         grids, coordinates = self._grids(position), self._coordinates(position)
         values = self._transform.to_points(grids, coordinates)
         result = field_from_host(self._target, values, position["grid"].backend)
@@ -98,7 +104,7 @@ class _Jacobian(LinearOperator):
             values += (self._slopes * shifts).sum(-1)
             return field_from_host(self._target, values, x["grid"].backend)
         values = complex_batch(x, (op._count,), op._batch)
-        grids = op._transform.to_grid(values, self._coordinates) * op._factor
+        grids = _scaled(op._transform.to_grid(values, self._coordinates), op._factor)
         shifts = (self._slopes.conj() * values[..., None]).real.sum(0).astype(values.real.dtype)
         parts = {"grid": grids.real if self._real_grid else grids, op._key: shifts}
         fields = (field_from_host(self._domain[k], parts[k], x.backend) for k in self._domain)

@@ -4,6 +4,7 @@ from typing import Any
 
 from ...algebra.linear_operator import LinearOperator
 from ...arrays.any_array import AnyArray
+from ...arrays.constant import in_range
 from ...arrays.indexing import SparseMatrix, sparse_product
 from ...base.dtypes import inexact
 from ...domains.domain import UnstructuredDomain
@@ -14,7 +15,9 @@ from ...fields.field import Field
 def multiplied(values: AnyArray, matrix: SparseMatrix, axis: int, adjoint: bool) -> AnyArray:
     """The product along an axis with a matrix, or with its adjoint."""
     values = values.astype(inexact(values.dtype), copy=False)
-    return sparse_product(values, matrix.adjoint if adjoint else matrix, axis)
+    matrix = matrix.adjoint if adjoint else matrix
+    weights = [] if matrix.weights is None else [matrix.weights]
+    return in_range(lambda x: sparse_product(x, matrix, axis), values, *weights)
 
 
 class SparseResponse(LinearOperator):
