@@ -20,8 +20,9 @@ from ...algebra.evaluation.energy import (
 )
 from ...algebra.evaluation.flat_operator import FlatOperator, worth_threads
 from ...algebra.evaluation.model import model_of
-from ...algebra.evaluation.points import LinearMap, Outputs, guarded
+from ...algebra.evaluation.points import LinearMap, Outputs
 from ...algebra.evaluation.tally import count
+from ...algebra.evaluation.user_code import guarded
 from ...algebra.linear_combinations import SumOperator, identity, united
 from ...algebra.linear_operator import sample_of
 from ...algebra.linearization import Linearization
@@ -35,8 +36,8 @@ from ...fields.multi_field import arrays_of, from_arrays
 from ...fields.packing import Packing
 from ...solvers import outcomes
 from ...solvers.adapter import EvaluatedEnergy
-from ...solvers.linear.conjugate_gradient import ConjugateGradient
 from ...solvers.linear.quadratic import QuadraticEnergy
+from ...solvers.posterior import SamplingCG
 from ...solvers.probing import approximation2endo
 from .. import ranks
 from ..samples.residual_list import ResidualSampleList
@@ -144,7 +145,7 @@ class _LinearSampler:
     def draw(self, seed: Any) -> tuple[Any, Any]:
         """Return ``p + Jᴴn`` and the residual."""
         packing = self._metric.packing
-        with random.Context(seed):
+        with random.PrivateContext(seed):
             prior = self._prior(Linearization.make_var(self._mean, True)).metric
             if _is_diagonal(self._data_metric) and _is_diagonal(whole := self._data_metric + prior):
                 residual = self._like_mean(whole.draw_sample(True, packing.backend))
@@ -154,7 +155,7 @@ class _LinearSampler:
         signal, source = (
             self._like_mean(f) for f in (signal, signal.flexible_addsub(noise, False))
         )
-        solver = ConjugateGradient(self._controller.fork() or self._controller)
+        solver = SamplingCG(self._controller.fork() or self._controller)
         end, _ = solver(QuadraticEnergy(signal, self._metric, source), self._preconditioner)
         return source, end.position
 

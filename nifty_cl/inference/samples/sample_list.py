@@ -145,7 +145,8 @@ class SampleListBase:
         """Return the quantile `q` of ``op(sample)`` in each pixel; for several `q`, a tuple.
 
         The sorted values ``x[0] … x[n−1]`` are interpolated linearly at ``q·(n − 1)``, as by
-        `numpy.quantile`. Rank 0 holds all values on the host meanwhile.
+        `numpy.quantile`. An infinite sample counts only where it has weight. Rank 0 holds all
+        values on the host meanwhile.
         """
         return quantiles.quantile(self, q, op)
 
@@ -178,7 +179,7 @@ class SampleListBase:
         seeds = random.spawn_sseq(self.n_samples)[first:]
         with ranks.ensure_all_tasks_succeed(self._comm):
             for sample, seed in zip(self.local_iterator(), seeds):
-                with random.Context(seed):
+                with random.PrivateContext(seed):
                     position = sample.extract(likelihood.domain)
                     draws += [likelihood.draw_data(position) for _ in range(n_draws)]
         return SampleList(draws, self._comm)

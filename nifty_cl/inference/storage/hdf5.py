@@ -3,15 +3,15 @@
 import hashlib
 import os
 import re
-import signal
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from ...base.signals import deferred_signals
 from .atomic import atomic_file, write_all
 from .errors import UnsupportedFileError, blamed_on, require
+from .h5py_import import import_h5py
 
 FORMAT_VERSION = 1
 _SEAL_BYTES = 512  # HDF5 leaves a "user block" of this size at the start alone.
@@ -24,11 +24,9 @@ class _Shield:
     So errors, and signals whose handlers may raise, are held back until `check`.
     """
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, deliver_signals: Callable[[], None]) -> None:
+        self._descriptor, self._deliver_signals = descriptor, deliver_signals
         self._error: BaseException | None = None
-        self._handlers: dict[int, Any] = {}
-        self._signals: list[tuple[int, Any]] = []
 
     def _attempt(self, action: Any, argument: Any) -> Any:
         if self._error is None:
@@ -55,25 +53,6 @@ class _Shield:
 
     def flush(self) -> None:
         """Nothing is buffered here."""
-
-    @contextmanager
-    def holding_signals(self) -> Iterator[None]:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                if callable(handler := signal.getsignal(number)):
-                    self._handlers[number] = handler
-                    signal.signal(number, lambda *event: self._signals.append(event))
-        try:
-            yield
-        finally:
-            for held, handler in self._handlers.items():
-                signal.signal(held, handler)
-            self._deliver_signals()
-
-    def _deliver_signals(self) -> None:
-        while self._signals:
-            number, frame = self._signals.pop(0)
-            self._handlers[number](number, frame)
 
     def check(self) -> None:
         self._deliver_signals()
@@ -109,16 +88,16 @@ def _seal(descriptor: int) -> None:
 @contextmanager
 def writing(path: Path, sealed: bool) -> Iterator[Writer]:
     """Yield a new HDF5 file, which replaces `path` if the block ends without error."""
-    import h5py
-
+    h5py = import_h5py()
     with atomic_file(path) as descriptor:
-        shield, reserved = _Shield(descriptor), _SEAL_BYTES if sealed else None
-        try:
-            with shield.holding_signals(), h5py.File(shield, "w", userblock_size=reserved) as file:
-                yield Writer(file, shield)
-        except Exception:
-            shield.check()  # A failed write is the cause of whatever HDF5 reports after it.
-            raise
+        with deferred_signals() as deliver:
+            shield, reserved = _Shield(descriptor, deliver), _SEAL_BYTES if sealed else None
+            try:
+                with h5py.File(shield, "w", userblock_size=reserved) as file:
+                    yield Writer(file, shield)
+            except Exception:
+                shield.check()  # A failed write is the cause of whatever HDF5 reports after it.
+                raise
         shield.check()
         if sealed:
             _seal(descriptor)
@@ -143,8 +122,7 @@ def _verify(stream: BinaryIO) -> None:
 @contextmanager
 def reading(path: Path) -> Iterator[Any]:
     """Yield a sealed file as an h5py.File. HDF5 sees it only once its checksum has matched."""
-    import h5py
-
+    h5py = import_h5py()
     with open(path, "rb") as stream:
         with blamed_on(path):
             _verify(stream)

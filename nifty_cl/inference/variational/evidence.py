@@ -18,6 +18,7 @@ from ...solvers.adapter import EnergyAdapter
 from ...solvers.vectors import RealCoordinates, epsilon_of
 from .. import ranks
 from ..samples import ResidualSampleList, SampleList
+from ..storage.obstacles import check_folder
 from .eigensystem import Eigensystem
 
 
@@ -133,6 +134,7 @@ def estimate_evidence_lower_bound(
     with ranks.ensure_all_tasks_succeed(samples.comm):
         if output_directory is not None and master:
             Path(output_directory).mkdir(parents=True, exist_ok=True)
+            check_folder(Path(output_directory))
 
     metric = EnergyAdapter(mean, hamiltonian, want_metric=True).metric
 
