@@ -22,6 +22,7 @@ from .energies import *
 from .fields import *
 from .inference import *
 from .models import *
+from .objectives import *
 from .operators import *
 from .plotting import *
 from .solvers import *

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from nifty_cl.base import random
+from nifty_cl.base import config, random
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
+config.update("compile", "strict")
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ from . import nonlinear
 from .blocks import BlockDiagonalOperator, NullOperator, diagonal_of, makeOp
 from .constants import Adder, ConstantOperator, InsertionOperator, insertion
 from .diagonal import DiagonalOperator, ScalingOperator
-from .evaluation.compiled_operator import compile
 from .keys import FieldAdapter, PartialExtractor, Variable, ducktape
 from .linear_combinations import ChainOperator, SumOperator
 from .linear_operator import EndomorphicOperator, LinearOperator, OperatorAdapter
@@ -64,7 +63,6 @@ __all__ = [
     "TransposeOperator",
     "Variable",
     "VdotOperator",
-    "compile",
     "ducktape",
     "is_fieldlike",
     "is_linearization",

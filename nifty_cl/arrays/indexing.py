@@ -78,12 +78,12 @@ class IndexMap(_CachesTables):
         check_entries("the index", positions, inside, f"from 0 to {size - 1}")
         self.size, self.count = size, len(positions)
         self.injective = self.count <= size and bool(np.bincount(positions, minlength=1).max() <= 1)
-        self._positions = _table(positions)
+        self.stored_positions = _table(positions)
 
     def positions(self, backend: Backend, narrow: bool = False) -> AnyArray:
         """The table on a device. NumPy is fastest with wide integers, kernels with narrow ones."""
         wide = backend is HOST and not narrow
-        return self._positions.at(backend, None if wide else index_dtype(self.size))
+        return self.stored_positions.at(backend, None if wide else index_dtype(self.size))
 
     @cached_property
     def inverse(self) -> DeviceConstant:

@@ -1,15 +1,15 @@
 """NVIDIA GPUs, through CuPy."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from . import cuda_calls, cuda_sparse
+from . import cuda_calls, cuda_kernels, cuda_sparse
 from .cuda_fft import CudaFourier
 from .naming import qualified_name, unavailable
-from .protocol import Backend, Raw, Shape, Transform
+from .protocol import GPU, Backend, Raw, Shape, Transform
 
 
 @functools.cache
@@ -52,6 +52,8 @@ def _extent(raw: Raw) -> tuple[int, int]:
 class CudaBackend(Backend):
     """One GPU. CuPy works on the current device, so every call enters this one first."""
 
+    capabilities = GPU
+
     def __init__(self, device_id: int) -> None:
         import cupy
 
@@ -60,7 +62,6 @@ class CudaBackend(Backend):
         self.transforms = CudaFourier(cupy)
 
     def entered(self) -> Any:
-        """A context manager that makes this GPU the current one."""
         return self.cupy.cuda.Device(self.device_id)
 
     def describe(self) -> str:
@@ -132,6 +133,20 @@ class CudaBackend(Backend):
 
     def address(self, raw: Raw) -> int:
         return int(raw.data.ptr)
+
+    def alias(self, raw: Raw, offset: int, shape: Shape, dtype: np.dtype) -> Raw:
+        return self.cupy.ndarray(shape, dtype, raw.data + offset)
+
+    def queue(self) -> Hashable:
+        return cuda_kernels.current_queue(self)
+
+    def kernels(self, source: str, names: Sequence[str]) -> list[Callable[..., None]]:
+        module = cuda_kernels.load(self, source)
+        with self.entered():
+            return [module.get_function(name) for name in names]
+
+    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
+        return cuda_kernels.CapturedWork(self, work)
 
     def free_memory(self) -> int:
         with self.entered():

@@ -4,16 +4,17 @@ import functools
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .cuda import CudaBackend
+if TYPE_CHECKING:
+    from .cuda import CudaBackend
 
 _PER_THREAD_STREAM = 2  # One handle, which means another stream in each thread.
 _per_thread = threading.local()
 
 
 @functools.lru_cache(maxsize=256)
-def load(backend: CudaBackend, source: str) -> Any:
+def load(backend: "CudaBackend", source: str) -> Any:
     """Compile a module. CuPy keeps the binary on disk."""
     with backend.entered():
         module = backend.cupy.RawModule(code=source)
@@ -21,7 +22,7 @@ def load(backend: CudaBackend, source: str) -> Any:
         return module
 
 
-def current_queue(backend: CudaBackend) -> tuple[int, int]:
+def current_queue(backend: "CudaBackend") -> tuple[int, int]:
     """What tells the current stream from others."""
     with backend.entered():
         handle = backend.cupy.cuda.get_current_stream().ptr
@@ -29,7 +30,7 @@ def current_queue(backend: CudaBackend) -> tuple[int, int]:
 
 
 @contextmanager
-def _on_side_stream(backend: CudaBackend) -> Iterator[Any]:
+def _on_side_stream(backend: "CudaBackend") -> Iterator[Any]:
     """The default stream cannot be captured. FFT plans belong to a stream, so it is reused."""
     streams = vars(_per_thread).setdefault("streams", {})
     if backend not in streams:
@@ -46,7 +47,7 @@ class CapturedWork:
     `work` must neither copy to or from the host nor wait for the device.
     """
 
-    def __init__(self, backend: CudaBackend, work: Callable[[], None]) -> None:
+    def __init__(self, backend: "CudaBackend", work: Callable[[], None]) -> None:
         self._backend, cupy = backend, backend.cupy
         # The graph keeps using the temporaries of library calls, so nobody else may get them.
         self._pool = cupy.cuda.MemoryPool()

@@ -9,12 +9,13 @@ import numpy as np
 from ..base import memory
 from ..base.dtypes import accumulator, summable
 from . import host_fft
-from .protocol import Backend, Raw, Shape, Transform
+from .protocol import CPU, Backend, Raw, Shape, Transform
 
 
 class HostBackend(Backend):
     device_id = -1
     name = "host"
+    capabilities = CPU
 
     def is_array(self, value: Any) -> bool:
         return isinstance(value, np.ndarray)
@@ -68,6 +69,9 @@ class HostBackend(Backend):
 
     def address(self, raw: Raw) -> int:
         return int(raw.__array_interface__["data"][0])
+
+    def alias(self, raw: Raw, offset: int, shape: Shape, dtype: np.dtype) -> Raw:
+        return np.ndarray(shape, dtype, raw, offset)
 
     def free_memory(self) -> int:
         return memory.free_memory()

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from ..base.locks import fork_safe_lock
 from ..base.log import logger
@@ -18,6 +18,11 @@ _MOST_FILES = 20_000
 _DIGEST = 32
 _linking = fork_safe_lock()
 _library_numbers = itertools.count()
+
+
+class Library(Protocol):
+    def __getitem__(self, name: str) -> int:
+        """The address of the function ``kernel``, valid as long as the library lives."""
 
 
 def cache_directory() -> Path:
@@ -103,8 +108,8 @@ def _write(path: Path, code: bytes) -> None:
 
 
 @functools.lru_cache(maxsize=2048)
-def load(source: str) -> Any:
-    """Return a library whose ``["kernel"]`` is an address, valid as long as the library lives."""
+def load(source: str) -> Library:
+    """Compile a module, or take it from the cache, and link it."""
     # Ctrl-C could leave llvmlite's own lock held, or get lost in one of its destructors.
     with _linking, deferred_signals():
         llvm, _, jit, identity = _toolchain()

@@ -1,10 +1,13 @@
 """What a kind of device must be able to do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+
+from . import array_methods
 
 Raw = Any  # An ndarray, a CuPy array or a SimulatedArray.
 Shape = tuple[int, ...]
@@ -40,11 +43,59 @@ class Transform(NamedTuple):
         return shape, dtype
 
 
+class Capabilities(NamedTuple):
+    """What a kind of device can do. The compiler asks this, and never which device it has."""
+
+    #: Kernels are written in CUDA C, rather than for LLVM.
+    compiles_cuda: bool
+    #: One launch serves several samples.
+    batches_samples: bool
+    #: A kernel can run in index ranges, on several threads.
+    splits_kernels: bool
+    #: A kernel may add into any element and still repeat its bits. On a GPU that takes atomics.
+    adds_anywhere: bool
+    #: ``exp`` and its relatives are as fast inside a kernel as in a call.
+    fuses_transcendentals: bool
+    #: `Backend.sparse_product` is the fastest form of a sparse product.
+    has_sparse_routine: bool
+    #: Generated Fourier transforms can beat `Backend.fourier`.
+    generates_transforms: bool
+    #: `Backend.captured` works.
+    captures_graphs: bool
+    #: Each call costs so much that compiling pays for a model of any size.
+    compiles_any_size: bool
+
+
+CPU = Capabilities(
+    compiles_cuda=False,
+    batches_samples=False,
+    splits_kernels=True,
+    adds_anywhere=True,
+    fuses_transcendentals=False,
+    has_sparse_routine=False,
+    generates_transforms=True,
+    captures_graphs=False,
+    compiles_any_size=False,
+)
+GPU = Capabilities(
+    compiles_cuda=True,
+    batches_samples=True,
+    splits_kernels=False,
+    adds_anywhere=False,
+    fuses_transcendentals=True,
+    has_sparse_routine=True,
+    generates_transforms=False,
+    captures_graphs=True,
+    compiles_any_size=True,
+)
+
+
 class Backend(ABC):
     """One device. Its methods take and return raw arrays that live on it."""
 
     device_id: int
     name: str
+    capabilities: Capabilities
 
     def __repr__(self) -> str:
         return self.name
@@ -100,6 +151,30 @@ class Backend(ABC):
     @abstractmethod
     def address(self, raw: Raw) -> int:
         """The pointer by which kernels reach an array."""
+
+    @abstractmethod
+    def alias(self, raw: Raw, offset: int, shape: Shape, dtype: np.dtype) -> Raw:
+        """An array that begins `offset` bytes into the memory of a contiguous one."""
+
+    def assign(self, out: Raw, raw: Raw) -> None:
+        """Copy one array on this device into another."""
+        self.call(array_methods.setitem, (out, ..., raw), {})
+
+    def entered(self) -> AbstractContextManager[object]:
+        """A block in which this device is the current one."""
+        return nullcontext()
+
+    def queue(self) -> Hashable:
+        """What tells the current queue of work from others. Work in one queue runs in order."""
+        return None
+
+    def kernels(self, source: str, names: Sequence[str]) -> list[Callable[..., None]]:
+        """Compile CUDA C, and return some of its kernels."""
+        raise NotImplementedError(f"{self} does not compile CUDA")
+
+    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Do `work`, and return a function that repeats it as one CUDA graph."""
+        raise NotImplementedError(f"{self} has no CUDA graphs")
 
     @abstractmethod
     def free_memory(self) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from . import array_methods, cupy_api
 from .host import HOST
 from .naming import qualified_name, unavailable
-from .protocol import Backend, Raw, Shape, Transform, check_device_dtype
+from .protocol import GPU, Backend, Raw, Shape, Transform, check_device_dtype
 from .simulated_rules import check_call, is_allowed
 
 
@@ -41,7 +41,9 @@ class SimulatedArray:
 
 
 class SimulatedBackend(Backend):
-    """One pretend GPU."""
+    """One pretend GPU. It has a GPU's rules and schedule, but its kernels are the host's."""
+
+    capabilities = GPU._replace(compiles_cuda=False, captures_graphs=False)
 
     def __init__(self, device_id: int) -> None:
         self.device_id, self.name = device_id, f"simulated device {device_id}"
@@ -103,6 +105,12 @@ class SimulatedBackend(Backend):
 
     def address(self, raw: Raw) -> int:
         return HOST.address(self._open(raw))
+
+    def alias(self, raw: Raw, offset: int, shape: Shape, dtype: np.dtype) -> Raw:
+        alias = HOST.alias(self._open(raw), offset, shape, dtype)
+        if alias.size and HOST.address(alias) % dtype.itemsize:
+            raise ValueError(f"a GPU cannot read {dtype} at the misaligned offset {offset}")
+        return SimulatedArray(alias, self)
 
     def free_memory(self) -> int:
         return HOST.free_memory()

@@ -10,7 +10,8 @@ Key                                               Meaning
 ``fail_on_nontrivial_anyarray_creation_on_host``  Raise for host arrays of over one element
 ``matmul_precision``                              "highest", or "high" to allow TF32 on a GPU
 ``simulated_devices``                             Number of pretend GPUs; 0 uses the real ones
-``compile``                                       Whether solvers compile their models
+``compile``                                       Whether solvers compile their models. "strict"
+                                                  raises if a program fails its check
 ``compile_min_size``                              Unknowns from which they do so on the host
 ``linearization_budget``                          Bytes for cached linearisations; None takes
                                                   half of the device's free memory
@@ -69,7 +70,12 @@ _SETTINGS = {
     "fail_on_nontrivial_anyarray_creation_on_host": _flag(False),
     "matmul_precision": _choice("highest", "high"),
     "simulated_devices": _count(_simulated_devices_from_environment()),
-    "compile": _flag(True),
+    "compile": _Setting(
+        True,
+        'True, False or "strict"',
+        lambda value: isinstance(value, bool | str),
+        lambda value: value in (True, False, "strict"),
+    ),
     "compile_min_size": _count(512),
     "linearization_budget": _Setting(
         None,

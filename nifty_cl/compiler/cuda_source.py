@@ -1,62 +1,26 @@
-"""Kernels as CUDA C. Neighbouring threads take neighbouring elements, and sums use no atomics."""
+"""Loops as CUDA C. Neighbouring threads take neighbouring elements, and sums use no atomics."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from .kernel import Instruction, Kernel, Loop, LoopKernel, ScanKernel
+from .cuda_text import BLOCK, Launch, c_type, cuda_launch
+from .kernel import Instruction, Loop
+from .primitives.pointwise import pointwise
 
-BLOCK = 256
 _MOST_SUMMING_BLOCKS = 1024
 _MOST_BLOCKS = 1 << 16
-_ITEMS_PER_THREAD = 8
-_TILE = BLOCK * _ITEMS_PER_THREAD
-
-_TYPES = {"b1": "bool", "i4": "int", "i8": "long long", "f4": "float", "f8": "double"}
-_INFIX = {
-    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&&", "or": "||"},
-    **{"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">="},
-    **{"equal": "==", "not_equal": "!="},
-}
-_FUNCTIONS = {"absolute": "fabs", "arctan": "atan", "power": "pow"}
-
-PRELUDE = f"""
-__device__ double block_sum(double value) {{
-  __shared__ double partial[{BLOCK}];
-  __syncthreads();
-  partial[threadIdx.x] = value;
-  for (int step = {BLOCK // 2}; step > 0; step /= 2) {{
-    __syncthreads();
-    if (threadIdx.x < step) partial[threadIdx.x] += partial[threadIdx.x + step];
-  }}
-  __syncthreads();
-  return partial[0];
-}}
-"""
+_MOST_TERMS_OF_ONE_BLOCK = 16 * BLOCK
 
 
-class Launch(NamedTuple):
-    """The text of a kernel after its name, and its number of blocks. Each takes all buffers."""
-
-    text: str
-    blocks: int
-
-
-def _type(dtype: np.dtype) -> str:
-    return _TYPES[dtype.str[1:]]
-
-
-def scratch_bytes(sums: int, scanned: tuple[int, int, int] | None) -> int:
-    """The room for partial sums that a kernel gets as its last buffer."""
-    if scanned is None:
-        return 8 * _MOST_SUMMING_BLOCKS * sums
-    before, length, after = scanned
-    return 8 * before * after * -(-length // _TILE)
+def scratch_bytes(sums: int) -> int:
+    """The room for the blocks' partial sums."""
+    return 8 * _MOST_SUMMING_BLOCKS * sums
 
 
 def _expression(line: Instruction, args: list[str]) -> str:
-    op, kind = line.op, _type(line.dtype)
+    op, kind = line.op, c_type(line.dtype)
     if op == "literal":
         if line.attr == math.inf:
             return f"({kind})__longlong_as_double(0x7ff0000000000000LL)"
@@ -64,23 +28,13 @@ def _expression(line: Instruction, args: list[str]) -> str:
     if op == "affine":
         terms = (f"{factor}LL * {arg}" for arg, factor in zip(args, line.attr[1:]))
         return " + ".join([f"{line.attr[0]}LL", *terms])
-    if op in _INFIX:
-        return f"{args[0]} {_INFIX[op]} {args[1]}"
-    if op in ("maximum", "minimum"):
-        a, b = args
-        return f"({a} {'>' if op == 'maximum' else '<'} {b} || {a} != {a}) ? {a} : {b}"
     forms = {
         "counter": f"i{line.attr}",
         "load": f"b{line.attr}[{{0}}]",
         "quotient": f"{{0}} / {line.attr}",
         "remainder": f"{{0}} % {line.attr}",
-        "cast": f"({kind}){{0}}",
-        "where": "{0} ? {1} : {2}",
-        "not": "!{0}",
     }
-    if op in forms:
-        return forms[op].format(*args)
-    return f"{_FUNCTIONS.get(op, op)}{'f' if kind == 'float' else ''}({', '.join(args)})"
+    return forms[op].format(*args) if op in forms else pointwise(op).cuda(args, kind)
 
 
 def _iterations(loop: Loop) -> int:
@@ -102,23 +56,20 @@ def _loop_text(loop: Loop, threads: int) -> str:
         elif line.op == "accumulate":
             lines.append(f"s{line.attr} += {args[1]};")
         else:
-            lines.append(f"const {_type(line.dtype)} v{k} = {_expression(line, args)};")
+            lines.append(f"const {c_type(line.dtype)} v{k} = {_expression(line, args)};")
     return "\n".join([*lines, "}"])
 
 
-def _launch(dtypes: list[str], lines: list[str], blocks: int) -> Launch:
-    parameters = ", ".join(f"{kind}* __restrict__ b{k}" for k, kind in enumerate(dtypes))
-    return Launch(f"({parameters}) {{\n" + "\n".join(lines) + "\n}\n", blocks)
-
-
-def _loop_launches(kernel: LoopKernel) -> list[Launch]:
-    dtypes, sums = [*map(_type, kernel.buffers)], [buffer for buffer, _ in kernel.sums]
-    longest = max(map(_iterations, kernel.loops))
+def launches(
+    buffers: Sequence[np.dtype], sums: Sequence[int], loops: Sequence[Loop]
+) -> list[Launch]:
+    """One launch, and a second if several blocks share the sums in the buffers `sums`."""
+    types, longest = [*map(c_type, buffers)], max(map(_iterations, loops))
     blocks = min(-(-longest // BLOCK), _MOST_BLOCKS)
     if sums:
-        blocks = 1 if longest <= 2 * _TILE else min(blocks, _MOST_SUMMING_BLOCKS)
-        dtypes.append("double")
-    partial = f"b{len(dtypes) - 1}"
+        blocks = 1 if longest <= _MOST_TERMS_OF_ONE_BLOCK else min(blocks, _MOST_SUMMING_BLOCKS)
+        types.append("double")
+    partial = f"b{len(types) - 1}"
     starts = [f"double s{buffer} = 0;" for buffer in sums]
 
     def ends(target: str) -> list[str]:
@@ -127,48 +78,15 @@ def _loop_launches(kernel: LoopKernel) -> list[Launch]:
             for k, b in enumerate(sums)
         ]
 
-    work = [*starts, *(_loop_text(loop, blocks * BLOCK) for loop in kernel.loops)]
+    work = [*starts, *(_loop_text(loop, blocks * BLOCK) for loop in loops)]
     if blocks == 1 or not sums:
-        return [_launch(dtypes, work + ends("b{b}[0]"), blocks)]
+        return [cuda_launch(types, work + ends("b{b}[0]"), blocks)]
     collect = [
         f"for (int i = threadIdx.x; i < {blocks}; i += {BLOCK}) "
         f"s{b} += {partial}[{k * blocks} + i];"
         for k, b in enumerate(sums)
     ]
     return [
-        _launch(dtypes, work + ends(f"{partial}[{{k}} * {blocks} + blockIdx.x]"), blocks),
-        _launch(dtypes, starts + collect + ends("b{b}[0]"), 1),
+        cuda_launch(types, work + ends(f"{partial}[{{k}} * {blocks} + blockIdx.x]"), blocks),
+        cuda_launch(types, starts + collect + ends("b{b}[0]"), 1),
     ]
-
-
-def _scan_launches(kernel: ScanKernel) -> list[Launch]:
-    """A block scans one tile, starting from the sum of the tiles before it."""
-    before, length, after = kernel
-    tiles = -(-length // _TILE)
-    head = f"""const long long line = blockIdx.x / {tiles}, tile = blockIdx.x % {tiles};
-const long long base = line / {after} * {length * after}LL + line % {after};
-const long long first = tile * {_TILE} + threadIdx.x * {_ITEMS_PER_THREAD};
-const long long end = first + {_ITEMS_PER_THREAD}, last = end < {length} ? end : {length};
-double own = 0;
-for (long long i = first; i < last; ++i) own += b0[base + i * {after}];"""
-    totals = "own = block_sum(own); if (threadIdx.x == 0) b2[blockIdx.x] = own;"
-    scan = f"""double running = 0;
-for (long long t = threadIdx.x; t < tile; t += {BLOCK}) running += b2[line * {tiles} + t];
-{"running = block_sum(running);" if tiles > 1 else ""}
-__shared__ double sums[{BLOCK}];
-sums[threadIdx.x] = own;
-__syncthreads();
-for (int t = 0; t < threadIdx.x && first < last; ++t) running += sums[t];
-for (long long i = first; i < last; ++i)
-  b1[base + i * {after}] = running += b0[base + i * {after}];"""
-    parts = [totals, scan] if tiles > 1 else [scan]
-    return [_launch(["double"] * 3, [head, part], before * after * tiles) for part in parts]
-
-
-def launches(kernel: Kernel) -> list[Launch]:
-    """What a kernel becomes on a GPU."""
-    if isinstance(kernel, LoopKernel):
-        return _loop_launches(kernel)
-    if isinstance(kernel, ScanKernel):
-        return _scan_launches(kernel)
-    raise TypeError(f"a GPU leaves {kernel} to the backend's sparse product")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .llvm_text import Function, literal, type_name
+from .llvm_text import LlvmFunction, literal, type_name
 
 VECTOR_BYTES = 32
 _ODD_RADICES = (3, 5, 7)
@@ -36,7 +36,7 @@ def radices(length: int) -> list[int] | None:
     return sorted(found, key=lambda radix: radix == 8) if math.prod(found) == length > 1 else None
 
 
-class VectorFunction(Function):
+class VectorFunction(LlvmFunction):
     """A function that computes with `Complex` vectors of one precision."""
 
     def __init__(self, dtype: np.dtype) -> None:

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays.any_array import AnyArray
-from ..backends.cuda import CudaBackend
-from ..backends.cuda_kernels import CapturedWork
-from ..backends.host import HOST
 from ..backends.protocol import Backend
 from ..base import config
 from ..base.locks import fork_safe_lock
-from .program import Entry, Program, State, private_workspaces
+from .graph import Entry
+from .program import Program, State, private_workspaces
 from .recording import Recording
 
 _MOST_PROGRAMS = 64
@@ -25,7 +23,7 @@ Work = Callable[[], None]
 
 def worth_compiling(backend: Backend, size: int) -> bool:
     """Whether work on `size` numbers is compiled. Only the problem decides, so bits repeat."""
-    small = backend is HOST and size < config.get("compile_min_size")
+    small = not backend.capabilities.compiles_any_size and size < config.get("compile_min_size")
     return bool(config.get("compile")) and size > 0 and not small
 
 
@@ -38,7 +36,9 @@ def _program(function: Any, inputs: Sequence[AnyArray], replaces: tuple[Any, ...
             with np.errstate(all="ignore"):  # Buffers may not be filled yet.
                 outputs = [recording.value_of(result) for result in function(*arrays)]
             recording.close()
-            _programs[key] = Program(recording, [Entry(nodes, outputs, replaces)])
+            _programs[key] = Program(
+                recording.computation([Entry(nodes, outputs, replaces)]), recording.backend
+            )
             if len(_programs) > _MOST_PROGRAMS:
                 _programs.popitem(last=False)
         _programs.move_to_end(key)
@@ -78,7 +78,7 @@ class Repeated:
 
     def __init__(self, backend: Backend, pieces: Sequence[Work]) -> None:
         self._backend, self._pieces = backend, pieces
-        self._captures = isinstance(backend, CudaBackend) and all(map(is_capturable, pieces))
+        self._captures = backend.capabilities.captures_graphs and all(map(is_capturable, pieces))
         self._runs = 0
         self._graph: Work | None = None
         self._workspaces: dict[Any, Any] = {}
@@ -93,6 +93,6 @@ class Repeated:
             self._graph()
         elif self._captures and self._runs == 2:
             with private_workspaces(self._workspaces):
-                self._graph = CapturedWork(self._backend, self._run)  # type: ignore[arg-type]
+                self._graph = self._backend.captured(self._run)
         else:
             self._run()

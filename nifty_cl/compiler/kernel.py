@@ -1,10 +1,53 @@
 """The description of a kernel, from which host code and CUDA code are written."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ..backends.protocol import Capabilities
+
+if TYPE_CHECKING:
+    from .cuda_text import Launch
+    from .llvm_text import LlvmFunction
+
 INDEX = np.dtype(np.int64)
+#: The dtypes that kernels can read.
+KERNEL_DTYPES = frozenset(map(np.dtype, "?ilqfdFD"))
+#: The most buffers that a kernel can have. Each takes 16 of the 4096 bytes of a GPU's arguments.
+MOST_BUFFERS = 256
+
+_ITERATIONS_PER_PART = 1 << 16
+_MOST_PARTS = 64
+
+
+def parts_for(iterations: int, capabilities: Capabilities, most: int = _MOST_PARTS) -> int:
+    """Into how many index ranges a kernel is cut: a power of two that its shapes alone decide."""
+    wanted = min(iterations // _ITERATIONS_PER_PART, most) if capabilities.splits_kernels else 1
+    return 1 << max(wanted.bit_length() - 1, 0)
+
+
+class Kernel:
+    """Work on numbered buffers. A subclass is hashable, and equal kernels share their code.
+
+    A kernel that asks for scratch memory gets it as one more buffer.
+    """
+
+    #: On the host: the number of index ranges, which threads can run side by side.
+    parts: int = 1
+
+    def write_llvm(self, f: "LlvmFunction") -> None:
+        """Emit the work of one part."""
+        raise NotImplementedError(f"{type(self).__name__} must define write_llvm")
+
+    def summed_buffers(self) -> tuple[tuple[int, int], ...]:
+        """The float64 buffers, with their lengths, to which each part adds its own share."""
+        return ()
+
+    def cuda_scratch_bytes(self) -> int:
+        return 0
+
+    def cuda_launches(self) -> list["Launch"]:
+        raise NotImplementedError(f"{type(self).__name__} must define cuda_launches")
 
 
 class Instruction(NamedTuple):
@@ -23,7 +66,7 @@ class Instruction(NamedTuple):
     ``accumulate``, ``scatter``
         like a store, but adding. The index of the first is fixed in the innermost loop.
     any other
-        a pointwise function, by its NumPy name, or ``cast``, ``where``, ``and``, ``or``, ``not``.
+        the name of a pointwise primitive.
     """
 
     op: str
@@ -40,34 +83,3 @@ class Loop(NamedTuple):
     #: Neighbouring loops with equal `rows` can share all but their innermost loop, so that a CPU
     #: streams through memory once. Rows of one index are not among `ranges`.
     rows: tuple[tuple[int, int], ...] = ()
-
-
-class LoopKernel(NamedTuple):
-    """Loops over separate parts of one index space."""
-
-    buffers: tuple[np.dtype, ...]
-    #: The buffers that hold sums, and their lengths.
-    sums: tuple[tuple[int, int], ...]
-    loops: tuple[Loop, ...]
-
-
-class ScanKernel(NamedTuple):
-    """The running sum of buffer 0 along the middle of three axes, into buffer 1, in float64."""
-
-    before: int
-    length: int
-    after: int
-
-
-class SparseKernel(NamedTuple):
-    """A CSR product along the middle of three axes: vector, starts, columns, weights, result."""
-
-    before: int
-    width: int
-    after: int
-    rows: int
-    dtype: np.dtype
-    index_dtype: np.dtype
-
-
-Kernel = LoopKernel | ScanKernel | SparseKernel

@@ -1,13 +1,13 @@
 """Writing the body of a function in LLVM's text format."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
 
 _TYPES = {"b1": "i1", "i4": "i32", "i8": "i64", "f4": "float", "f8": "double"}
-PREDICATES = {
+_PREDICATES = {
     "less": ("olt", "slt"),
     "less_equal": ("ole", "sle"),
     "greater": ("ogt", "sgt"),
@@ -27,12 +27,14 @@ def literal(value: float, dtype: np.dtype) -> str:
     return str(int(value))
 
 
-class Function:
+class LlvmFunction:
     """The text of one function's body."""
 
     def __init__(self) -> None:
         self._variables: list[str] = []
         self._lines: list[str] = []
+        #: The lines that its module needs for the functions that it calls.
+        self.declarations: dict[str, None] = {}
 
     def do(self, text: str) -> None:
         self._lines.append(text)
@@ -57,6 +59,29 @@ class Function:
         yield now
         following = self.let(f"add nsw i64 {now}, 1")
         self.do(f"store i64 {following}, ptr {counter}\nbr label %{label}.test\n{label}.end:")
+
+    def own_part(self, start: int, stop: int, parts: int) -> tuple[int | str, int | str]:
+        """The range of indices that belongs to the kernel's part number ``%part``."""
+        if parts == 1:
+            return start, stop
+        ends = (self.affine(k * (stop - start), ("%part", stop - start)) for k in range(2))
+        first, last = (
+            self.affine(start, (self.let(f"udiv i64 {end}, {parts}"), 1)) for end in ends
+        )
+        return first, last
+
+    def binary(self, instruction: str, dtype: np.dtype, *operands: str) -> str:
+        return self.let(f"{instruction} {type_name(dtype)} {operands[0]}, {operands[1]}")
+
+    def select(self, condition: str, dtype: np.dtype, *choices: str) -> str:
+        kind = type_name(dtype)
+        return self.let(f"select i1 {condition}, {kind} {choices[0]}, {kind} {choices[1]}")
+
+    def call(self, name: str, dtype: np.dtype, args: Sequence[str]) -> str:
+        """Call a function whose arguments and result all have `dtype`."""
+        kind = type_name(dtype)
+        self.declarations[f"declare {kind} @{name}({', '.join([kind] * len(args))})"] = None
+        return self.let(f"call {kind} @{name}({', '.join(f'{kind} {arg}' for arg in args)})")
 
     def affine(self, offset: int, *terms: tuple[str, int]) -> str:
         result = str(offset)
@@ -96,7 +121,7 @@ class Function:
         return self.let(f"{how} {type_name(old)} {value} to {type_name(new)}")
 
     def compare(self, op: str, dtype: np.dtype, a: str, b: str) -> str:
-        real, integer = PREDICATES[op]
+        real, integer = _PREDICATES[op]
         test = f"fcmp {real}" if dtype.kind == "f" else f"icmp {integer}"
         return self.let(f"{test} {type_name(dtype)} {a}, {b}")
 

@@ -1,129 +1,103 @@
 """From a step of the schedule to the description of its kernel."""
 
 import itertools
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from ..arrays.indexing import around
-from .graph import Node, c_strides
+from ..backends.protocol import Capabilities
+from . import cuda_source, llvm_source
+from .cuda_text import Launch
+from .graph import Node
 from .indices import Body, Index, Ranges, SplitLoop
-from .kernel import INDEX, Kernel, Loop, LoopKernel, ScanKernel, SparseKernel
-from .placement import Place
+from .kernel import Kernel, Loop, parts_for
+from .llvm_text import LlvmFunction
+from .primitive import Lowering
 from .schedule import Step, loop_size
-from .simplify import BOOL
 
 _MOST_LOOPS = 48
+# Each part of a kernel clears and adds its own copy of the sums, which must stay a small cost.
+_TERMS_PER_SUM_AND_PART = 4
 
 
-class _LoopWriter:
-    """Writes the body of a step's loop for one box of ranges."""
+@dataclass(frozen=True)
+class LoopKernel(Kernel):
+    """Loops over separate parts of one index space."""
+
+    buffers: tuple[np.dtype, ...]
+    sums: tuple[tuple[int, int], ...]
+    loops: tuple[Loop, ...]
+    parts: int
+
+    def write_llvm(self, f: LlvmFunction) -> None:
+        llvm_source.write_loops(f, self.loops, self.parts)
+
+    def summed_buffers(self) -> tuple[tuple[int, int], ...]:
+        return self.sums
+
+    def cuda_scratch_bytes(self) -> int:
+        return cuda_source.scratch_bytes(len(self.sums))
+
+    def cuda_launches(self) -> list[Launch]:
+        return cuda_source.launches(self.buffers, [buffer for buffer, _ in self.sums], self.loops)
+
+
+class LoopWriter:
+    """Writes the body of a step's loop for one box of ranges. Primitives emit their own work."""
 
     def __init__(
         self, step: Step, buffer_of: Callable[[Node], int], ranges: Ranges, may_split: bool
     ) -> None:
-        self._step, self._buffer_of, self._may_split = step, buffer_of, may_split
-        self._body = Body(ranges)
+        self._step, self._buffer_of, self.may_split = step, buffer_of, may_split
+        self.body = Body(ranges)
         self._values: dict[tuple[Node, Index], int] = {}
 
     def loop(self, strides: tuple[int, ...]) -> Loop:
-        body, here = self._body, Index(0)
+        body, here = self.body, Index(0)
         for counter, stride in zip(body.counters, strides):
             here = here.plus(counter.scaled(stride))
         # All loads come before the stores, so an output may replace an input.
-        writes = [write for root in self._step.writes for write in self._writes(root, here)]
-        for op, root, index, value in writes:
+        writes = [(n, *write) for n in self._step.writes for write in n.op.writes(self, n, here)]
+        for root, index, value in writes:
+            op = "store"
+            if root.op.accumulates:
+                op = "accumulate" if body.is_fixed_innermost(index) else "scatter"
             body.emit(op, root.dtype, (body.line_of(index), value), self._buffer_of(root))
         return Loop(body.loops, tuple(body.instructions))
 
-    def _writes(self, root: Node, here: Index) -> list[tuple[str, Node, Index, int]]:
-        if root.op == "pack":
-            parts = enumerate(root.args)
-            return [("store", root, here.scaled(2, k), self._value(arg, here)) for k, arg in parts]
-        if root.op not in ("sum", "scatter"):
-            return [("store", root, here, self._value(root, here))]
-        terms = root.args[0]
-        if root.op == "scatter":
-            index = self._looked_up(here, terms, root, root.args[1], root.attr)
-        else:
-            strides = iter(c_strides(root.shape))
-            dims = [(n, 0 if i in root.attr else next(strides)) for i, n in enumerate(terms.shape)]
-            index = self._picked(here, dims, 0) if root.size > 1 else Index(0)
-        op = "accumulate" if self._body.is_fixed_innermost(index) else "scatter"
-        return [(op, root, index, self._value(terms, here))]
-
-    def _value(self, node: Node, index: Index) -> int:
+    def value(self, node: Node, index: Index) -> int:
+        """The line that holds one element of `node`."""
         if (node, index) not in self._values:
-            self._values[node, index] = self._computed(node, index)
+            if node in self._step.reads:
+                place = (self.body.line_of(index),)
+                line = self.body.emit("load", node.dtype, place, self._buffer_of(node))
+            else:
+                line = node.op.element(self, node, index)
+            self._values[node, index] = line
         return self._values[node, index]
 
-    def _computed(self, node: Node, index: Index) -> int:
-        body = self._body
-        if node in self._step.reads:
-            return body.emit("load", node.dtype, (body.line_of(index),), self._buffer_of(node))
-        if node.op == "literal":
-            return body.emit("literal", node.dtype, (), node.attr)
-        if node.op == "map":
-            args = tuple(self._value(arg, index) for arg in node.args)
-            return args[0] if node.attr == "copy" else body.emit(node.attr, node.dtype, args)
-        if node.op == "view":
-            return self._value(node.args[0], self._picked(index, *node.attr))
-        if node.op == "gather":
-            source, positions = node.args
-            return self._value(source, self._looked_up(index, node, source, positions, node.attr))
-        return self._concatenated(node, index)
-
-    def _picked(self, index: Index, dims: Any, offset: int) -> Index:
+    def picked(self, index: Index, dims: Sequence[tuple[int, int]], offset: int) -> Index:
+        """Where lengths and strides lead for element `index`."""
         result = Index(offset)
         for length, stride in reversed(dims[1:]):
-            index, position = self._body.divided(index, length)
+            index, position = self.body.divided(index, length)
             result = result.plus(position.scaled(stride))
         return result.plus(index.scaled(dims[0][1])) if dims else result
 
-    def _around(self, index: Index, node: Node, axis: int) -> tuple[Index, Index, Index]:
+    def around(self, index: Index, node: Node, axis: int) -> tuple[Index, Index, Index]:
+        """An element's index before, along and after an axis of `node`."""
         before, length, after = around(node.shape, axis)
-        rest, inner = self._body.divided(index, after)
-        outer, position = self._body.divided(rest, length) if before > 1 else (Index(0), rest)
+        rest, inner = self.body.divided(index, after)
+        outer, position = self.body.divided(rest, length) if before > 1 else (Index(0), rest)
         return outer, position, inner
 
     @staticmethod
-    def _joined(node: Node, axis: int, outer: Index, position: Index, inner: Index) -> Index:
+    def joined(node: Node, axis: int, outer: Index, position: Index, inner: Index) -> Index:
+        """Undo `around`."""
         _, length, after = around(node.shape, axis)
         return outer.scaled(length).plus(position).scaled(after).plus(inner)
-
-    def _looked_up(self, index: Index, own: Node, other: Node, table: Node, axis: int) -> Index:
-        """The element of `other` at which `table` points for an element of `own`."""
-        outer, position, inner = self._around(index, own, axis)
-        entry = self._value(table, position)
-        # Converting gives each table its own line, which can then carry its bounds.
-        line = self._body.emit("cast", INDEX, (entry,), other.shape[axis])
-        found = self._body.bounded(line, 0, other.shape[axis] - 1)
-        return self._joined(other, axis, outer, found, inner)
-
-    def _concatenated(self, node: Node, index: Index) -> int:
-        body, axis = self._body, node.attr
-        outer, position, inner = self._around(index, node, axis)
-        low, high = body.bounds(position)
-        starts = itertools.accumulate((part.shape[axis] for part in node.args), initial=0)
-        reached = [
-            (part, start)
-            for part, start in zip(node.args, starts)
-            if start <= high and low < start + part.shape[axis]
-        ]
-        if len(reached) > 1 and self._may_split:
-            body.split_at(position, reached[1][1])
-        result = -1
-        for part, start in reached:
-            local = position.scaled(1, -start)
-            if len(reached) > 1:
-                local = body.clamped(local, 0, part.shape[axis] - 1)
-            value = self._value(part, self._joined(part, axis, outer, local, inner))
-            if result >= 0:
-                sides = body.line_of(position), body.line_of(Index(start))
-                inside = body.emit("greater_equal", BOOL, sides)
-                value = body.emit("where", node.dtype, (inside, value, result))
-            result = value
-        return result
 
 
 def _row_by_row(boxes: list[Ranges]) -> list[Ranges]:
@@ -143,7 +117,7 @@ def _loops(step: Step, buffer_of: Callable[[Node], int]) -> tuple[Loop, ...]:
     sizes = sorted({loop_size(step.roots[0]), *step.cuts, 1}, reverse=True)
 
     def loop(ranges: Ranges, may_split: bool) -> Loop:
-        return _LoopWriter(step, buffer_of, ranges, may_split).loop(tuple(sizes[1:]))
+        return LoopWriter(step, buffer_of, ranges, may_split).loop(tuple(sizes[1:]))
 
     pending: list[Ranges] = [tuple((0, a // b) for a, b in itertools.pairwise(sizes))]
     done: dict[Ranges, Loop] = {}
@@ -160,24 +134,21 @@ def _loops(step: Step, buffer_of: Callable[[Node], int]) -> tuple[Loop, ...]:
     )
 
 
-def lowered(step: Step, place_of: Callable[[Node], Place]) -> tuple[Kernel, list[Place]]:
-    """Return the kernel of a step, and the places of its buffers."""
+def lowered(
+    step: Step, memory_of: Callable[[Node], Hashable], capabilities: Capabilities
+) -> tuple[Kernel, list[Node]]:
+    """Return the kernel of a step, and its buffers. Nodes in one memory are one buffer."""
     root = step.roots[0]
-    if not step.is_loop:
-        before, width, after = around(root.args[0].shape, root.attr)
-        places = [place_of(node) for node in (*root.args, root)]
-        if root.op == "scan":
-            return ScanKernel(before, width, after), places
-        rows, index_dtype = root.shape[root.attr], root.args[1].dtype
-        return SparseKernel(before, width, after, rows, root.dtype, index_dtype), places
-    buffers: dict[Place, Node] = {}
+    if step.lowering is Lowering.KERNEL:
+        return root.op.kernel(root, capabilities), [*root.args, root]
+    buffers: dict[Hashable, tuple[int, Node]] = {}
 
     def buffer_of(node: Node) -> int:
-        buffers.setdefault(place_of(node), node)
-        return list(buffers).index(place_of(node))
+        return buffers.setdefault(memory_of(node), (len(buffers), node))[0]
 
-    loops = _loops(step, buffer_of)
-    sums = tuple(
-        (buffer_of(n), math.prod(n.shape)) for n in step.writes if n.op in ("sum", "scatter")
-    )
-    return LoopKernel(tuple(node.dtype for node in buffers.values()), sums, loops), list(buffers)
+    loops, size = _loops(step, buffer_of), loop_size(root)
+    sums = tuple((buffer_of(node), node.size) for node in step.writes if node.op.accumulates)
+    most_parts = size // (_TERMS_PER_SUM_AND_PART * sum(n for _, n in sums) or 1)
+    nodes = [node for _, node in buffers.values()]
+    parts = min(parts_for(size, capabilities), parts_for(size, capabilities, most_parts))
+    return LoopKernel(tuple(node.dtype for node in nodes), sums, loops, parts), nodes

@@ -1,29 +1,39 @@
-"""A recording turned into steps, and their replay over reused buffers."""
+"""A computation turned into steps on one device, and their replay over reused buffers."""
 
 import contextvars
 import itertools
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays.any_array import AnyArray
-from ..backends.protocol import Raw
+from ..arrays.any_array import AnyArray, wrap
+from ..backends.protocol import Backend, Raw
 from ..base.memory import CACHE_LINE
-from .calls import Call, Memory, Spec
-from .graph import BASE, FOLDED, Graph, Node
+from .graph import CONSTANT, POSITION, Computation, Graph, Node, Spec
 from .lowering import lowered
-from .machines import Addresses, Placed, machine_for
-from .placement import FOLDED_CONSTANTS, LINEARISATION, WORK, Place, Placement
-from .recording import Recording
-from .schedule import Step, home_of, schedule
+from .machines import Memory, PlacedKernel, Runner, machine_for
+from .passes.rewriting import legalize, simplify
+from .placement import FOLDED_CONSTANTS, LINEARIZATION, WIDEST_ELEMENT, WORK, Place, Placement
+from .primitive import Context, Lowering, Routine
+from .primitives.call import Callee
+from .primitives.complex import PACK
+from .primitives.concatenate import CONCATENATE
+from .primitives.leaves import NUMBER, STORED
+from .primitives.pointwise import COPY
+from .primitives.view import home_of, is_reshape
+from .schedule import Step, schedule
 
 _BYTES = np.dtype(np.uint8)
 _private: contextvars.ContextVar[dict[Any, Any] | None] = contextvars.ContextVar(
     "nifty_cl.private_workspaces", default=None
 )
+
+#: What users' code returned in the recording.
+Recorded = dict[Callee, Sequence[AnyArray]]
 
 
 @contextmanager
@@ -36,199 +46,244 @@ def private_workspaces(kept: dict[Any, Any]) -> Iterator[None]:
         _private.reset(token)
 
 
-class Entry(NamedTuple):
-    """One way into a program. Entry k is the stage ``BASE + k``."""
+class Rows:
+    """One vector for each of several samples, in one block of memory."""
 
-    inputs: Sequence[Node]
-    outputs: Sequence[Node]
-    #: For an output that overwrites an input: the number of that input.
-    replaces: Sequence[int | None] = ()
+    def __init__(self, samples: int, size: int, dtype: np.dtype, backend: Backend) -> None:
+        step = size + -size % (WIDEST_ELEMENT // dtype.itemsize)
+        self.block = wrap(backend.empty((samples * step,), dtype), backend)
+        self.stride: int = step * dtype.itemsize
+        self.vectors: list[AnyArray] = [self.block[k * step :][:size] for k in range(samples)]
+
+
+#: An input or output of a program. All samples share an AnyArray.
+Operand = AnyArray | Rows
 
 
 class State(NamedTuple):
     """What the first entry leaves for the others."""
 
-    regions: dict[int, Raw]
-    objects: dict[Any, Any]
+    regions: dict[int, Operand]
+    objects: dict[object, Any]
+    samples: int = 1
 
 
 class _Workspace(NamedTuple):
     raw: Raw
     address: int
-    views: dict[tuple[Place, Spec], Raw]
+    views: dict[Hashable, Raw]
 
 
-class _PlacedCall(NamedTuple):
-    call: Call
-    inputs: list[tuple[Place, Spec]]
-    outputs: list[tuple[Place, Spec]]
-    spare: bool
+class _Call:
+    """A call with the places of its arrays."""
+
+    def __init__(self, step: Step, placement: Placement, backend: Backend) -> None:
+        node = step.roots[0]
+        self.op, self._params, self._backend = node.op, node.params, backend
+        inputs, outputs = node.op.memory_specs(node)
+        self.inputs = list(zip(map(placement.place_of, node.args), inputs))
+        self.outputs = list(zip(map(placement.place_of, step.writes), outputs))
+        self.spare = bool(node.args) and placement.ends_in(home_of(node.args[0])[0], step)
+        self.routine = node.op.routine(node.params, inputs, backend)
+
+    def for_all_samples(self, memory: Memory) -> Routine | None:
+        """The routine that takes a leading axis of samples, if the arrays have no gaps for it."""
+        arrays, batched = self.inputs + self.outputs, self.op.batched(self._params)
+        if batched is None or any(
+            memory.stride_of(place) != math.prod(shape) * dtype.itemsize
+            for place, (shape, dtype) in arrays
+        ):
+            return None
+        inputs = [Spec((memory.samples, *shape), dtype) for _, (shape, dtype) in self.inputs]
+        return self.op.routine(*batched, inputs, self._backend)
 
 
 def _output_roots(graph: Graph, node: Node, stage: int, place: Place) -> dict[Node, Place]:
     """Nodes that write an output. The parts of a flat vector go straight to their places."""
-    while node.is_reshape:
+    while is_reshape(node):
         node = node.args[0]
-    if node.op == "concat" and node.attr == 0:
+    if node.op is CONCATENATE and node.params == 0:
         roots: dict[Node, Place] = {}
-        offset = place.offset
         for part in node.args:
-            roots |= _output_roots(graph, part, stage, Place(place.region, offset))
-            offset += part.nbytes
+            roots |= _output_roots(graph, part, stage, place)
+            place = place._replace(offset=place.offset + part.nbytes)
         return roots
-    op, args, attr = ("pack", node.args, None) if node.op == "pack" else ("map", (node,), "copy")
-    return {graph.append(Node(op, args, attr, node.shape, node.dtype), stage): place}
+    root = Node(PACK, node.args, None) if node.op is PACK else Node(COPY, (node,), None)
+    root.stage = stage
+    return {graph.append(root): place}
 
 
 class Program:
-    """The compiled form of a recording.
+    """The compiled form of a computation.
 
     The first entry takes the position. Each other one takes more input, and reads what it needs of
     the position's work from a `State`. Work that depends on no input is done once, here.
     """
 
-    def __init__(self, recording: Recording, entries: Sequence[Entry]) -> None:
-        self.backend, self._machine = recording.backend, machine_for(recording.backend)
-        graph, regions = recording.graph, itertools.count(LINEARISATION + 1)
-        inputs: dict[Node, Place] = {}
+    def __init__(self, computation: Computation, backend: Backend) -> None:
+        self.backend, self._machine = backend, machine_for(backend)
+        graph, entries, effects = legalize(simplify(computation), backend.capabilities)
+        #: Whether a call in it may give another kind of result than in the recording.
+        self.has_effects = bool(effects)
+        regions = itertools.count(FOLDED_CONSTANTS + 1)
+        fixed: dict[Node, Place] = {}
         outputs: dict[Node, Place] = {}
         self._regions: list[list[int]] = []
-        for stage, entry in enumerate(entries, BASE):
+        for stage, entry in enumerate(entries, POSITION):
             own = [next(regions) for _ in entry.inputs]
-            inputs.update((node, Place(region, 0)) for node, region in zip(entry.inputs, own))
+            fixed.update(zip(entry.inputs, map(Place, own)))
             for node, old in itertools.zip_longest(entry.outputs, entry.replaces):
                 own.append(next(regions) if old is None else own[old])
-                outputs |= _output_roots(graph, node, stage, Place(own[-1], 0))
+                outputs |= _output_roots(graph, node, stage, Place(own[-1]))
             self._regions.append(own)
-        opaque = [
-            node for node in graph.nodes if node.op == "call" and node.attr in recording.opaque
-        ]
-        steps = schedule(graph.nodes, list(outputs), opaque)
-        placement = Placement(steps, inputs | outputs, first_free := next(regions))
-        placement.assign(steps, {step: self._machine.scratch_bytes(step) for step in steps})
-        self._sizes = placement.sizes
-        self._raws: list[Raw] = [None] * first_free + list(placement.constants.values())
-        self._raws[FOLDED_CONSTANTS] = self._block(FOLDED_CONSTANTS)
-        self._addresses = np.array(
-            [0 if raw is None else self.backend.address(raw) for raw in self._raws], np.int64
-        )
-        self._idle: list[_Workspace] = []
-        self._idle_by_queue: dict[Any, list[_Workspace]] = {}
-        stages = [[s for s in steps if s.stage == k] for k in range(BASE + len(entries))]
-        self._stages = [self._linked(own, placement) for own in stages]
-        #: For each entry: how many kernels it has, and its calls by label.
-        self.summaries = [_summary(own) for own in stages[BASE:]]
         self._kept_inputs = self._regions[0][: len(entries[0].inputs)]
-        Replay(self, FOLDED, {}, Memory({}, None))()
-        self.backend.synchronize()  # Any stream may read the folded constants from now on.
+        steps = schedule(graph.nodes, list(outputs), effects, backend.capabilities)
+        self._raws: list[Raw] = [None] * next(regions)
+        for node in {source: None for step in steps for source in step.reads}:
+            if node.op in (NUMBER, STORED):
+                fixed[node] = Place(len(self._raws))
+                self._raws.append(node.op.evaluate((), node.params, backend).val)
+        self._stages = self._linked(steps, fixed | outputs, POSITION + len(entries))
+        #: For each entry: how many kernels it has, and its calls by label.
+        self.summaries = [_summary(steps, stage) for stage in range(POSITION, len(self._stages))]
+        self._raws[FOLDED_CONSTANTS] = self._block(FOLDED_CONSTANTS, 1)
+        self._addresses = np.array(
+            [0 if raw is None else backend.address(raw) for raw in self._raws], np.int64
+        )
+        self._idle: dict[Hashable, list[_Workspace]] = {}
+        Replay(self, CONSTANT, State({}, {}), None)()
+        backend.synchronize()  # Any stream may read the folded constants from now on.
 
     @property
     def state_bytes(self) -> int:
-        """The memory that one `State` holds, apart from the position."""
-        return self._sizes[LINEARISATION]
+        """The memory that a `State` holds for each sample, apart from the position."""
+        return self._sizes[LINEARIZATION]
 
-    def _block(self, region: int) -> Raw:
-        size = max(self._sizes[region], 1)
-        raw = self.backend.empty((size + CACHE_LINE,), _BYTES)
-        return self._machine.alias(
-            raw, -self.backend.address(raw) % CACHE_LINE, Spec((size,), _BYTES)
-        )
+    @property
+    def work_bytes(self) -> int:
+        """The memory that a replay needs for each sample while it runs."""
+        return self._sizes[WORK]
 
-    def _linked(self, steps: list[Step], placement: Placement) -> list[Any]:
-        """Calls, and between them functions that each launch a run of kernels."""
-        items: list[Any] = []
-        runs: list[list[Placed]] = []
-        for is_call, group in itertools.groupby(steps, lambda step: step.roots[0].op == "call"):
-            if is_call:
-                items += [_placed_call(step, placement) for step in group]
-                continue
-            items.append(None)
-            runs.append([])
-            for step in group:
-                kernel, places = lowered(step, placement.place_of)
-                scratch = [placement.scratch[step]] if step in placement.scratch else []
-                runs[-1].append((kernel, places + scratch))
+    def _linked(
+        self, steps: list[Step], fixed: dict[Node, Place], stages: int
+    ) -> list[list[_Call | Runner]]:
+        """For each stage: its calls, and between them functions that each run some kernels."""
+        kernels = {
+            step: lowered(step, lambda node: fixed.get(node, node), self.backend.capabilities)
+            for step in steps
+            if step.lowering is not Lowering.CALL
+        }
+        scratch = {step: self._machine.scratch_bytes(own) for step, (own, _) in kernels.items()}
+        placement = Placement(steps, fixed, scratch)
+        self._sizes = placement.sizes
+
+        def placed(step: Step) -> PlacedKernel:
+            kernel, buffers = kernels[step]
+            own = [placement.scratch[step]] if scratch[step] else []
+            return PlacedKernel(kernel, [*map(placement.place_of, buffers)], own)
+
+        groups = [[*own] for _, own in itertools.groupby(steps, lambda s: (s.stage, s in kernels))]
+        runs = [[*map(placed, group)] for group in groups if group[0] in kernels]
         runners = iter(self._machine.runners(runs))
-        return [item or next(runners) for item in items]
+        linked: list[list[_Call | Runner]] = [[] for _ in range(stages)]
+        for group in groups:
+            if group[0] in kernels:
+                linked[group[0].stage].append(next(runners))
+            else:
+                linked[group[0].stage] += [_Call(step, placement, self.backend) for step in group]
+        return linked
 
-    def _idle_workspaces(self) -> list[_Workspace]:
-        if (queue := self._machine.queue) is None:
-            return self._idle
+    def _block(self, region: int, samples: int) -> Raw:
+        size = max(self._sizes[region] * samples, 1)
+        raw = self.backend.empty((size + CACHE_LINE,), _BYTES)
+        return self.backend.alias(raw, -self.backend.address(raw) % CACHE_LINE, (size,), _BYTES)
+
+    def _idle_workspaces(self, samples: int) -> list[_Workspace]:
         if (private := _private.get()) is not None:
-            return private.setdefault(self, [])
+            return private.setdefault((self, samples), [])
         # Queued kernels still use a work space that is handed back, so other streams must not.
-        return self._idle_by_queue.setdefault(queue(), [])
-
-    def _new_workspace(self) -> _Workspace:
-        raw = self._block(WORK)
-        return _Workspace(raw, self.backend.address(raw), {})
+        return self._idle.setdefault((self.backend.queue(), samples), [])
 
     def start(
-        self, arrays: Sequence[AnyArray], objects: dict[Any, Any], recorded: Any = None
+        self,
+        arrays: Sequence[Operand],
+        objects: dict[object, Any],
+        recorded: Recorded | None = None,
     ) -> State:
         """Run the first entry on contiguous arrays, its inputs and then its outputs."""
-        regions = {LINEARISATION: self._block(LINEARISATION)}
-        self.bind(0, State(regions, objects), arrays, recorded)()
-        return State(regions | {r: a.val for r, a in zip(self._kept_inputs, arrays)}, objects)
+        samples = max((len(own.vectors) for own in arrays if isinstance(own, Rows)), default=1)
+        if samples > 1 and not self.backend.capabilities.batches_samples:
+            raise ValueError(f"{self.backend} takes one sample at a time, got {samples}")
+        kept = wrap(self._block(LINEARIZATION, samples), self.backend)
+        state = State({LINEARIZATION: kept}, objects, samples)
+        self.bind(0, state, arrays, recorded)()
+        state.regions.update(zip(self._kept_inputs, arrays))
+        return state
 
     def bind(
-        self, entry: int, state: State, arrays: Sequence[AnyArray], recorded: Any = None
+        self, entry: int, state: State, arrays: Sequence[Operand], recorded: Recorded | None = None
     ) -> "Replay":
         """Tie an entry to contiguous arrays, its inputs and then its outputs."""
-        own = {
-            region: array.val for region, array in zip(self._regions[entry], arrays, strict=True)
-        }
-        return Replay(self, BASE + entry, state.regions | own, Memory(state.objects, recorded))
+        regions = state.regions | dict(zip(self._regions[entry], arrays, strict=True))
+        return Replay(self, POSITION + entry, state._replace(regions=regions), recorded)
 
 
 class Replay:
     """One stage of a program on fixed arrays. One thread at a time may call it."""
 
-    def __init__(self, program: Program, stage: int, own: dict[int, Raw], memory: Memory) -> None:
-        self._program, self._memory, self._items = program, memory, program._stages[stage]
-        self._raws, self._addresses = program._raws.copy(), Addresses(program._addresses)
-        for region, raw in own.items():
-            if not raw.flags.c_contiguous:
+    def __init__(
+        self, program: Program, stage: int, state: State, recorded: Recorded | None
+    ) -> None:
+        self._program, self._items, backend = program, program._stages[stage], program.backend
+        self._context = Context(backend, state.objects, recorded)
+        memory = Memory(program._raws.copy(), program._addresses.copy(), state.samples)
+        for region, array in state.regions.items():
+            if isinstance(array, Rows):
+                memory.strides[region], array = array.stride, array.block
+            if not (raw := array.val).flags.c_contiguous:
                 raise ValueError(f"a program needs contiguous arrays, got strides {raw.strides}")
-            self._raws[region], self._addresses.table[region] = raw, program.backend.address(raw)
-        self._views: dict[tuple[Place, Spec], Raw] = {}
-        self.capturable = all(i.call.capturable for i in self._items if type(i) is _PlacedCall)
+            memory.raws[region], memory.addresses[region] = raw, backend.address(raw)
+        self._memory, self._views = memory, dict[Hashable, Raw]()
+        calls = [item for item in self._items if isinstance(item, _Call)]
+        self._batched = {c: c.for_all_samples(memory) for c in calls} if state.samples > 1 else {}
+        self.capturable = all(call.op.capturable for call in calls)
 
-    def _view(self, key: tuple[Place, Spec], workspace: _Workspace) -> Raw:
-        (region, offset), spec = key
-        views = workspace.views if region == WORK else self._views
-        view = views.get(key)
-        if view is None:
-            raw = workspace.raw if region == WORK else self._raws[region]
-            view = views[key] = self._program._machine.alias(raw, offset, spec)
+    def _view(self, place: Place, spec: Spec, sample: int | None, workspace: _Workspace) -> Raw:
+        """The array of one sample, or with None that of all."""
+        views, memory = workspace.views if place.region == WORK else self._views, self._memory
+        if (view := views.get(key := (place, spec, sample))) is None:
+            byte = place.byte(memory.samples) + (sample or 0) * memory.stride_of(place)
+            shape = (memory.samples, *spec.shape) if sample is None else spec.shape
+            raw = memory.raws[place.region]
+            view = views[key] = self._program.backend.alias(raw, byte, shape, spec.dtype)
         return view
 
+    def _call(self, call: _Call, workspace: _Workspace) -> None:
+        together: Callable[..., None] | None = self._batched.get(call)
+        for sample in range(self._memory.samples) if together is None else [None]:
+            inputs = [self._view(place, spec, sample, workspace) for place, spec in call.inputs]
+            outputs = [self._view(place, spec, sample, workspace) for place, spec in call.outputs]
+            (together or call.routine)(inputs, outputs, call.spare, self._context)
+
     def __call__(self) -> None:
-        idle = self._program._idle_workspaces()
+        program, memory = self._program, self._memory
+        idle = program._idle_workspaces(memory.samples)
         try:
             workspace = idle.pop()
         except IndexError:
-            workspace = self._program._new_workspace()
-        addresses = self._addresses
-        addresses.table[WORK] = workspace.address
+            raw = program._block(WORK, memory.samples)
+            workspace = _Workspace(raw, program.backend.address(raw), {})
+        memory.raws[WORK], memory.addresses[WORK] = workspace.raw, workspace.address
         for item in self._items:
-            if type(item) is _PlacedCall:
-                inputs = [self._view(key, workspace) for key in item.inputs]
-                outputs = [self._view(key, workspace) for key in item.outputs]
-                item.call.run(inputs, outputs, item.spare, self._memory)
+            if type(item) is _Call:
+                self._call(item, workspace)
             else:
-                item(addresses)
+                item(memory)  # type: ignore[operator]
         idle.append(workspace)
 
 
-def _placed_call(step: Step, placement: Placement) -> _PlacedCall:
-    node = step.roots[0]
-    inputs = list(zip(map(placement.place_of, node.args), node.attr.inputs))
-    outputs = list(zip(map(placement.place_of, step.writes), node.attr.outputs))
-    spare = bool(node.args) and placement.ends_in(home_of(node.args[0])[0], step)
-    return _PlacedCall(node.attr, inputs, outputs, spare)
-
-
-def _summary(steps: list[Step]) -> tuple[int, Counter[str]]:
-    calls = Counter(step.roots[0].attr.label for step in steps if step.roots[0].op == "call")
-    return len(steps) - calls.total(), calls
+def _summary(steps: list[Step], stage: int) -> tuple[int, Counter[str]]:
+    own = [step for step in steps if step.stage == stage]
+    roots = (step.roots[0] for step in own if step.lowering is Lowering.CALL)
+    calls = Counter(root.op.label(root) for root in roots)
+    return len(own) - calls.total(), calls

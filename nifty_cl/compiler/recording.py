@@ -1,7 +1,9 @@
 """Arrays that compute as usual, and also write what is done to them into a graph."""
 
+import functools
 import inspect
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,14 +15,22 @@ from ..arrays.any_array import AnyArray
 from ..backends import array_methods
 from ..backends.protocol import Backend, Raw
 from ..base.dtypes import weak
-from .array_rules import ArrayRules
-from .calls import Function, FunctionCall, OpaqueCall, Spec
-from .graph import BASE, Node, Value, c_strides
-from .pointwise_rules import NoRule, ufunc_value
-from .simplify import SimplifyingGraph
+from .graph import POSITION, Computation, Entry, Graph, Node, Spec, Value, c_strides
+from .primitive import RECORDING_RULES, NoRule, Primitive
+from .primitives.call import ArrayFunction, Callee, called
+from .primitives.leaves import new_input
+from .primitives.operands import constant
 
-_MOST_NODES = 30_000  # Compiling more takes longer than most runs.
-_SHAPED_BY_VALUES = (np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.bincount, np.compress)
+_MOST_NODES = 100_000  # Compiling more takes longer than most runs.
+# A replay would usually meet another shape. Rarer functions of this kind are found out by a replay.
+_SHAPED_BY_VALUES = frozenset(
+    {np.nonzero, np.flatnonzero, np.argwhere, np.unique, np.bincount, np.compress, np.extract}
+)
+# Calls of these can be dropped if nothing uses their values. Others may have told a shape.
+_SHAPED_BY_SHAPES = frozenset(
+    {np.max, np.min, np.sum, np.prod, np.mean, np.einsum, np.tensordot, np.dot, np.vdot, np.take}
+    | {np.clip, np.where, np.concatenate, np.stack, np.pad, np.roll, *array_methods.ALL}
+)
 
 
 class Unrecordable(Exception):
@@ -73,9 +83,35 @@ def concrete(value: Any) -> Any:
     return value.concrete if type(value) is RecordedArray else value
 
 
+def _takes_any_arrays(function: Callable[..., Any]) -> bool:
+    is_marked = inspect.isfunction(function) and hasattr(function, "__wrapped__")
+    return is_marked or isinstance(function, Primitive)
+
+
+def _reason_to_refuse(
+    function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> str | None:
+    if isinstance(function, Primitive):
+        return None
+    if dispatch.written_by(function, args, kwargs):
+        return "it writes into an array"
+    masks = dispatch.leaves(args[1:], []) if function is array_methods.getitem else []
+    if (
+        function in _SHAPED_BY_VALUES
+        or (function is np.where and len(args) == 1)
+        or any(type(mask) is RecordedArray and mask.dtype == bool for mask in masks)
+    ):
+        return "it makes an array whose shape depends on values"
+    # In a replay all arrays are in C order, whatever views they were here.
+    orders = (arg for arg in (*args, *kwargs.values()) if isinstance(arg, str))
+    if function in (np.ravel, np.reshape) and any(order.upper() in "KA" for order in orders):
+        return "it depends on the order of an array in memory"
+    return None
+
+
 def _plain_call(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-    if getattr(function, "__wrapped__", None) and inspect.isfunction(function):
-        return function(*args, **kwargs)  # A primitive, which takes AnyArrays.
+    if _takes_any_arrays(function):
+        return function(*args, **kwargs)
     first = dispatch.leaves((args, tuple(kwargs.values())), [])[0]
     return first._execute(function, args, kwargs)
 
@@ -87,15 +123,19 @@ def _arrays_in(result: Any) -> list[AnyArray]:
     return [AnyArray(item) for item in results]
 
 
+_signature = functools.cache(inspect.signature)
+
+
 class Recording:
     """The graph of one function on one device, while it is being recorded."""
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.graph = backend, SimplifyingGraph(backend)
-        self._rules = ArrayRules(self.graph).table
-        self.stage = BASE
-        #: The opaque calls so far, and what each gave.
-        self.opaque: dict[OpaqueCall, Sequence[AnyArray]] = {}
+        self.backend, self.graph, self.stage = backend, Graph(), POSITION
+        #: The calls that each replay must make, used or not.
+        self.effects: list[Node] = []
+        #: What each opaque call gave.
+        self.opaque: dict[Callee, Sequence[AnyArray]] = {}
+        self._thread = threading.get_ident()
         #: Set by `refusal`, in case users' code swallows the exception.
         self.refused: str | None = None
         self._paused = False
@@ -116,7 +156,10 @@ class Recording:
     def close(self) -> None:
         """Refuse the recorded arrays that someone has kept."""
         self._paused = True
-        self._rules.clear()  # Its methods form a cycle, which would hold the graph's constants.
+
+    def computation(self, entries: Sequence[Entry]) -> Computation:
+        """What was recorded, with these ways into it."""
+        return Computation(self.graph, entries, self.effects)
 
     def _recorded(self, array: AnyArray, value: Value) -> AnyArray:
         if array.size == 0:
@@ -128,7 +171,7 @@ class Recording:
 
     def input(self, array: AnyArray) -> tuple[AnyArray, Node]:
         """Declare a real, contiguous input of the current stage."""
-        node = self.graph.append(Node("input", (), None, array.shape, array.dtype), self.stage)
+        node = new_input(self.graph, Spec.of(array), self.stage)
         return self._recorded(array, node), node
 
     def value_of(self, item: Any) -> Any:
@@ -138,32 +181,28 @@ class Recording:
                 raise self.refusal("it kept an array from another recording")
             return item.value
         if isinstance(item, AnyArray | np.ndarray):
-            return self.graph.constant(AnyArray(item))
+            return constant(self.graph, AnyArray(item))
         return item
 
     def execute(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Do one NumPy call, and record it."""
         if self._paused:
             raise self.refusal("an opaque call uses an array of the recording")
+        if threading.get_ident() != self._thread:
+            raise self.refusal("it works in threads of its own")
         if len(self.graph.nodes) > _MOST_NODES:
-            raise TooLong(f"it has more than {_MOST_NODES} array operations")
-        if dispatch.written_by(function, args, kwargs):
-            raise self.refusal("it writes into an array")
-        masks = dispatch.leaves(args[1:], []) if function is array_methods.getitem else []
-        if (
-            function in _SHAPED_BY_VALUES
-            or (function is np.where and len(args) == 1)
-            or any(type(mask) is RecordedArray and mask.dtype == bool for mask in masks)
-        ):
-            raise self.refusal("it makes an array whose shape depends on values")
+            raise TooLong(f"its graph has more than {_MOST_NODES} nodes")
+        if reason := _reason_to_refuse(function, args, kwargs):
+            raise self.refusal(reason)
         result = _plain_call(function, *_replaced((args, kwargs), concrete))
         arrays = _arrays_in(result)
         if not arrays:
             raise self.refusal(f"it reads values with {function.__name__}")
         if any(array.backend is not self.backend for array in arrays):
             raise self.refusal("it moves an array to another device")
-        if not any(array.size for array in arrays):
-            return result
+        if isinstance(function, Primitive):
+            node = self.graph.add(function, map(self.value_of, args), kwargs["params"])
+            return self._recorded(arrays[0], node)
         args, kwargs = arguments.with_plain_settings(function, args, kwargs)
         try:
             values = [self._by_rule(function, args, kwargs, arrays)]
@@ -176,19 +215,19 @@ class Recording:
 
     def _by_rule(self, function: Any, args: Any, kwargs: Any, results: list[AnyArray]) -> Value:
         out = Spec.of(results[0])
-        if isinstance(function, np.ufunc) and not kwargs and len(results) == 1:
-            operands = [
-                AnyArray(a) if isinstance(a, np.generic | list | tuple | range) else a for a in args
-            ]
-            return ufunc_value(self.graph, function, [*map(self.value_of, operands)], out)
-        if (rule := self._rules.get(function)) is None:
+        if (rule := RECORDING_RULES.get(function)) is None or not results[0].size:
             raise NoRule
+        if isinstance(function, np.ufunc) and not kwargs:
+            operands = (
+                AnyArray(a) if isinstance(a, np.generic | list | tuple | range) else a for a in args
+            )
+            return rule(self.graph, out, *map(self.value_of, operands))
         try:
-            inspect.signature(rule).bind(out, *args, **kwargs)
+            _signature(rule).bind(self.graph, out, *args, **kwargs)
         except TypeError:
             raise NoRule from None
         args, kwargs = _replaced((args, kwargs), lambda item: self.value_of(weak(item)))
-        return rule(out, *args, **kwargs)
+        return rule(self.graph, out, *args, **kwargs)
 
     def _library_call(
         self, function: Any, args: Any, kwargs: Any, results: list[AnyArray]
@@ -213,19 +252,26 @@ class Recording:
             )
             return _arrays_in(_plain_call(function, *filled))
 
-        call = FunctionCall(self.backend, replay, function.__name__)
-        return call.recorded_in(self.graph, inputs, [*map(Spec.of, results)])
+        specs = [*map(Spec.of, inputs)], [*map(Spec.of, results)]
+        call, values = called(self.graph, Callee(replay, function.__name__, *specs), inputs)
+        is_ufunc = isinstance(getattr(function, "__self__", function), np.ufunc)
+        is_known = function in _SHAPED_BY_SHAPES or function in RECORDING_RULES
+        if not (is_ufunc or is_known or _takes_any_arrays(function)):
+            self.effects.append(call)
+        return values
 
     def opaque_call(
         self,
-        function: Function,
+        function: ArrayFunction,
         label: str,
         inputs: Sequence[AnyArray],
         results: Sequence[AnyArray],
     ) -> list[AnyArray]:
         """Record that `function` turned `inputs` into `results`, and must do so in each replay."""
-        call = OpaqueCall(self.backend, function, label)
-        values = [self.value_of(array) for array in inputs]
-        outputs = call.recorded_in(self.graph, values, [*map(Spec.of, results)], stage=self.stage)
-        self.opaque[call] = results
+        callee = Callee(
+            function, label, [*map(Spec.of, inputs)], [*map(Spec.of, results)], self.stage
+        )
+        call, outputs = called(self.graph, callee, [*map(self.value_of, inputs)])
+        self.effects.append(call)
+        self.opaque[callee] = results
         return [self._recorded(r.at(self.backend), value) for r, value in zip(results, outputs)]

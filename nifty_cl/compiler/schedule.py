@@ -4,25 +4,27 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from .graph import Node
+from ..backends.protocol import Capabilities
+from .graph import Node, ancestors
+from .primitive import Lowering
+from .primitives.view import home_of, is_contiguous_view
 
-_GIVEN = ("input", "constant")
-_OWN_STEP = ("call", "scan", "sparse")
-_REDUCTIONS = ("sum", "scatter")
-_IN_MEMORY = (*_GIVEN, *_OWN_STEP, *_REDUCTIONS, "result", "pack")
+_OWN_STEP = (Lowering.CALL, Lowering.KERNEL)
 _TOLERATED_REPEATS = 1.25
 _HEAVIEST_EXPRESSION = 64
-_HEAVIEST_KERNEL = 200
+_HEAVIEST_KERNEL = 200  # This keeps its buffers below `kernel.MOST_BUFFERS`.
+
+Lowerings = dict[Node, Lowering]
 
 
 @dataclass(eq=False)
 class Step:
-    """One kernel for all `roots`, or the routine of a single call, scan or sparse product."""
+    """One loop for all `roots`, or the call or the own kernel of a single one."""
 
     stage: int
     level: int
+    lowering: Lowering
     roots: list[Node] = field(default_factory=list)
     #: The arrays in memory that it reads, and those that it writes.
     reads: dict[Node, None] = field(default_factory=dict)
@@ -31,74 +33,41 @@ class Step:
     cuts: frozenset[int] = frozenset()
     weight: int = 0
 
-    @property
-    def is_loop(self) -> bool:
-        return self.roots[0].op not in _OWN_STEP
-
-
-def home_of(node: Node) -> tuple[Node, int]:
-    """The node in whose memory a contiguous array lies, and its offset there in bytes."""
-    offset = 0
-    while node.is_contiguous_view:
-        offset += node.attr[1] * node.dtype.itemsize
-        node = node.args[0]
-    return node, offset
-
 
 def loop_size(root: Node) -> int:
     """The number of iterations that compute a root."""
-    return root.args[0].size if root.op in (*_REDUCTIONS, "pack") else root.size
+    return math.prod(root.op.loop_shape(root))
 
 
-def memory_arguments(node: Node) -> Sequence[Node]:
-    """The arguments that a node needs as contiguous arrays."""
-    return node.args if node.op in _OWN_STEP else node.args[:1] if node.op == "gather" else ()
-
-
-def _live(nodes: Sequence[Node], wanted: Iterable[Node]) -> list[Node]:
-    live = set(wanted)
-    for node in reversed(nodes):
-        if node in live:
-            live.update(node.args)
-    # A call fills all of its results.
-    return [n for n in nodes if n in live or (n.op == "result" and n.args[0] in live)]
-
-
-def _is_cheap_to_repeat(node: Node) -> bool:
-    """A lookup in a small table costs less than reading its stored result."""
-    return node.op in ("view", "literal") or (
-        node.op == "gather" and 4 * node.args[0].size <= node.size
-    )
-
-
-def _choose_stored(nodes: list[Node], outputs: Iterable[Node]) -> set[Node]:
+def _choose_stored(lowerings: Lowerings, outputs: Iterable[Node]) -> set[Node]:
     """Store what would otherwise be computed more than once."""
-    stored = {node for node in nodes if node.op in _IN_MEMORY} | set(outputs)
+    stored = {node for node, own in lowerings.items() if own is not Lowering.INLINE} | set(outputs)
     # For each loop's stage and way to a node: how many times, on average, it asks for an element.
-    uses: dict[Node, dict[tuple[int, Any], float]] = defaultdict(dict)
-    for node in reversed(nodes):
-        own = uses.pop(node, {})
+    uses: dict[Node, dict[tuple[int, object], float]] = defaultdict(dict)
+    for node in reversed(lowerings):
+        op, own = node.op, uses.pop(node, {})
         if len(own) > _HEAVIEST_EXPRESSION:
             own = {(max(stage for stage, _ in own), node): sum(own.values())}
-        if not _is_cheap_to_repeat(node):
+        if not op.is_cheap_to_repeat(node):
             repeated = sum(own.values()) > _TOLERATED_REPEATS and node.size > 1
             if repeated or any(stage > node.stage for stage, _ in own):
                 stored.add(node)
         if node in stored:
             own = {(node.stage, node): 1.0}
-        stored.update(home_of(arg)[0] for arg in memory_arguments(node))
+        in_memory = node.args if lowerings[node] in _OWN_STEP else op.reads_at_random(node)
+        stored.update(home_of(arg)[0] for arg in in_memory)
         for k, arg in enumerate(node.args):
-            if node.op == "map" or node.is_reshape:
+            if op.reads_in_order(node, k):
                 uses[arg] |= own
             else:
-                share = node.size / arg.size if node.op == "view" else 1.0
+                share = op.reads_per_element(node)
                 uses[arg] |= {(s, (way, node, k)): times * share for (s, way), times in own.items()}
     weights: dict[Node, int] = {}
-    for node in nodes:
+    for node in lowerings:
         weight = 1 + sum(weights[arg] for arg in dict.fromkeys(node.args))
-        if weight > _HEAVIEST_KERNEL:  # A kernel's buffers are limited, on a GPU to 512.
+        if weight > _HEAVIEST_KERNEL:
             stored.update(home_of(arg)[0] for arg in node.args if weights[arg] > 1)
-        if weight > _HEAVIEST_EXPRESSION and not node.is_contiguous_view:
+        if weight > _HEAVIEST_EXPRESSION and not is_contiguous_view(node):
             stored.add(node)
         weights[node] = 1 if node in stored else weight
     return stored
@@ -114,19 +83,18 @@ def _nested(cuts: Iterable[int]) -> bool:
 
 
 class _Expression:
-    """What the loop of one root reads, and which loop nest suits it."""
+    """What the step of one root reads, and which loop nest suits it."""
 
-    def __init__(self, root: Node, stored: set[Node]) -> None:
+    def __init__(self, root: Node, stored: set[Node], is_loop: bool) -> None:
         #: For each array in memory: whether iteration i reads just its element i.
         self.reads: dict[Node, bool] = {}
         self._stored, self._seen = stored, set[tuple[Node, bool]]()
         self._wanted_cuts: list[set[int]] = []
-        self._needs_axes = root.op in _REDUCTIONS and root.size > 1
-        self._size = loop_size(root)
-        if root.op in _OWN_STEP:
-            self.reads = {home_of(arg)[0]: False for arg in root.args}
-        else:
+        self._needs_axes, self._size = False, loop_size(root)
+        if is_loop:
             self._enter(root, True)
+        else:
+            self.reads = {home_of(arg)[0]: False for arg in root.args}
         self.weight = len(self._seen) + 1
         self.cuts: set[int] = set()
         for cuts in self._wanted_cuts if self._needs_axes else ():
@@ -143,50 +111,58 @@ class _Expression:
             self._enter(node, aligned)
 
     def _enter(self, node: Node, aligned: bool) -> None:
-        lengths = node.args[0].shape if node.op in (*_REDUCTIONS, "pack") else node.shape
-        if node.op == "view" and len(node.attr[0]) > 1:
-            lengths, self._needs_axes = tuple(n for n, _ in node.attr[0]), True
-        self._needs_axes |= node.op in ("concat", "gather") and node.shape[node.attr] < node.size
+        self._needs_axes |= node.op.needs_axes(node)
         if aligned:
-            self._wanted_cuts.append(_suffix_products(lengths) - {1, self._size})
-        keeps_order = node.op in ("map", "pack", *_REDUCTIONS) or node.is_reshape
+            self._wanted_cuts.append(_suffix_products(node.op.loop_shape(node)) - {1, self._size})
         for k, arg in enumerate(node.args):
-            self._visit(arg, aligned and keeps_order and not (node.op == "scatter" and k))
+            self._visit(arg, aligned and node.op.reads_in_order(node, k))
 
 
-def schedule(nodes: Sequence[Node], outputs: Sequence[Node], opaque: Sequence[Node]) -> list[Step]:
-    """Return the steps in the order in which they run.
+def schedule(
+    nodes: Sequence[Node],
+    outputs: Sequence[Node],
+    effects: Sequence[Node],
+    capabilities: Capabilities,
+) -> list[Step]:
+    """Return the steps in the order in which they run. `effects` keep their order.
 
     Each root runs as early as it can. Roots of one size that are ready together share a loop.
     """
-    live = _live(nodes, [*outputs, *opaque])
-    stored = _choose_stored(live, outputs)
+    live, ordered = set(ancestors(nodes, [*outputs, *effects])), set(effects)
+    lowerings = {
+        node: own
+        for node, own in ((node, node.op.lowering(node, capabilities)) for node in nodes)
+        # A call fills all of its results.
+        if node in live or (own is Lowering.RESULT and node.args[0] in live)
+    }
+    stored = _choose_stored(lowerings, outputs)
     steps: list[Step] = []
     step_of: dict[Node, Step] = {}
     open_loops: dict[tuple[int, int, int], Step] = {}
-    last_opaque: dict[int, int] = defaultdict(int)
-    for root in live:
-        if root.op == "result":
+    last_effect: dict[int, int] = defaultdict(int)
+    for root, lowering in lowerings.items():
+        if lowering is Lowering.RESULT:
             step_of[root] = step_of[root.args[0]]
             step_of[root].writes.append(root)
-        if root not in stored or root.op in (*_GIVEN, "result"):
+        if root not in stored or lowering in (Lowering.GIVEN, Lowering.RESULT):
             continue
-        expression, level = _Expression(root, stored), 0
+        is_loop = lowering not in _OWN_STEP
+        expression, level = _Expression(root, stored, is_loop), 0
         for source, aligned in expression.reads.items():
             if source in step_of and source.stage == root.stage:
-                in_same_loop = aligned and source.op not in _IN_MEMORY
+                in_same_loop = aligned and lowerings[source] is Lowering.INLINE
                 level = max(level, step_of[source].level + (not in_same_loop))
-        if root.op == "call" and root.attr.opaque:
-            level = last_opaque[root.stage] = max(level, last_opaque[root.stage])
+        if root in ordered:
+            level = last_effect[root.stage] = max(level, last_effect[root.stage])
         key = root.stage, level, loop_size(root)
-        step = None if root.op in _OWN_STEP else open_loops.get(key)
+        step = open_loops.get(key) if is_loop else None
         if (
             step is None
             or step.weight + expression.weight > _HEAVIEST_KERNEL
             or not _nested(step.cuts | expression.cuts)
         ):
-            steps.append(step := Step(root.stage, level))
-            if root.op not in _OWN_STEP:
+            steps.append(step := Step(root.stage, level, Lowering.LOOP if is_loop else lowering))
+            if is_loop:
                 open_loops[key] = step
         step.reads.update((s, None) for s in expression.reads if step_of.get(s) is not step)
         step.roots.append(root)
@@ -197,5 +173,5 @@ def schedule(nodes: Sequence[Node], outputs: Sequence[Node], opaque: Sequence[No
     for step in steps:
         step.writes += [root for root in step.roots if root in needed]
     # Calls first, so that the kernels of one level run back to back.
-    steps.sort(key=lambda step: (step.stage, step.level, step.roots[0].op != "call"))
+    steps.sort(key=lambda step: (step.stage, step.level, step.lowering is not Lowering.CALL))
     return steps

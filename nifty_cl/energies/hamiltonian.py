@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..algebra.constants import Adder
-from ..algebra.evaluation.compiled_operator import uncompiled
 from ..algebra.nonlinear import Sum
 from ..algebra.operator import Operator, is_operator
 from ..base.checks import check_type, describe
 from ..base.containers import Alias
 from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import check_same_domain
+from ..objectives.compiled_operator import uncompiled
 from ..solvers.controllers import IterationController
 from ..solvers.enablers import SamplingEnabler
 from .gaussian import GaussianEnergy

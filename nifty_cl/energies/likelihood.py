@@ -9,7 +9,6 @@ import numpy as np
 
 from ..algebra.constants import Adder, FieldConstant
 from ..algebra.diagonal import ScalingOperator
-from ..algebra.evaluation.compiled_operator import CompiledOperator, uncompiled
 from ..algebra.linear_combinations import SumOperator, identity, tree_repr
 from ..algebra.linearization import Linearization
 from ..algebra.nonlinear import Composition, Product, Quotient, Sum, sum_of_parts
@@ -21,6 +20,7 @@ from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import MultiDomain, domain_union
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
+from ..objectives.compiled_operator import CompiledOperator, uncompiled
 from . import units
 from .inputs import stored_arrays
 from .labels import side_by_side, stacked_transformations

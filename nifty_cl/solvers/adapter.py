@@ -4,15 +4,15 @@ import copy
 from collections.abc import Iterable
 from typing import Any, Self
 
-from ..algebra.evaluation.energy import energy_model, finite_or_infinite, split_keys, variable
-from ..algebra.evaluation.flat_operator import FlatOperator
-from ..algebra.evaluation.tally import count
 from ..algebra.operator import is_operator
 from ..base.checks import check_type, describe
 from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import check_same_domain
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
+from ..objectives.energy import energy_model, finite_or_infinite, split_keys, variable
+from ..objectives.flat_operator import FlatOperator
+from ..objectives.tally import count
 from .energy import Energy
 
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 import nifty_cl as ift
 from nifty_cl import AnyArray
 from nifty_cl.compiler.fused import fused
-from nifty_cl.compiler.program import Entry, Program
+from nifty_cl.compiler.graph import Entry
+from nifty_cl.compiler.program import Program
 from nifty_cl.compiler.recording import Recording, concrete
 
 seeds = st.integers(0, 2**32 - 1)
@@ -50,7 +51,7 @@ def check_array_program(seed, dtype, special, device_id):
     v, v_node = recording.input(np.ones_like(other[1]))
     later = second(results, v)
     entries.append(Entry([v_node], [recording.value_of(as_real(r)) for r in later]))
-    program = Program(recording, entries)
+    program = Program(recording.computation(entries), recording.backend)
 
     outputs = [np.zeros_like(as_real(concrete(r))) for r in (*results, *later)]
     state = program.start([other[0], *outputs[: len(results)]], {})

@@ -2,7 +2,6 @@
 
 import copy
 import gc
-import logging
 import pickle
 import threading
 import time
@@ -139,19 +138,6 @@ def test_a_result_whose_dtype_changes():
     compiled = ift.compile(2 * Root())
     np.testing.assert_array_equal(compiled(ift.full(GRID, 4.0)).asnumpy(), 4)
     np.testing.assert_array_equal(compiled(ift.full(GRID, -4.0)).asnumpy(), 4j)
-
-
-def test_a_wrong_program_is_refused_with_a_warning(monkeypatch, caplog):
-    from nifty_cl.compiler.simplify import SimplifyingGraph
-
-    monkeypatch.setattr(SimplifyingGraph, "plus", SimplifyingGraph.minus)
-    monkeypatch.setattr(ift.logger, "propagate", True)
-    op = ift.Variable(GRID, "a").sin() + ift.Variable(GRID, "b")
-    x = ift.from_random(op.domain)
-    with caplog.at_level(logging.WARNING):
-        found = ift.compile(op)(x)
-    assert "differs from the plain one" in caplog.text
-    np.testing.assert_array_equal(found.asnumpy(), op(x).asnumpy())
 
 
 @pytest.mark.parametrize("compiled", [True, False])

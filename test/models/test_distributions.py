@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import nifty_cl as ift
-from nifty_cl.algebra.evaluation.compiled_operator import compile
 from nifty_cl.models.distributions import lognormal_moments, value_reshaper
+from nifty_cl.objectives.compiled_operator import compile
 
 CASES = {
     "gamma": (lambda d: ift.GammaOperator(d, 2.5, theta=3.0), stats.gamma(2.5, scale=3)),

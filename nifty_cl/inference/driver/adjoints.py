@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ...algebra.energy_sum import wide_energies
-from ...algebra.evaluation.compiled_operator import without_compiler
 from ...algebra.interception import intercepting
 from ...algebra.linear_operator import LinearOperator
 from ...algebra.linearization import Linearization
@@ -16,6 +15,7 @@ from ...base.random import Random
 from ...fields.field import Field
 from ...fields.multi_field import arrays_of, from_arrays
 from ...fields.packing import Packing
+from ...objectives.compiled_operator import without_compiler
 from .diagnosis import first_non_finite, is_finite, name_of, not_finite_error
 from .position import own_copies
 from .precision import RangeWatch, require_range

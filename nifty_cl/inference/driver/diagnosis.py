@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ...algebra.constants import value_of
-from ...algebra.evaluation.compiled_operator import without_compiler
 from ...algebra.interception import intercepting
 from ...algebra.linearization import Linearization
 from ...fields.multi_field import arrays_of
+from ...objectives.compiled_operator import without_compiler
 from .position import own_copies
 from .seeds import aside
 

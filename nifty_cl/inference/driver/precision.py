@@ -8,7 +8,6 @@ import numpy as np
 from ...algebra.blocks import NullOperator
 from ...algebra.constants import value_of
 from ...algebra.energy_sum import wide_energies
-from ...algebra.evaluation.compiled_operator import without_compiler
 from ...algebra.interception import intercepting
 from ...algebra.linearization import Linearization
 from ...arrays.magnitudes import widened
@@ -16,6 +15,7 @@ from ...base.dtypes import issingleprec
 from ...base.errors import UsageError
 from ...energies.units import REMEDY
 from ...fields.multi_field import arrays_of
+from ...objectives.compiled_operator import without_compiler
 from .diagnosis import first_non_finite
 
 _ORDINARY = 1e-14, 1e14

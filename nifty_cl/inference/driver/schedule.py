@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ...algebra.evaluation.compiled_operator import uncompiled
 from ...algebra.operator import is_operator
 from ...base import mpi
 from ...base.checks import check_integer, check_type, describe
 from ...domains.domain_tuple import SCALAR
 from ...domains.multi_domain import MultiDomain
+from ...objectives.compiled_operator import uncompiled
 from ...solvers.controllers import IterationController
 from ...solvers.minimizer import Minimizer
 from ...solvers.posterior import MeanNewtonCG, SamplingController

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...algebra.evaluation.tally import tally
 from ...base import mpi
 from ...energies.hamiltonian import StandardHamiltonian
 from ...fields.multi_field import MultiField
 from ...fields.packing import Packing
+from ...objectives.tally import tally
 from ...solvers import outcomes
 from ...solvers.adapter import EnergyAdapter
 from ...solvers.posterior import note_coarse_energy

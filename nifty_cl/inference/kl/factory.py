@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ...algebra.evaluation.compiled_operator import uncompiled
-from ...algebra.evaluation.energy import split_keys
 from ...base.checks import check_integer, check_type
 from ...base.errors import UsageError
 from ...domains.multi_domain import check_same_domain
@@ -12,6 +10,8 @@ from ...energies.hamiltonian import StandardHamiltonian
 from ...fields.field import Field
 from ...fields.multi_field import MultiField, arrays_of
 from ...fields.packing import Packing
+from ...objectives.compiled_operator import uncompiled
+from ...objectives.energy import split_keys
 from ...solvers.minimizer import Minimizer
 from .sampled_energy import SampledKLEnergyClass
 from .sampling import draw_residuals

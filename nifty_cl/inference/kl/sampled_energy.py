@@ -4,10 +4,6 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...algebra.evaluation.energy import complex_where, energy_model, finite_or_infinite, split_keys
-from ...algebra.evaluation.flat_operator import FlatOperator, worth_threads
-from ...algebra.evaluation.points import Point
-from ...algebra.evaluation.tally import count
 from ...algebra.keys import padded
 from ...arrays.any_array import AnyArray
 from ...base import mpi
@@ -16,6 +12,10 @@ from ...base.threads import parallel_map
 from ...domains.multi_domain import check_same_domain
 from ...fields.multi_field import MultiField, arrays_of, zeros_like
 from ...fields.packing import Packing
+from ...objectives.energy import complex_where, energy_model, finite_or_infinite, split_keys
+from ...objectives.flat_operator import FlatOperator, worth_threads
+from ...objectives.points import Point
+from ...objectives.tally import count
 from ...solvers.adapter import EvaluatedEnergy
 from .. import ranks
 from ..samples.residual_list import ResidualSampleList

@@ -10,19 +10,6 @@ from typing import Any
 from ...algebra.blocks import BlockDiagonalOperator, makeOp
 from ...algebra.diagonal import DiagonalOperator, ScalingOperator
 from ...algebra.energy_sum import sum_energy, wide_energies
-from ...algebra.evaluation.energy import (
-    complex_where,
-    energy_model,
-    energy_outputs,
-    finite_or_infinite,
-    in_precision_of,
-    variable,
-)
-from ...algebra.evaluation.flat_operator import FlatOperator, worth_threads
-from ...algebra.evaluation.model import model_of
-from ...algebra.evaluation.points import LinearMap, Outputs
-from ...algebra.evaluation.tally import count
-from ...algebra.evaluation.user_code import guarded
 from ...algebra.linear_combinations import SumOperator, identity, united
 from ...algebra.linear_operator import sample_of
 from ...algebra.linearization import Linearization
@@ -34,6 +21,19 @@ from ...base.threads import parallel_map
 from ...energies.gaussian import GaussianEnergy
 from ...fields.multi_field import arrays_of, from_arrays
 from ...fields.packing import Packing
+from ...objectives.energy import (
+    complex_where,
+    energy_model,
+    energy_outputs,
+    finite_or_infinite,
+    in_precision_of,
+    variable,
+)
+from ...objectives.flat_operator import FlatOperator, worth_threads
+from ...objectives.model import model_of
+from ...objectives.points import LinearMap, Outputs
+from ...objectives.tally import count
+from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.adapter import EvaluatedEnergy
 from ...solvers.linear.quadratic import QuadraticEnergy

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ...algebra.evaluation.compiled_operator import uncompiled
 from ...base.checks import check_entries, check_integer, check_real, check_type
 from ...base.log import logger
 from ...domains.domain_tuple import SCALAR
@@ -14,6 +13,7 @@ from ...domains.multi_domain import check_same_domain
 from ...energies.hamiltonian import StandardHamiltonian
 from ...energies.likelihood import is_likelihood_energy
 from ...fields.field import Field
+from ...objectives.compiled_operator import uncompiled
 from ...solvers.adapter import EnergyAdapter
 from ...solvers.vectors import RealCoordinates, epsilon_of
 from .. import ranks

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...algebra.evaluation.flat_operator import tree_sum
-from ...algebra.evaluation.tally import count
 from ...arrays.any_array import AnyArray
 from ...arrays.primitives import read_scalars, total
 from ...base.threads import stop_if_cancelled
 from ...compiler.fused import Repeated, fused
 from ...fields.packing import Packing
+from ...objectives.flat_operator import tree_sum
+from ...objectives.tally import count
 from .products import bound
 
 Arrays = tuple[AnyArray, ...]

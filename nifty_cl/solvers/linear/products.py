@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...algebra.evaluation.flat_operator import FlatOperator, Product
-from ...algebra.evaluation.model import model_of
-from ...algebra.evaluation.points import LinearMap, Outputs, Signature, plain_work
 from ...algebra.operator import is_operator
 from ...arrays.any_array import AnyArray
 from ...compiler.fused import Work, is_capturable
 from ...fields.field import Field
 from ...fields.packing import Packing
+from ...objectives.flat_operator import FlatOperator, Product
+from ...objectives.model import model_of
+from ...objectives.points import LinearMap, Outputs, Signature, plain_work
 from ..vectors import zeros_as
 
 # Compiling costs about as much as this many plain products, and a short solve would not repay it.

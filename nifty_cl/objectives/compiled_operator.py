@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from ...arrays.any_array import AnyArray
-from ...base.checks import describe
-from ...fields.constructors import full
-from ...fields.multi_field import arrays_of
-from ...fields.packing import ComplexResult, Packing
-from ..constants import value_of
-from ..linear_operator import LinearOperator
-from ..linearization import Linearization
-from ..operator import Operator, is_operator
+from ..algebra.constants import value_of
+from ..algebra.linear_operator import LinearOperator
+from ..algebra.linearization import Linearization
+from ..algebra.operator import Operator, is_operator
+from ..arrays.any_array import AnyArray
+from ..base.checks import describe
+from ..fields.constructors import full
+from ..fields.multi_field import arrays_of
+from ..fields.packing import ComplexResult, Packing
 from .flat_operator import FlatOperator
 from .model import Model, model_of
 from .points import LinearMap, Outputs, Point

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ...base.locks import lock_of
-from ...base.threads import in_turn
-from ..interception import intercepted_call
-from ..linear_operator import LinearOperator
-from ..operator import Operator
+from ..algebra.interception import intercepted_call
+from ..algebra.linear_operator import LinearOperator
+from ..algebra.operator import Operator
+from ..base.locks import lock_of
+from ..base.threads import in_turn
 
 Result = TypeVar("Result")
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ...arrays.any_array import AnyArray
-from ...compiler.calls import ChangedResult
-from ...compiler.graph import BASE
-from ...compiler.recording import Recording, concrete
-from ...fields.multi_field import arrays_of, from_arrays
-from ..linear_operator import LinearOperator
-from ..linearization import Linearization
+from ..algebra.linear_operator import LinearOperator
+from ..algebra.linearization import Linearization
+from ..arrays.any_array import AnyArray
+from ..compiler.graph import POSITION
+from ..compiler.primitives.call import ChangedResult
+from ..compiler.recording import Recording, concrete
+from ..fields.multi_field import arrays_of, from_arrays
 from .user_code import apply_alone, guarded
 
 
@@ -51,7 +51,7 @@ class Recorder:
         recording = self._recording
         reason = "it is not marked as recordable"
         if op.recordable:
-            calls_before = set(recording.opaque)
+            effects_before = len(recording.effects)
             try:
                 result = apply(op, *args, **kwargs)
                 if recording.refused is None:
@@ -60,8 +60,7 @@ class Recorder:
                 if recording.refused is None:
                     raise
             reason, recording.refused = str(recording.refused), None
-            for call in set(recording.opaque) - calls_before:
-                del recording.opaque[call]
+            del recording.effects[effects_before:]
         name = op.owner if type(op) is _OpaqueDerivative else type(op).__name__
         self.reasons.setdefault(name, reason)
         x, *rest = list(args) + list(kwargs.values())
@@ -109,7 +108,7 @@ class Recorder:
         # Linear maps are recorded on made-up input, of which users' code should see nothing.
         # Only the kind of its output matters, so an earlier one will do.
         situation = self._situation(id(op), x, rest)
-        if self._recording.stage == BASE or situation not in self._seen:
+        if self._recording.stage == POSITION or situation not in self._seen:
             self._seen[situation] = self._now(replay, _concrete_field(x), self.objects), op
         return self._recorded(replay, name, x, self._seen[situation][0])
 

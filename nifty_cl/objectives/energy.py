@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays.any_array import AnyArray
-from ...base.dtypes import FLOAT64, with_precision
-from ...domains.domain_tuple import SCALAR
-from ...domains.multi_domain import MultiDomain
-from ...fields.field import Field
-from ...fields.multi_field import MultiField, arrays_of, from_arrays
-from ...fields.packing import Packing
-from ..energy_sum import wide_energies
-from ..keys import PartialExtractor
-from ..linearization import Linearization
+from ..algebra.energy_sum import wide_energies
+from ..algebra.keys import PartialExtractor
+from ..algebra.linearization import Linearization
+from ..arrays.any_array import AnyArray
+from ..base.dtypes import FLOAT64, with_precision
+from ..domains.domain_tuple import SCALAR
+from ..domains.multi_domain import MultiDomain
+from ..fields.field import Field
+from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from ..fields.packing import Packing
 from .model import Model, model_of
 from .points import LinearMap, Outputs
 

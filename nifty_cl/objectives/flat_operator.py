@@ -4,14 +4,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...arrays.any_array import AnyArray
-from ...backends.host import HOST
-from ...base.dtypes import with_precision
-from ...base.threads import has_turn, parallel_map
-from ...compiler.fused import Work, is_capturable
-from ...fields.multi_field import arrays_of, from_arrays
-from ...fields.packing import Packing
-from ..linear_operator import EndomorphicOperator, sample_of
+from ..algebra.linear_operator import EndomorphicOperator, sample_of
+from ..arrays.any_array import AnyArray
+from ..backends.host import HOST
+from ..base.dtypes import with_precision
+from ..base.threads import has_turn, parallel_map
+from ..compiler.fused import Work, is_capturable
+from ..fields.multi_field import arrays_of, from_arrays
+from ..fields.packing import Packing
 from .points import Point
 from .tally import count
 

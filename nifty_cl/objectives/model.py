@@ -5,17 +5,18 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ...arrays.any_array import AnyArray
-from ...backends.protocol import Backend
-from ...base import config
-from ...base.locks import fork_safe_lock
-from ...base.log import logger
-from ...base.threads import in_turn, stop_if_cancelled
-from ...compiler.calls import ChangedResult
-from ...compiler.fused import Work, worth_compiling
-from ...fields.packing import Packing
-from ..energy_sum import energies_are_wide
-from .compiled import CompiledFunction, CompiledPoint, Mismatch
+from ..algebra.energy_sum import energies_are_wide
+from ..arrays.any_array import AnyArray
+from ..backends.protocol import Backend
+from ..base import config
+from ..base.locks import fork_safe_lock
+from ..base.log import logger
+from ..base.threads import in_turn, stop_if_cancelled
+from ..compiler.fused import Work, worth_compiling
+from ..compiler.passes.validation import CompilerError
+from ..compiler.primitives.call import ChangedResult
+from ..fields.packing import Packing
+from .compiled import CompiledFunction, CompiledPoint
 from .opaque import RecordingFailed
 from .points import Function, PlainPoint, Point
 
@@ -101,9 +102,11 @@ class Model:
         compiled = CompiledFunction(self.packings)
         try:
             point = compiled.build(self._function, vectors)
-        except RecordingFailed as error:
+        except (RecordingFailed, CompilerError) as error:
+            if (is_fault := isinstance(error, CompilerError)) and config.get("compile") == "strict":
+                raise
             outcome.refusal = str(error)
-            report = logger.warning if isinstance(error, Mismatch) else logger.info
+            report = logger.warning if is_fault else logger.info
             report(f"A model runs without the compiler, and so more slowly: {error}")
             return None
         outcome.compiled = compiled

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ...arrays.any_array import AnyArray
-from ...compiler.fused import Work
-from ...fields.packing import Packing
+from ..arrays.any_array import AnyArray
+from ..compiler.fused import Work
+from ..fields.packing import Packing
 from .user_code import guarded
 
 

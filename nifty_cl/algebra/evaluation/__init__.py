@@ -1,1 +1,0 @@
-"""Models at a position: compiled where that pays, and applied as they are elsewhere."""

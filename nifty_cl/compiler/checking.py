@@ -1,0 +1,80 @@
+"""Holding a program's first results against those of the operators that it was recorded from."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..arrays.any_array import AnyArray
+from ..arrays.primitives import running_sum
+from ..backends.protocol import Backend
+from .graph import Computation, Node, ancestors
+from .passes.evaluation import Evaluator
+from .passes.validation import CompilerError
+from .primitive import Context
+from .primitives.call import ChangedResult
+from .program import Recorded
+
+_NUDGE = 16  # In units of the last place.
+_NOISE_MARGIN = 100
+
+
+def probe(size: int, dtype: np.dtype, backend: Backend) -> AnyArray:
+    """Irregular numbers, made on the device and without touching users' random streams."""
+    steps = running_sum(AnyArray.full(size, 1.0, backend))
+    return np.sin(steps * steps * 0.7853).astype(dtype)
+
+
+def _nudged(values: AnyArray, epsilon: float) -> AnyArray:
+    """Each number moved by a few roundings. A zero moves as if it were a one."""
+    if values.dtype.kind not in "fc":
+        return values
+    noise = probe(values.size, values.real.dtype, values.backend).reshape(values.shape)
+    return values + np.where(values == 0, 1, values) * noise * (_NUDGE * epsilon)
+
+
+def _largest(values: AnyArray, counted: AnyArray) -> float:
+    """The largest magnitude where `counted` is true. A NaN counts as infinite."""
+    sizes = np.where(np.isnan(values), np.inf, abs(values))
+    return float(np.where(counted, sizes, 0).max())
+
+
+class ResultCheck:
+    """Knows how far rounding can move the outputs of a recorded computation.
+
+    The program under test has no say in that, so its garbage cannot widen the margin.
+    """
+
+    def __init__(
+        self, computation: Computation, inputs: Mapping[Node, AnyArray], recorded: Recorded
+    ) -> None:
+        self._nodes, self._inputs, self._recorded = computation.graph.nodes, inputs, recorded
+
+    def _epsilon(self, output: Node) -> float:
+        """That of the lowest precision on the way to `output`."""
+        dtypes = {node.dtype for node in ancestors(self._nodes, [output]) if node.size}
+        return max(float(np.finfo(dtype).eps) for dtype in dtypes if dtype.kind == "f")
+
+    def _noise(self, output: Node, wanted: AnyArray, epsilon: float) -> float:
+        """Where terms cancel, rounding is all that is left. Nudging the input shows its size."""
+        inputs = {node: _nudged(array, epsilon) for node, array in self._inputs.items()}
+        # Users' code is not called again, so the nudge does not reach its results by itself.
+        results = {call: [_nudged(a, epsilon) for a in own] for call, own in self._recorded.items()}
+        evaluator = Evaluator(self._nodes, list(inputs), [output])
+        try:
+            (moved,) = evaluator(inputs, Context(wanted.backend, {}, results))
+        except ChangedResult:
+            return 0.0
+        change = moved - wanted
+        return _largest(change, np.isfinite(change))
+
+    def verify(
+        self, outputs: Sequence[Node], found: Sequence[AnyArray], wanted: Sequence[AnyArray]
+    ) -> None:
+        """Raise `CompilerError` unless rounding explains the differences in all finite entries."""
+        for output, own, expected in zip(outputs, found, wanted, strict=True):
+            finite, epsilon = np.isfinite(expected), self._epsilon(output)
+            error = _largest(own - expected, finite)
+            if error <= epsilon**0.5 * _largest(expected, finite):
+                continue
+            if not error <= _NOISE_MARGIN * self._noise(output, expected, epsilon):
+                raise CompilerError(f"a compiled result differs from the plain one by {error:.3g}")

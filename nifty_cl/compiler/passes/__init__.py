@@ -1,0 +1,1 @@
+"""Passes over a graph: rewriting, differentiating, checking and evaluating it."""
