@@ -356,4 +356,6 @@ class MultiField(FieldArithmetic):
         return statistics.norm(arrays_of(self), ord)
 
 
+AnyField = Field | MultiField
+
 Field._under_key = MultiField.from_dict
