@@ -14,6 +14,8 @@ from .gains import diagonal_gain
 from .linear_combinations import ChainOperator, SumOperator, tree_repr
 from .linear_operator import EndomorphicOperator, LinearOperator, root_of, sample_of
 
+_ORDINARY_FACTOR = 2.0**24
+
 
 class SandwichOperator(EndomorphicOperator):
     """``bunᴴ · cheese · bun``. Build it with `make`; `op` is that product, or None."""
@@ -97,6 +99,8 @@ def scaled_covariance(op: Any, factor: float) -> Any:
         return SumOperator(terms, op.domain, op.target, op.capability)
     if type(op) is BlockDiagonalOperator:
         return op._mapped(lambda block: scaled_covariance(block, factor))
+    if not 1 / _ORDINARY_FACTOR < factor < _ORDINARY_FACTOR:
+        diagonal_gain(op)  # A diagonal on a device takes in such a factor once its size is read.
     scaled = op.scale(factor)
     if hasattr(scaled, "draw_sample") or not hasattr(op, "draw_sample"):
         return scaled

@@ -54,7 +54,11 @@ class DeviceConstant:
 
     @property
     def _is_at_hand(self) -> bool:
-        """Whether `_extent` needs neither a device nor the values of a recording."""
+        """Whether `_extent` is known, or needs neither a device nor the values of a recording."""
+        return self._is_on_host or vars(self).get("_extent") is not None
+
+    @property
+    def _is_on_host(self) -> bool:
         return type(self._source) is AnyArray and self._source.backend is HOST
 
     @functools.cached_property
@@ -131,7 +135,7 @@ class DerivedConstant(DeviceConstant):
     Where single precision cannot hold one of them, it is rounded only afterwards.
     """
 
-    _is_at_hand = False
+    _is_on_host = False
 
     def __init__(self, function: Callable[..., AnyArray], *operands: Any) -> None:
         self._function, self._operands = function, operands
@@ -140,12 +144,13 @@ class DerivedConstant(DeviceConstant):
         self.shape = np.broadcast_shapes(*(parent.shape for parent in self._parents))
         self.dtype = np.result_type(*(getattr(operand, "dtype", operand) for operand in operands))
         self.depth = 1 + max(parent.depth for parent in self._parents)
-        self._is_at_hand = all(parent._is_at_hand for parent in self._parents)
+        self._is_on_host = all(parent._is_on_host for parent in self._parents)
         self._copies = {}
-        if issingleprec(self.dtype):
-            extent = self._extent if self._is_at_hand else None
-            if not (self._operands_survive(self.dtype) and (extent or Extent()).fits(self.dtype)):
-                self.dtype = with_precision(self.dtype, FLOAT64)
+        extent = self._extent if all(parent._is_at_hand for parent in self._parents) else None
+        if issingleprec(self.dtype) and not (
+            self._operands_survive(self.dtype) and (extent or Extent()).fits(self.dtype)
+        ):
+            self.dtype = with_precision(self.dtype, FLOAT64)
 
     @property
     def backend(self) -> Backend:

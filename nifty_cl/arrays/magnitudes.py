@@ -82,6 +82,8 @@ def rounded(values: Any, model: np.dtype) -> Any:
 def with_number(function: Callable[[Any, Any], Any], values: Any, number: complex) -> Any:
     """``function(values, number)``, through double precision if the array cannot hold `number`."""
     dtype = values.dtype
+    if type(number) is int and dtype.kind in "fc" and number.bit_length() > 63:
+        number = float(number)  # A GPU takes no longer integers.
     if dtype.char not in "efF" or holds(dtype, number):
         return function(values, number)
     return rounded(function(widened(values), number), dtype)

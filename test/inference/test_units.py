@@ -133,13 +133,14 @@ def test_the_other_methods(method, compiled, exponent):
     check("weights", method, exponent, -exponent, np.float32, compiled)
 
 
-@pytest.mark.parametrize("unit", [1e-24, 1e24])
-def test_the_exact_posterior_of_a_linear_model(unit):
+@pytest.mark.parametrize("unit", [1e-36, 1e33])
+def test_the_exact_posterior_of_a_linear_model(unit, device_id):
     grid = ift.RGSpace(600)
     values = 2 + np.sin(np.arange(600.0))
-    weight = ift.makeOp(ift.full(grid, (0.1 * unit) ** -2))
+    weight = ift.makeOp(ift.full(grid, (0.1 * unit) ** 2, device_id)).inverse
     energy = Gaussian(ift.makeField(grid, unit * values), weight) @ (unit * ift.Variable(grid, "a"))
-    mean, variance = ift.optimize_kl(energy, 2, 4, dtype=np.float32).sample_stat()
+    samples = ift.optimize_kl(energy, 2, 4, dtype=np.float32, device_id=device_id)
+    mean, variance = samples.sample_stat()
     assert_allclose(mean["a"].asnumpy(), values * 100 / 101, rtol=1e-3)
     assert_allclose(variance["a"].s_mean(), 8 / 7 / 101, rtol=0.1)
 
