@@ -12,7 +12,7 @@ from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base.checks import check_shape
 from ..base.log import logger
-from . import dispatch, gate, pointwise
+from . import dispatch, gate, norms, pointwise
 from .ndarray_methods import NdarrayMethods, as_method
 from .storage import Storage, check_host_creation, leaves, numeric_ndarray
 
@@ -255,13 +255,7 @@ class AnyArray(NdarrayMethods):
 
     def norm(self, ord: float | None = 2) -> float:
         """Return the vector norm of all elements, accumulated in double precision."""
-        size = abs(self.astype(np.result_type(self.dtype, np.float64), copy=False))
-        ord = 2 if ord is None else ord
-        if ord in (np.inf, -np.inf):
-            return float(size.max() if ord > 0 else size.min()) if self.size else 0.0
-        if ord == 0:
-            return float((size != 0).sum())
-        return float((size**ord).sum()) ** (1 / ord)
+        return float(norms.norm([self], ord))
 
     def ptw(self, op: str, *args: Any, **kwargs: Any) -> "AnyArray":
         """Apply the pointwise function named `op`."""

@@ -13,7 +13,8 @@ from .errors import ArgumentError
 def describe(value: Any) -> str:
     """A short account of a value for an error message."""
     if isinstance(value, np.ndarray):
-        return f"an ndarray of shape {value.shape} and dtype {value.dtype}"
+        unit = f" with the unit {value.unit}" if hasattr(value, "unit") else ""
+        return f"an ndarray of shape {value.shape} and dtype {value.dtype}{unit}"
     if value is None or isinstance(value, str | int | float | complex | tuple | list | np.generic):
         return reprlib.repr(value)
     return f"an object of type {type(value).__name__}"

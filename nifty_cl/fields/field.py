@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays import gate
+from ..arrays import gate, norms
 from ..arrays.any_array import AnyArray, frozen, wrap
 from ..arrays.magnitudes import rounded, widened, with_number
 from ..arrays.primitives import filled, total
@@ -16,6 +16,7 @@ from ..base.checks import check_type, describe
 from ..base.dtypes import inexact
 from ..base.memory import require_memory
 from ..base.random import Random
+from ..base.units import warn_of_unit
 from ..domains.domain import Domain
 from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces
 from ..domains.multi_domain import check_same_domain
@@ -74,7 +75,8 @@ class Field(FieldArithmetic):
         """Return a Field that is the number `val` everywhere, in the dtype of `val`."""
         domain = DomainTuple.make(domain)
         if isinstance(val, np.ndarray | AnyArray) and val.ndim == 0:
-            val = val.dtype.type(val.item())
+            warn_of_unit(val, "val")
+            val = val.dtype.type((val if isinstance(val, AnyArray) else np.asarray(val)).item())
         if not isinstance(val, int | float | complex | np.number | np.bool_):
             raise TypeError(f"val must be a number, got {describe(val)}")
         dtype = np.asarray(val).dtype
@@ -338,7 +340,7 @@ class Field(FieldArithmetic):
 
     def norm(self, ord: float | None = 2) -> float:
         """The vector norm ``(Σ |x|^ord)^(1/ord)``, without volumes."""
-        return statistics.norm([self._val], ord)
+        return norms.norm([self._val], ord)
 
     def s_sum(self) -> Any:
         """`sum` as a number."""

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import norms
 from ..arrays.any_array import AnyArray
 from ..arrays.dispatch import common_backend
 from ..arrays.magnitudes import widened
@@ -16,7 +17,6 @@ from ..base.checks import check_type
 from ..base.dtypes import inexact, summable
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain, check_same_domain
-from . import statistics
 from .arithmetic import Binary, FieldArithmetic, scalar_operand, unwrapping_product
 from .field import Field
 
@@ -351,9 +351,9 @@ class MultiField(FieldArithmetic):
         if ord is None or ord == 2:
             with np.errstate(all="ignore"):
                 square = np.real(self.s_vdot(self))  # One read from a device, for all keys.
-            if statistics.is_reliable(square):
+            if norms.is_reliable(square):
                 return np.sqrt(square)
-        return statistics.norm(arrays_of(self), ord)
+        return norms.norm(arrays_of(self), ord)
 
 
 Field._under_key = MultiField.from_dict

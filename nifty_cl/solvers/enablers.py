@@ -12,6 +12,7 @@ from ..algebra.linear_operator import (
 )
 from ..base.checks import check_type
 from ..domains.multi_domain import check_same_domain
+from ..fields.arithmetic import floating
 from .controllers import IterationController
 from .linear.conjugate_gradient import ConjugateGradient
 from .linear.quadratic import QuadraticEnergy
@@ -23,6 +24,7 @@ def solve_from_zero(
     op: Any, b: Any, controller: IterationController, preconditioner: Any = None, nreset: int = 20
 ) -> tuple[Any, int]:
     """Solve ``op(x) = b`` by conjugate gradient. Returns ``x`` and the status."""
+    b = floating(b)
     start = QuadraticEnergy(zeros_as(b), op, b, _grad=-b)
     end, status = ConjugateGradient(controller, nreset)(start, preconditioner)
     return end.position, status

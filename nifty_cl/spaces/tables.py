@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import check_entries, describe
+from ..base.units import warn_of_unit
 
 
 def real_table(name: str, values: Any, ndim: int | None = None) -> np.ndarray:
     """Return a float64 copy of `values` on the host. They must be real and finite."""
+    warn_of_unit(values, name)
     if np.ma.is_masked(values):
         raise ValueError(f"{name} must have no masked entries, got {np.ma.count_masked(values)}")
     try:
@@ -29,14 +31,16 @@ def read_only(table: np.ndarray) -> np.ndarray:
     return table
 
 
-def radial_profile(func: Any, radii: np.ndarray, volumes: Any = 1.0) -> np.ndarray:
-    """``func(radii)`` times the pixel volumes, normalised to sum 1."""
+def radial_profile(func: Any, radii: np.ndarray) -> np.ndarray:
+    """``func(radii)``, normalised to sum 1."""
     if not callable(func):
         raise TypeError(f"func must be a function of the distance, got {describe(func)}")
-    values = real_table("the result of func", func(radii))
+    result = func(radii)
+    is_flag = getattr(result, "dtype", None) == np.dtype(bool)  # As for a top hat.
+    values = real_table("the result of func", 1.0 * result if is_flag else result)
     if values.shape not in ((), radii.shape):
         raise ValueError(f"func must keep the shape {radii.shape} of its input, got {values.shape}")
-    values = np.broadcast_to(values, radii.shape) * volumes
+    values = np.broadcast_to(values, radii.shape)
     if (integral := values.sum()) == 0:
         raise ValueError("func must have an integral other than zero to be normalised, got 0")
     return values / integral

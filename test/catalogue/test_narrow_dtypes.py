@@ -36,8 +36,6 @@ def check(function, domain, rng, device_id, positive=False):
 
 @pytest.mark.parametrize("entry", REAL, ids=lambda entry: entry.name)
 def test_entry(entry, rng):
-    if {"InversionEnabler", "WienerFilterCurvature"} & {*entry.covers}:
-        pytest.skip("solve_from_zero negates its right side in that side's own dtype")
     op, x = entry.build()
     device_id = 0 if ON_A_DEVICE[entry.builder] is entry else -1
     with ift.config.override(simulated_devices=0 if ift.device_count() else 2):

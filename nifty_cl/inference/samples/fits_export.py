@@ -120,17 +120,17 @@ def write(
     """See `SampleListBase.save_to_fits`."""
     fits, unit = extra("astropy.io.fits", "fits"), unit_text(unit)
     path = destination(samples, file_name, overwrite)
-    mean, variance = samples.sample_stat(op)
+    mean, spread = samples._mean_and_std(op)
     stacks = stacked(samples, as_function(op)) if each else {}
     with ranks.ensure_all_tasks_succeed(samples.comm):
         if not samples.MPI_master:
             return
         images: list[Any] = []
         tables: list[Any] = []
-        variances = parts_of(variance)
-        stems = stems_of(variances.keys() - {None})
+        spreads = parts_of(spread)
+        stems = stems_of(spreads.keys() - {None})
         for key, part in parts_of(mean).items():
-            planes = {"MEAN": part.values, "STD": np.sqrt(variances[key].values)}
+            planes = {"MEAN": part.values, "STD": spreads[key].values}
             if each:
                 planes |= {f"SAMPLE{i}": values for i, values in enumerate(stacks[key].values)}
             owner = key, stems.get(key)

@@ -5,8 +5,6 @@ from collections import deque
 from collections.abc import Collection, Container, Iterator
 from typing import Any
 
-import numpy as np
-
 from ...algebra.operator import is_operator
 from ...base import mpi
 from ...base.text import claim, percent_encoded, printable
@@ -44,7 +42,7 @@ def _put(writer: hdf5.Writer, name: str, arrays: dict[Any, Any]) -> None:
 
 
 def _merged(left: dict[Any, Any], right: dict[Any, Any]) -> dict[Any, Any]:
-    return {key: moments.merged(left[key], right[key]) for key in left}
+    return {key: moments.merged_roots(left[key], right[key]) for key in left}
 
 
 def _streamed(
@@ -59,7 +57,7 @@ def _streamed(
             yield {k: moments.moments_of(v) for k, v in arrays.items()} if with_statistics else {}
 
     totals = mpi.tree_reduce(_merged, written(), [count], None)
-    return {key: moments.mean_and_variance(total) for key, total in totals.items()}
+    return {key: moments.mean_and_std(total) for key, total in totals.items()}
 
 
 def _attributes(samples: Any, op: Any) -> dict[str, str]:
@@ -82,7 +80,7 @@ def write(
     function = as_function(op)
     samples._require_samples()
     path = destination(samples, file_name, overwrite)
-    both = None if each else samples.sample_stat(op)
+    both = None if each else samples._mean_and_std(op)
     with ranks.ensure_all_tasks_succeed(samples.comm):
         outputs = parts_on_master(samples, function) if each else iter(())
         if not samples.MPI_master:
@@ -94,10 +92,10 @@ def write(
             if both is None:
                 statistics = _streamed(writer, outputs, samples.n_samples, mean or std)
             else:
-                means, variances = map(parts_of, both)
-                statistics = {key: (means[key].values, variances[key].values) for key in means}
+                means, spreads = map(parts_of, both)
+                statistics = {key: (means[key].values, spreads[key].values) for key in means}
             if mean:
                 _put(writer, "stats/mean", {key: pair[0] for key, pair in statistics.items()})
             if std:
-                spreads = {key: np.sqrt(pair[1]) for key, pair in statistics.items()}
+                spreads = {key: pair[1] for key, pair in statistics.items()}
                 _put(writer, "stats/standard deviation", spreads)

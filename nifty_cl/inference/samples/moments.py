@@ -33,13 +33,17 @@ def moments_of(value: Any) -> Moments:
 def _mean_and_gap(left: Moments, right: Moments) -> tuple[int, Any, Any]:
     count, gap = left[0] + right[0], in_double(right[1]) - left[1]
     mean = left[1] + gap * (right[0] / count)
-    return count, each_array(_in_common_dtype, mean, left[1], right[1]), gap
+    return count, each_array(_settled, mean, left[1], right[1]), gap
 
 
-def _in_common_dtype(mean: Any, left: Any, right: Any) -> Any:
+def _settled(mean: Any, left: Any, right: Any) -> Any:
+    """The mean in the dtype of its two parts. Beside an infinity, their sum is the right one."""
     if not hasattr(left, "dtype") or not hasattr(right, "dtype"):
-        return mean
-    return mean.astype(np.result_type(left.dtype, right.dtype), copy=False)
+        return mean if np.isfinite(left) else left + right
+    with np.errstate(all="ignore"):
+        mean = np.where(np.isfinite(left), mean, left + right)
+    mean = mean.astype(np.result_type(left.dtype, right.dtype), copy=False)
+    return mean[()] if isinstance(left, np.generic) else mean
 
 
 def merged(left: Moments, right: Moments) -> Moments:

@@ -129,8 +129,9 @@ class SampleListBase:
     def average(self, op: Transform = None) -> Any:
         """Return the mean of ``op(sample)``."""
         function = as_function(op)
-        total = self._reduce(operator.add, lambda sample: moments.as_inexact(function(sample)))
-        return total / self.n_samples
+        share = 0.5 ** self.n_samples.bit_length()  # It changes no digit, and the sum then fits.
+        total = self._reduce(operator.add, lambda x: moments.as_inexact(function(x)) * share)
+        return total / (self.n_samples * share)
 
     def sample_stat(self, op: Transform = None) -> tuple[Any, Any]:
         """Return the mean m of ``x = op(sample)`` and its variance ``Σ |x − m|² / (n − 1)``.
@@ -140,6 +141,12 @@ class SampleListBase:
         function = as_function(op)
         total = self._reduce(moments.merged, lambda sample: moments.moments_of(function(sample)))
         return moments.mean_and_variance(total)
+
+    def _mean_and_std(self, op: Transform) -> tuple[Any, Any]:
+        """`sample_stat` with the root of the variance, which fits where the variance may not."""
+        function = as_function(op)
+        total = self._reduce(moments.merged_roots, lambda x: moments.moments_of(function(x)))
+        return moments.mean_and_std(total)
 
     def quantile(self, q: Any, op: Transform = None) -> Any:
         """Return the quantile `q` of ``op(sample)`` in each pixel; for several `q`, a tuple.

@@ -9,6 +9,7 @@ from ...arrays import AnyArray, DeviceConstant
 from ...arrays.indexing import IndexMap, gather, scatter_add
 from ...base.checks import describe
 from ...base.errors import ArgumentError
+from ...base.units import warn_of_unit
 from ...domains import DomainTuple, UnstructuredDomain
 from ..distributions import NormalTransform, lognormal_moments
 from ..formula import Arrays, Formula
@@ -44,6 +45,7 @@ def _moments(name: str, prior: Any, shape: tuple[int, ...]) -> list[np.ndarray]:
     wanted = f"{name} must be a pair (mean, standard deviation)"
     if isinstance(prior, str | dict) or not np.iterable(prior):
         raise TypeError(f"{wanted}, got {describe(prior)}")
+    warn_of_unit(prior, name)
     moments = [np.asarray(moment) for moment in prior]
     if len(moments) != 2:
         raise ArgumentError(f"{wanted}, got {len(moments)} entries: {describe(prior)}")

@@ -9,6 +9,7 @@ from ...algebra.diagonal import DiagonalOperator, ScalingOperator
 from ...algebra.operator import Operator
 from ...base.checks import check_entries, check_integer, check_type, describe
 from ...base.errors import ArgumentError
+from ...base.units import warn_of_unit
 from ...domains import UnstructuredDomain
 from ...domains.domain_tuple import SCALAR, DomainTuple
 from ...fields.field import Field
@@ -17,6 +18,7 @@ from ...fields.field import Field
 def _per_copy(name: str, value: Any, copies: int) -> np.ndarray:
     if isinstance(value, Field):
         value = value.asnumpy()
+    warn_of_unit(value, name)
     if np.ma.is_masked(value):
         raise ValueError(f"{name} must have no masked entries, got {value}")
     values = np.asarray(value)
