@@ -15,6 +15,7 @@ from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, by_key, zero_field, zeros_like
 from .diagonal import DiagonalOperator, ScalingOperator
+from .interception import apply_of
 from .linear_operator import EndomorphicOperator, LinearOperator, root_of, sample_of
 
 
@@ -80,7 +81,7 @@ class BlockDiagonalOperator(EndomorphicOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        fields = (block.apply(field, mode) for block, field in zip(self._blocks, x.values()))
+        fields = (apply_of(op)(field, mode) for op, field in zip(self._blocks, x.values()))
         return MultiField._wrap(self._domain, tuple(fields))
 
     def _flip_modes(self, trafo: int) -> Any:

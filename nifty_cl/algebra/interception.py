@@ -4,7 +4,12 @@ import contextvars
 import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ..base.stack import deeper_stack
+
+if TYPE_CHECKING:
+    from .operator import Operator
 
 Result = TypeVar("Result")
 Interceptor = Callable[[Any, Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
@@ -19,7 +24,8 @@ def intercepting(interceptor: Interceptor | None) -> Iterator[None]:
     """Replace each ``op.apply(*args)`` by ``interceptor(op, apply, args, kwargs)``."""
     token = _active.set(interceptor)
     try:
-        yield
+        with deeper_stack():
+            yield
     finally:
         _active.reset(token)
 
@@ -30,20 +36,46 @@ def intercepted_call(
     """Call `function` as under `intercepting`. No Ctrl-C can leave the interceptor active."""
     context = contextvars.copy_context()
     context.run(_active.set, interceptor)
-    return context.run(function, *args)
+    with deeper_stack():
+        return context.run(function, *args)
+
+
+def is_intercepting() -> bool:
+    """Whether the caller runs under an interceptor."""
+    return _active.get() is not None
 
 
 def interceptable(apply: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap an `apply` method, unless it is wrapped already."""
-    if getattr(apply, "_intercepted", False):
-        return apply
+    """Wrap an `apply` method."""
 
     @functools.wraps(apply)
-    def intercepted(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def intercepted(self: "Operator", *args: object, **kwargs: object) -> Any:
         interceptor = _active.get()
         if interceptor is None:
             return apply(self, *args, **kwargs)
         return interceptor(self, apply, args, kwargs)
 
-    intercepted._intercepted = True  # type: ignore[attr-defined]
     return intercepted
+
+
+_WRAPPER = interceptable(print).__code__
+
+
+def is_interceptable(apply: Callable[..., Any]) -> bool:
+    """Whether `interceptable` made this function. `functools.wraps` would copy a mere mark."""
+    return getattr(apply, "__code__", None) is _WRAPPER
+
+
+def _current_apply(op: "Operator", *args: object, **kwargs: object) -> Any:
+    return op.apply(*args, **kwargs)
+
+
+_patched_apply = interceptable(_current_apply)
+
+
+def apply_of(op: "Operator") -> Callable[..., Any]:
+    """``op.apply``, which passes the interceptor even if it was put there by a patch."""
+    apply = op.apply
+    if _active.get() is None or is_interceptable(apply):
+        return apply
+    return functools.partial(_patched_apply, op)

@@ -58,6 +58,20 @@ class PartialExtractor(LinearOperator):
         return x.extract(self._target) if mode == self.TIMES else padded(x, self._domain)
 
 
+class PrependKey(LinearOperator):
+    """Puts the text `pre` in front of each key of a MultiField."""
+
+    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+
+    def __init__(self, domain: Any, pre: str) -> None:
+        self._domain, pre = MultiDomain.make(domain), check_type("pre", pre, str)
+        self._target = MultiDomain({pre + key: part for key, part in self._domain.items()})
+
+    def apply(self, x: Any, mode: int) -> Any:
+        self._check_input(x, mode)
+        return MultiField._wrap(self._tgt(mode), x.values())  # A common prefix keeps the order.
+
+
 def Variable(target: Any, key: str) -> FieldAdapter:
     """Return the operator that yields the latent Field named `key`, which lives on `target`."""
     return FieldAdapter(DomainTuple.make(target), key)

@@ -3,7 +3,7 @@
 import functools
 import textwrap
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from ..domains.multi_domain import check_same_domain, domain_union
 from ..fields.arithmetic import floating
@@ -11,7 +11,9 @@ from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from .diagonal import ScalingOperator
 from .gains import levelled
+from .interception import apply_of
 from .linear_operator import LinearOperator, flipped_capability, sample_of
+from .operator import Operator
 
 
 def tree_repr(name: str, parts: Iterable[Any]) -> str:
@@ -76,8 +78,11 @@ class ChainOperator(LinearOperator):
         if self._links is None:
             self._links = levelled(self._ops)
         for op in reversed(self._links) if mode & 9 else self._links:
-            x = op.apply(x, mode)
+            x = apply_of(op)(x, mode)
         return x
+
+    def _as_row(self) -> Sequence[Operator]:
+        return self._ops[::-1]
 
     def __repr__(self) -> str:
         return tree_repr("ChainOperator", self._ops)
@@ -129,7 +134,7 @@ class SumOperator(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        return united(op.apply(x.extract(op._dom(mode)), mode) for op in self._ops)
+        return united(apply_of(op)(x.extract(op._dom(mode)), mode) for op in self._ops)
 
     def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
         """Draw a Gaussian field whose covariance is the sum, by adding a sample of each term."""
@@ -138,6 +143,13 @@ class SumOperator(LinearOperator):
                 "a sum cannot draw samples from its inverse; use a SamplingEnabler"
             )
         return united(sample_of(op, False, device_id) for op in self.terms)
+
+    def _as_terms(self) -> Sequence[Operator]:
+        # A sum of covariances must stay one, to draw samples.
+        return () if all(hasattr(op, "draw_sample") for op in self._ops) else self._ops
+
+    def _from_terms(self, terms: Sequence[Operator]) -> Operator:
+        return SumOperator.make(cast(Sequence[LinearOperator], terms), [False] * len(terms))
 
     def __repr__(self) -> str:
         return tree_repr("SumOperator", self._ops)

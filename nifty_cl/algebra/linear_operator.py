@@ -7,7 +7,7 @@ from typing import Any
 
 from ..base.errors import UsageError
 from ..fields.arithmetic import FieldArithmetic
-from .interception import interceptable
+from .interception import apply_of, interceptable
 from .operator import Derivable, Operator
 from .table import make
 
@@ -79,26 +79,26 @@ class LinearOperator(Operator):
 
     def __call__(self, x: Any) -> Any:
         if isinstance(x, FieldArithmetic):
-            return self.apply(x, 1)
+            return apply_of(self)(x, 1)
         if isinstance(x, Derivable):
             return x.pass_through_linear(self)  # type: ignore[attr-defined]
         return super().__call__(x)
 
     def times(self, x: Any) -> Any:
         """``A x``."""
-        return self.apply(x, self.TIMES)
+        return apply_of(self)(x, self.TIMES)
 
     def adjoint_times(self, x: Any) -> Any:
         """``Aᴴ x``."""
-        return self.apply(x, self.ADJOINT_TIMES)
+        return apply_of(self)(x, self.ADJOINT_TIMES)
 
     def inverse_times(self, x: Any) -> Any:
         """``A⁻¹ x``."""
-        return self.apply(x, self.INVERSE_TIMES)
+        return apply_of(self)(x, self.INVERSE_TIMES)
 
     def adjoint_inverse_times(self, x: Any) -> Any:
         """``(Aᴴ)⁻¹ x``."""
-        return self.apply(x, self.ADJOINT_INVERSE_TIMES)
+        return apply_of(self)(x, self.ADJOINT_INVERSE_TIMES)
 
     inverse_adjoint_times = adjoint_inverse_times
 
@@ -202,7 +202,7 @@ class OperatorAdapter(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_mode(mode)
-        return self._inner.apply(x, flipped_mode(mode, self._flips))
+        return apply_of(self._inner)(x, flipped_mode(mode, self._flips))
 
     @property
     def sampling_dtype(self) -> Any:

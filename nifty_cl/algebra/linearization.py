@@ -12,6 +12,7 @@ from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from .blocks import BlockDiagonalOperator, NullOperator, diagonal_of
 from .diagonal import ScalingOperator
+from .interception import apply_of
 from .linear_combinations import identity
 from .linear_operator import LinearOperator
 from .operator import Derivable, Operator
@@ -147,7 +148,7 @@ class Linearization(Derivable):
         return self.new(self._val, self._jac @ jac, metric)
 
     def pass_through(self, op: Operator) -> "Linearization":
-        result = op.apply(self.trivial_jac())
+        result = apply_of(op)(self.trivial_jac())
         if not isinstance(result, Linearization):
             raise TypeError(
                 f"{type(op).__name__}.apply must return a Linearization when it is given one,"

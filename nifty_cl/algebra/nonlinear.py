@@ -1,5 +1,6 @@
 """Chains, sums and products of any operators, and pointwise functions."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,6 +63,9 @@ class Composition(Operator):
             x = op(x)
         return x
 
+    def _as_row(self) -> Sequence[Operator]:
+        return self._ops[::-1]
+
     def __repr__(self) -> str:
         return tree_repr("Composition", self._ops)
 
@@ -79,6 +83,12 @@ class Sum(Operator):
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         return sum_of_parts(self._ops, x)
+
+    def _as_terms(self) -> Sequence[Operator]:
+        return self._ops
+
+    def _from_terms(self, terms: Sequence[Operator]) -> Operator:
+        return Sum(terms)
 
     def __repr__(self) -> str:
         return tree_repr("Sum", self._ops)
@@ -104,6 +114,12 @@ class Product(Operator):
         self._check_input(x)
         return _multiplied([applied_to_part(op, x) for op in self._ops])
 
+    def _as_terms(self) -> Sequence[Operator]:
+        return self._ops
+
+    def _from_terms(self, terms: Sequence[Operator]) -> Operator:
+        return functools.reduce(Product, terms)
+
     def __repr__(self) -> str:
         return tree_repr("Product", self._ops)
 
@@ -120,6 +136,12 @@ class Quotient(Operator):
         self._check_input(x)
         top, bottom = (applied_to_part(op, x) for op in self._ops)
         return (floating(top) if x.jac is None else top) / bottom
+
+    def _as_terms(self) -> Sequence[Operator]:
+        return self._ops
+
+    def _from_terms(self, terms: Sequence[Operator]) -> Operator:
+        return Quotient(*terms)
 
     def __repr__(self) -> str:
         return tree_repr("Quotient", self._ops)

@@ -1,14 +1,13 @@
 """The base class of all maps between fields."""
 
 import abc
-import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..base.checks import describe
 from ..base.dtypes import NUMBER_TYPES, weak
-from ..base.origin import is_built_in
 from ..domains.domain import Domain
 from ..domains.domain_tuple import Spaces
 from ..domains.multi_domain import MultiDomain, check_same_domain, domain_union, makeDomain
@@ -17,7 +16,8 @@ from ..fields.constructors import from_random
 from ..fields.geometry import with_space
 from ..fields.multi_field import MultiField
 from ..fields.operand import Operand
-from .interception import interceptable
+from .interception import apply_of, interceptable, is_interceptable
+from .promises import keeps_promise, remember_code, unpromised_classes
 from .table import make
 
 
@@ -37,6 +37,11 @@ def is_operator(obj: Any) -> bool:
     return Operator in type(obj).__mro__
 
 
+def is_identity(op: "Operator") -> bool:
+    """Whether `op` returns its input, now and later, so that it may be left out."""
+    return op.isIdentity() and op._is_stateless
+
+
 def is_linearization(obj: Any) -> bool:
     """Whether `obj` is a Linearization."""
     return isinstance(obj, Derivable)
@@ -47,15 +52,6 @@ def is_fieldlike(obj: Any) -> bool:
     return isinstance(obj, FieldArithmetic | Derivable)
 
 
-def _changes_behaviour(cls: type) -> bool:
-    own = (c for c in cls.__mro__[:-1] if not is_built_in(c))
-    members = (item for c in own for item in vars(c).items())
-    return any(
-        name not in ("__init__", "__repr__", "__str__") and inspect.isroutine(member)
-        for name, member in members
-    )
-
-
 class Operator(Operand, metaclass=abc.ABCMeta):
     """A differentiable map from fields on `domain` to fields on `target`.
 
@@ -64,19 +60,37 @@ class Operator(Operand, metaclass=abc.ABCMeta):
 
     The compiler calls a user's operator as it is. With the class attribute ``recordable = True``
     it records `apply` once and fuses the work, which requires that `apply` holds no state.
+    A subclass that adds or overrides code must say so again, and patching code ends the promise.
     """
 
     _domain: Any
     _target: Any
     recordable = True
+    #: For classes of the library that hold no state, though the compiler cannot follow them.
+    _is_pure_call = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if not getattr(cls.apply, "_intercepted", False):
+        if not is_interceptable(cls.apply):
             cls.apply = interceptable(cls.apply)  # type: ignore[method-assign]
-        decided = any("recordable" in vars(c) and not is_built_in(c) for c in cls.__mro__)
-        if not decided and _changes_behaviour(cls):
+        if "recordable" not in vars(cls) and unpromised_classes(cls):
             cls.recordable = False
+        remember_code(cls)
+
+    @property
+    def _is_traceable(self) -> bool:
+        """Whether the compiler can follow `apply`. Operators inside answer for themselves."""
+        return keeps_promise(self, self.recordable, thorough=True)
+
+    @property
+    def _is_stateless(self) -> bool:
+        """Whether its own code always gives the same results, so that they may be kept."""
+        return keeps_promise(self, self.recordable or self._is_pure_call)
+
+    @property
+    def _is_thread_safe(self) -> bool:
+        """Whether several threads may run its own code at once."""
+        return keeps_promise(self, self.recordable)
 
     @property
     def domain(self) -> Any:
@@ -118,7 +132,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def __call__(self, x: Any) -> Any:
         """Apply the operator to a field or a Linearization, or chain it after an operator."""
         if isinstance(x, FieldArithmetic):
-            return self.apply(x)
+            return apply_of(self)(x)
         if isinstance(x, Derivable):
             return x.pass_through(self)
         if not is_operator(x):
@@ -146,6 +160,22 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def isIdentity(self) -> bool:
         """Whether the operator is known to return its input."""
         return False
+
+    def _as_row(self) -> Sequence["Operator"]:
+        """The operators that this one applies in a row, the first to act first; or none."""
+        return ()
+
+    def _as_terms(self) -> Sequence["Operator"]:
+        """The operators on its input whose results this one combines; or none."""
+        return ()
+
+    def _from_terms(self, terms: Sequence["Operator"]) -> "Operator":
+        """The same combination of other `terms`, which may take other input."""
+        raise NotImplementedError(f"{type(self).__name__} combines no terms")
+
+    def _rewritten(self, rewrite: Callable[["Operator"], "Operator"]) -> "Operator":
+        """This operator, with `rewrite` applied to a model inside that must keep its input."""
+        return self
 
     def _followed_by(self, outer: "Operator") -> Any:
         """Return ``outer @ self`` in a form of this class's choosing, or None."""
@@ -330,5 +360,6 @@ def sum_of_keys(domain: MultiDomain, spaces: Spaces) -> Any:
     return make.linear_sum(terms, np.zeros(len(terms), bool))
 
 
+remember_code(Operator)
 Operator.register(FieldArithmetic)
 Operator.register(Derivable)

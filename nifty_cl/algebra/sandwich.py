@@ -11,6 +11,7 @@ from ..domains.multi_domain import check_same_domain
 from .blocks import BlockDiagonalOperator
 from .diagonal import ScalingOperator
 from .gains import diagonal_gain
+from .interception import apply_of
 from .linear_combinations import ChainOperator, SumOperator, tree_repr
 from .linear_operator import EndomorphicOperator, LinearOperator, root_of, sample_of
 
@@ -54,7 +55,7 @@ class SandwichOperator(EndomorphicOperator):
         if self._product is None:
             # Most sandwiches only pass through a chain rule, so the product waits until it is used.
             self._product = ChainOperator.make([self._bun.adjoint, self._cheese, self._bun])
-        return self._product.apply(x, mode)
+        return apply_of(self._product)(x, mode)
 
     def scale(self, factor: Any) -> Any:
         if factor.imag == 0 and factor.real >= 0:
@@ -77,7 +78,7 @@ class SandwichOperator(EndomorphicOperator):
         is_single = dtype is not None and not isinstance(dtype, Mapping) and issingleprec(dtype)
         gain = diagonal_gain(self._cheese) if is_single else None
         if gain is None or abs(gain.high) < reach(FLOAT32):
-            return self._bun.apply(sample_of(self._cheese, from_inverse, device_id), mode)
+            return apply_of(self._bun)(sample_of(self._cheese, from_inverse, device_id), mode)
         # A sample of the cheese alone may not fit, so its root joins the factors of the bun.
         self._cheese.require_covariance("the cheese of a covariance", from_inverse)  # type: ignore[attr-defined]
         white = ScalingOperator(self._cheese.domain, 1.0, self.sampling_dtype)

@@ -41,7 +41,7 @@ class ContractionOperator(LinearOperator):
         self._axes = self._domain.axes_of(self._spaces)
         if power:
             self._volume = geometry.common_weight(self._domain, power, self._spaces)
-            self._log_volume = self._volume.log2 if self.recordable else 0.0
+            self._log_volume = self._volume.log2 if self._is_stateless else 0.0
 
     def _shifted(self, bits: int) -> LinearOperator:
         other = copy.copy(self)

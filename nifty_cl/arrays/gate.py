@@ -13,9 +13,9 @@ from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base import config
 from ..base.log import is_traced, trace
+from ..base.origin import is_built_in_file
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_THE_USER = (_PACKAGE, os.path.dirname(np.__file__) + os.sep)
+_NUMPY = os.path.dirname(np.__file__) + os.sep
 _STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
@@ -59,7 +59,7 @@ def listening(records: list[Transfer]) -> Iterator[None]:
 def _is_users(file: str) -> bool:
     # Installed packages may lie below the standard library's folder.
     standard = file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
-    return not standard and not file.startswith(_NOT_THE_USER)
+    return not (standard or file.startswith(_NUMPY) or is_built_in_file(file))
 
 
 def _culprits() -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """The negative log-posterior of standard normal variables, and its average over samples."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..algebra.constants import Adder
@@ -79,6 +79,11 @@ class StandardHamiltonian(EnergyOperator):
         if likelihood is self._likelihood:
             return None, self
         return None, StandardHamiltonian(likelihood, self._controller, self._prior_dtype)
+
+    def _rewritten(self, rewrite: Callable[[Operator], Operator]) -> Operator:
+        if (likelihood := rewrite(self._likelihood)) is self._likelihood:
+            return self
+        return StandardHamiltonian(likelihood, self._controller, self._prior_dtype)
 
     def __repr__(self) -> str:
         return "StandardHamiltonian:\n  " + repr(self._likelihood).replace("\n", "\n  ")

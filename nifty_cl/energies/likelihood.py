@@ -1,18 +1,20 @@
 """The base classes of energies, and the chains and sums that keep a likelihood one."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..algebra.constants import Adder, FieldConstant
 from ..algebra.diagonal import ScalingOperator
+from ..algebra.keys import PartialExtractor
 from ..algebra.linear_combinations import SumOperator, identity, tree_repr
 from ..algebra.linearization import Linearization
 from ..algebra.nonlinear import Composition, Product, Quotient, Sum, sum_of_parts
-from ..algebra.operator import Operator, is_operator
+from ..algebra.operator import Operator, is_identity, is_operator
 from ..algebra.sandwich import SandwichOperator
 from ..arrays.magnitudes import Extent
 from ..base.checks import check_type, describe
@@ -238,7 +240,7 @@ class LikelihoodChain(LikelihoodEnergyOperator):
     def _units(self) -> tuple[Extent, Extent]:
         """The units that the model's Jacobian passes, and those of its input."""
         passed, of_input = units.units_along(self._model, self._evaluated[0]._input_units())
-        return Extent() if self._model.isIdentity() else passed, of_input
+        return Extent() if is_identity(self._model) else passed, of_input
 
     def _input_units(self) -> Extent:
         return self._units[1]
@@ -285,6 +287,22 @@ class LikelihoodChain(LikelihoodEnergyOperator):
             yield from _added_fields(self._model)
         if self._factor != 1:
             yield np.asarray(self._factor)
+
+    def _as_row(self) -> Sequence[Operator]:
+        # Extreme units within the model are balanced only while this chain sees all of it.
+        hides_units = units.is_ordinary(self._evaluated[0]._input_units())
+        if is_identity(self._model) or (hides_units and not units.is_ordinary(self._units[0])):
+            return ()
+        unit = identity(self._likelihood.domain)
+        return self._model, LikelihoodChain(self._likelihood, unit, self._factor, self._name)
+
+    def _as_terms(self) -> Sequence[Operator]:
+        is_scaled_sum = is_identity(self._model) and type(self._likelihood) is LikelihoodSum
+        return (self._likelihood,) if is_scaled_sum else ()
+
+    def _from_terms(self, terms: Sequence[Operator]) -> Operator:
+        inner = cast(LikelihoodEnergyOperator, terms[0])
+        return LikelihoodChain(inner, identity(inner.domain), self._factor, self._name)
 
     def __repr__(self) -> str:
         title = "Likelihood" + ("" if self._name is None else f" {self._name!r}")
@@ -353,5 +371,26 @@ class LikelihoodSum(LikelihoodEnergyOperator):
         for op in self._ops:
             yield from op.fingerprint_arrays()
 
+    def _as_terms(self) -> Sequence[Operator]:
+        return self._ops
+
+    def _from_terms(self, terms: Sequence[Operator]) -> Operator:
+        groups = _groups_by_domain(self._ops)
+        ops = list(cast(Sequence[LikelihoodEnergyOperator], terms))
+        if [*itertools.chain(*_groups_by_domain(ops))] != [*itertools.chain(*groups)]:
+            # Terms on one domain draw their noise together, and a seed must keep its samples.
+            for group in groups:
+                whole = domain_union(ops[i].domain for i in group)
+                for i in group:
+                    ops[i] = ops[i]._chained_after(PartialExtractor(whole, ops[i].domain))
+        return LikelihoodSum(ops)
+
     def __repr__(self) -> str:
         return tree_repr("Sum of likelihoods", self._ops)
+
+
+def _groups_by_domain(ops: Sequence[Operator]) -> list[list[int]]:
+    groups: dict[object, list[int]] = {}
+    for i, op in enumerate(ops):
+        groups.setdefault(op.domain, []).append(i)
+    return list(groups.values())

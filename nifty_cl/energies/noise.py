@@ -97,7 +97,7 @@ def as_sandwich(op: Any) -> Any:
 
 def may_change(op: Any) -> bool:
     """Whether the root of a covariance comes from code that may hold state."""
-    return not op.recordable or any(map(may_change, _parts(op)))
+    return not op._is_stateless or any(map(may_change, _parts(op)))
 
 
 class _FreshRoot(Operator):

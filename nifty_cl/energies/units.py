@@ -6,7 +6,7 @@ put back where it is harmless, all stays between ``1/√u`` and ``√u``. Such f
 two, so they change no digit, and in ordinary units they are left out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -119,6 +119,10 @@ class Balanced(Operator):
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         return balanced(self._op, x, self._units)
+
+    def _rewritten(self, rewrite: Callable[[Operator], Operator]) -> Operator:
+        op = rewrite(self._op)
+        return self if op is self._op else Balanced(op, self._units)
 
 
 def sizes_of(constant: Any) -> Extent:

@@ -80,7 +80,9 @@ class FunctionOperator(LinearOperator):
             for mode, (name, function) in zip(MODE_NAMES, given.items())
             if function is not None or mode == self.TIMES
         }
-        self._capability, self.recordable = sum(self._functions), bool(recordable)
+        self._capability = sum(self._functions)
+        # The keyword speaks of the functions, and not of code that a subclass adds.
+        self.recordable = bool(recordable) and type(self).recordable
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)

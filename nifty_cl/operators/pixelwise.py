@@ -22,7 +22,7 @@ class WeightApplier(EndomorphicOperator):
         self._spaces = parse_spaces(spaces, len(self._domain))
         powers = self._power, -self._power
         self._volumes = [geometry.common_weight(self._domain, p, self._spaces) for p in powers]
-        self._log_volume = self._volumes[0].log2 if self.recordable else 0.0
+        self._log_volume = self._volumes[0].log2 if self._is_stateless else 0.0
 
     def _shifted(self, bits: int) -> LinearOperator:
         other = copy.copy(self)

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..algebra.keys import PrependKey as PrependKey
 from ..algebra.linear_operator import LinearOperator
-from ..base.checks import check_type
 from ..domains.domain import UnstructuredDomain
 from ..domains.domain_tuple import DomainTuple, parse_spaces
 from ..domains.multi_domain import MultiDomain
 from ..fields.field import Field
-from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from ..fields.multi_field import arrays_of, from_arrays
 
 _BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 
@@ -31,20 +31,6 @@ class GeometryRemover(LinearOperator):
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         return Field._wrap(self._tgt(mode), x.val)
-
-
-class PrependKey(LinearOperator):
-    """Puts the text `pre` in front of each key of a MultiField."""
-
-    _capability = _BOTH_WAYS
-
-    def __init__(self, domain: Any, pre: str) -> None:
-        self._domain, pre = MultiDomain.make(domain), check_type("pre", pre, str)
-        self._target = MultiDomain({pre + key: part for key, part in self._domain.items()})
-
-    def apply(self, x: Any, mode: int) -> Any:
-        self._check_input(x, mode)
-        return MultiField._wrap(self._tgt(mode), x.values())  # A common prefix keeps the order.
 
 
 class Multifield2Vector(LinearOperator):

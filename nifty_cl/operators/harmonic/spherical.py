@@ -21,7 +21,7 @@ class SHTOperator(LinearOperator):
     """
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
-    recordable = False
+    recordable, _is_pure_call = False, True
 
     def __init__(self, domain: Any, target: Any = None, space: int | None = None) -> None:
         self._domain, index = chosen_space(domain, space, (LMSpace,))

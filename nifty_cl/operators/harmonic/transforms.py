@@ -39,7 +39,7 @@ class _GridTransform(LinearOperator):
         self._target = with_codomain(self._domain, self._space, target)
         self._axes = self._domain.axes[self._space]
         self._volumes = [pixel_volume(d[self._space]) for d in (self._domain, self._target)]
-        self._log_volume = self._volumes[0].log2 if self.recordable else 0.0
+        self._log_volume = self._volumes[0].log2 if self._is_stateless else 0.0
 
     def _shifted(self, bits: int) -> LinearOperator:
         other = copy.copy(self)
@@ -101,7 +101,7 @@ class HarmonicTransformOperator(LinearOperator):
         kind = SHTOperator if isinstance(domain[index], LMSpace) else HartleyOperator
         self._transform: LinearOperator = kind(domain, target, index)
         self._domain, self._target = domain, self._transform.target
-        self._log_volume = self._transform._log_volume if self.recordable else 0.0
+        self._log_volume = self._transform._log_volume if self._is_stateless else 0.0
 
     def _shifted(self, bits: int) -> LinearOperator:
         return self._transform._shifted(bits)

@@ -43,7 +43,7 @@ class Nufft(LinearOperator):
     """
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
-    recordable = False
+    recordable, _is_pure_call = False, True
 
     def __init__(self, target: Any, pos: Any, eps: float = 2e-10) -> None:
         grid = one_grid("target", target)

@@ -148,7 +148,7 @@ class LOSResponse(SparseResponse):
         matrix = _path_lengths(grid, starts, ends, sigmas, truncation)
         super().__init__(DomainTuple.make(grid), matrix)
         weights: Any = matrix.weights
-        self._log_volume = weights._extent.high if self.recordable else 0.0
+        self._log_volume = weights._extent.high if self._is_stateless else 0.0
 
     def _shifted(self, bits: int) -> "LOSResponse":
         other, matrix = copy.copy(self), self._matrix

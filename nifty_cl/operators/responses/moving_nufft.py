@@ -34,7 +34,7 @@ class _MovingPoints(Operator):
     `units` maps each axis along which points move to the length of a unit shift, in periods.
     """
 
-    recordable = False
+    recordable, _is_pure_call = False, True
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class _MovingPoints(Operator):
 
 class _Jacobian(LinearOperator):
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
-    recordable = False
+    recordable, _is_pure_call = False, True
 
     def __init__(
         self, op: _MovingPoints, grids: np.ndarray, coordinates: np.ndarray, real_grid: bool
