@@ -86,17 +86,16 @@ def _there_and_back(rng, pool, x):
     return fourier.irfftn(fourier.rfftn(x, axes), axes, x.shape[axes[-1]])
 
 
-STEPS = [
+DIFFERENTIABLE_STEPS = [
     lambda rng, pool, x: x + _partner(rng, pool, x),
     lambda rng, pool, x: x - _partner(rng, pool, x),
     lambda rng, pool, x: x * _partner(rng, pool, x),
-    lambda rng, pool, x: x / (2 + abs(_partner(rng, pool, x))),
+    lambda rng, pool, x: x / (2 + abs(_partner(rng, pool, x).real)),
     lambda rng, pool, x: x * _constant(rng, x) * 0.7 * _constant(rng, x),
     lambda rng, pool, x: (1 - x) * (0.5 + 0.25j),
     lambda rng, pool, x: -x.conjugate(),
     lambda rng, pool, x: x.imag + x.real,
-    lambda rng, pool, x: x.real.ptw_with_deriv(rng.choice(FUNCTIONS))[rng.integers(2)],
-    lambda rng, pool, x: np.maximum(x.real, 0.1) + np.sqrt(np.minimum(abs(x), 2)),
+    lambda rng, pool, x: np.tanh(x.real),
     lambda rng, pool, x: np.where(_constant(rng, x) > 0, x, 0.5),
     lambda rng, pool, x: np.transpose(x, rng.permutation(x.ndim).tolist()),
     lambda rng, pool, x: np.flip(x, _axis(rng, x)),
@@ -108,18 +107,24 @@ STEPS = [
     lambda rng, pool, x: primitives.running_sum(x, _axis(rng, x)),
     lambda rng, pool, x: fourier.hartley(x, _axes(rng, x)),
     lambda rng, pool, x: fourier.fftn(x, _axes(rng, x)),
-    lambda rng, pool, x: np.einsum("...i,...j->...ij", x[..., :2], x[..., :3]),
     *[_sliced, _sliced, _reshaped, _reshaped, _gathered, _scattered, _masked, _sparse],
     _there_and_back,
 ]
+STEPS = [
+    *DIFFERENTIABLE_STEPS,
+    lambda rng, pool, x: x / (2 + abs(_partner(rng, pool, x))),
+    lambda rng, pool, x: x.real.ptw_with_deriv(rng.choice(FUNCTIONS))[rng.integers(2)],
+    lambda rng, pool, x: np.maximum(x.real, 0.1) + np.sqrt(np.minimum(abs(x), 2)),
+    lambda rng, pool, x: np.einsum("...i,...j->...ij", x[..., :2], x[..., :3]),
+]
 
 
-def grown(seed, pool, steps):
+def grown(seed, pool, steps, choices=STEPS):
     """Extend a list of arrays by random work on them, and return the last three."""
     rng, pool = np.random.default_rng(seed), list(pool)
     for _ in range(steps):
         x = pool[-min(len(pool), int(rng.geometric(0.6)))]
-        result = STEPS[rng.integers(len(STEPS))](rng, pool, x)
+        result = choices[rng.integers(len(choices))](rng, pool, x)
         if result.size < 3000 and result.ndim <= 4:
             pool.append(result)
     return pool[-3:]

@@ -41,7 +41,7 @@ def _largest(values: AnyArray, counted: AnyArray) -> float:
 class ResultCheck:
     """Knows how far rounding can move the outputs of a recorded computation.
 
-    The program under test has no say in that, so its garbage cannot widen the margin.
+    Neither the program nor its error has a say in that, so garbage cannot widen the margin.
     """
 
     def __init__(
@@ -54,17 +54,18 @@ class ResultCheck:
         dtypes = {node.dtype for node in ancestors(self._nodes, [output]) if node.size}
         return max(float(np.finfo(dtype).eps) for dtype in dtypes if dtype.kind == "f")
 
-    def _noise(self, output: Node, wanted: AnyArray, epsilon: float) -> float:
+    def _noise(self, output: Node, backend: Backend, epsilon: float) -> float:
         """Where terms cancel, rounding is all that is left. Nudging the input shows its size."""
         inputs = {node: _nudged(array, epsilon) for node, array in self._inputs.items()}
         # Users' code is not called again, so the nudge does not reach its results by itself.
         results = {call: [_nudged(a, epsilon) for a in own] for call, own in self._recorded.items()}
         evaluator = Evaluator(self._nodes, list(inputs), [output])
         try:
-            (moved,) = evaluator(inputs, Context(wanted.backend, {}, results))
+            (still,) = evaluator(self._inputs, Context(backend, {}, self._recorded))
+            (moved,) = evaluator(inputs, Context(backend, {}, results))
         except ChangedResult:
             return 0.0
-        change = moved - wanted
+        change = moved - still
         return _largest(change, np.isfinite(change))
 
     def verify(
@@ -76,5 +77,5 @@ class ResultCheck:
             error = _largest(own - expected, finite)
             if error <= epsilon**0.5 * _largest(expected, finite):
                 continue
-            if not error <= _NOISE_MARGIN * self._noise(output, expected, epsilon):
+            if not error <= _NOISE_MARGIN * self._noise(output, own.backend, epsilon):
                 raise CompilerError(f"a compiled result differs from the plain one by {error:.3g}")

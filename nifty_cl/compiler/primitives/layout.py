@@ -63,8 +63,9 @@ class _Broadcast(_Layout):
 
     def transpose(self, graph: Graph, node: Node, cotangent: Node) -> Tangents:
         strides = self.strides(node, c_strides(node.args[0].shape))[0]
-        axes = tuple(axis for axis, stride in enumerate(strides) if not stride)
-        return [reshape(graph, graph.add(PRIMITIVES["sum"], [cotangent], axes), node.args[0].shape)]
+        if axes := tuple(k for k, stride in enumerate(strides) if not stride and node.shape[k] > 1):
+            cotangent = graph.add(PRIMITIVES["sum"], [cotangent], axes)
+        return [reshape(graph, cotangent, node.args[0].shape)]
 
     def strides(self, node: Node, old: Shape) -> tuple[Sequence[int], int]:
         own = [stride * (length > 1) for length, stride in zip(node.args[0].shape, old)]

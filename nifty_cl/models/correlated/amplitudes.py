@@ -14,7 +14,7 @@ from ...arrays.primitives import filled, running_sum, total
 from ...domains import DomainTuple, UnstructuredDomain
 from ...fields.field import Field
 from ...fields.geometry import pixel_volume
-from ..formula import Arrays, Formula
+from ..formula import Arrays, Formula, Specs
 from .hyperparameters import LognormalParameter, Prior, Sharing
 
 
@@ -78,7 +78,8 @@ class Volume(NamedTuple):
 class Amplitude(Formula):
     """An amplitude per bin and copy, whose zero mode is the constant `volume`.
 
-    The other bins are proportional to the lognormal `level`.
+    The other bins are proportional to the lognormal `level`. The derivatives are written by hand:
+    they work with relative changes, which takes half as many operations as those from the graph.
     """
 
     def __init__(
@@ -107,6 +108,16 @@ class Amplitude(Formula):
     def priors(self) -> dict[str, Any]:
         """For each hyperparameter's latent key, the operator that gives it its own units."""
         return {key: prior.as_operator(key) for key, prior in self._priors.items()}
+
+    def _computed(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
+        """The value and, if `linearize`, the arrays that its derivatives need."""
+        raise NotImplementedError(f"{type(self).__name__} must define _computed")
+
+    def _evaluate(self, arguments: Arrays) -> AnyArray:
+        return self._computed(arguments, False)[0]
+
+    def _linearize(self, arguments: Arrays) -> tuple[AnyArray, Arrays]:
+        return self._computed(arguments, True)
 
     def _without_zero_mode(self, values: AnyArray, filling: float = 0.0) -> AnyArray:
         return np.where(self._is_zero_mode.like(values), filling, values)
@@ -157,7 +168,7 @@ class NonparametricAmplitude(Amplitude):
         curve = self._process.curve(rises)
         return curve + (0.5 * slope - curve[..., -1:] / self._last_log) * logs
 
-    def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
+    def _computed(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
         fluctuations, slope, *deviations = arguments
         rises, kept = self._rises(deviations, linearize) if deviations else (None, [])
         log_shape = self._log_shape(self._slope.value(slope), rises)
@@ -184,37 +195,37 @@ class NonparametricAmplitude(Amplitude):
             kept.append((0.5 * gain * asperity) * widths / roughness * noise[..., 0, :])
         return rises, kept
 
-    def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:
+    def _jvp(self, specs: Specs, kept: Arrays, changes: Arrays) -> AnyArray:
         values, shares, mean_log, *process = kept
-        level, tilt = self._fluctuations.push(changes[0]), 0.5 * self._slope.push(changes[1])
+        level, tilt = self._fluctuations.jvp(changes[0]), 0.5 * self._slope.jvp(changes[1])
         logs = self._logs.like(values)
         if self._flexibility is None:
             return self._sharing.distribute(values * (tilt * logs + (level - tilt * mean_log)))
         gain, roughness, rises = process[:3]
-        rises = self._flexibility.push(changes[2]) * rises
+        rises = self._flexibility.jvp(changes[2]) * rises
         rises = rises + gain * self._process.rises(changes[3], roughness)
         if self._asperity:
-            rises = rises + self._asperity.push(changes[4]) * process[3]
+            rises = rises + self._asperity.jvp(changes[4]) * process[3]
         curve = self._process.curve(rises)
         tilt = tilt - curve[..., -1:] / self._last_log
         level = level - tilt * mean_log - bin_sum(shares * curve)
         return self._sharing.distribute(values * (curve + tilt * logs + level))
 
-    def _pull(self, kept: Arrays, gradient: AnyArray) -> Arrays:
+    def _vjp(self, specs: Specs, kept: Arrays, gradient: AnyArray) -> Arrays:
         values, shares, mean_log, *process = kept
         weighted = values * self._sharing.collect(gradient)
         level = bin_sum(weighted)
         tilt = bin_sum(weighted * (self._logs.like(values) - mean_log))
-        pulled = [self._fluctuations.pull(level), self._slope.pull(0.5 * tilt)]
+        pulled = [self._fluctuations.vjp(level), self._slope.vjp(0.5 * tilt)]
         if self._flexibility is None:
             return pulled
         gain, roughness, rises = process[:3]
         per_rise = _sum_from_end(weighted[..., 2:] - level * shares[..., 2:])
         per_rise = per_rise - tilt / self._last_log
-        pulled.append(self._flexibility.pull(bin_sum(per_rise * rises)))
+        pulled.append(self._flexibility.vjp(bin_sum(per_rise * rises)))
         pulled.append(self._process.rises_adjoint(gain * per_rise, roughness))
         if self._asperity:
-            pulled.append(self._asperity.pull(bin_sum(per_rise * process[3])))
+            pulled.append(self._asperity.vjp(bin_sum(per_rise * process[3])))
         return pulled
 
 
@@ -246,7 +257,7 @@ class MaternAmplitude(Amplitude):
         log_unit += math.log(2) * pixel_volume(bins.harmonic_partner).log2 / 2
         return (makeOp(modes) @ power).sum(space).sqrt() * math.exp(log_unit)
 
-    def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
+    def _computed(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
         scale, cutoff, slope = arguments
         log_square = 2 * (self._logs.like(scale) - self._cutoff.normal(cutoff))
         per_slope, slope = 0.25 * softplus(log_square), self._slope.value(slope)
@@ -256,17 +267,17 @@ class MaternAmplitude(Amplitude):
         per_cutoff = (-0.5 * slope) * np.exp(log_square - 4 * per_slope)
         return self._completed(values), [self._without_zero_mode(values), per_cutoff, per_slope]
 
-    def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:
+    def _jvp(self, specs: Specs, kept: Arrays, changes: Arrays) -> AnyArray:
         values, per_cutoff, per_slope = kept
-        relative = self._scale.push(changes[0]) + per_cutoff * self._cutoff.push(changes[1])
-        relative = relative + per_slope * self._slope.push(changes[2])
+        relative = self._scale.jvp(changes[0]) + per_cutoff * self._cutoff.jvp(changes[1])
+        relative = relative + per_slope * self._slope.jvp(changes[2])
         return self._sharing.distribute(values * relative)
 
-    def _pull(self, kept: Arrays, gradient: AnyArray) -> Arrays:
+    def _vjp(self, specs: Specs, kept: Arrays, gradient: AnyArray) -> Arrays:
         values, per_cutoff, per_slope = kept
         weighted = values * self._sharing.collect(gradient)
         return [
-            self._scale.pull(bin_sum(weighted)),
-            self._cutoff.pull(bin_sum(weighted * per_cutoff)),
-            self._slope.pull(bin_sum(weighted * per_slope)),
+            self._scale.vjp(bin_sum(weighted)),
+            self._cutoff.vjp(bin_sum(weighted * per_cutoff)),
+            self._slope.vjp(bin_sum(weighted * per_slope)),
         ]

@@ -109,19 +109,19 @@ class Prior:
 
     def normal(self, latent: AnyArray) -> AnyArray:
         """The parameter or, if it is lognormal, its logarithm."""
-        return self.push(latent) + self._like(self._centre, latent)
+        return self.jvp(latent) + self._like(self._centre, latent)
 
     def value(self, latent: AnyArray) -> AnyArray:
         """The parameter."""
         return np.exp(self.normal(latent)) if self._lognormal else self.normal(latent)
 
-    def push(self, change: AnyArray) -> AnyArray:
+    def jvp(self, change: AnyArray) -> AnyArray:
         """The change of the parameter or, if it is lognormal, of its logarithm."""
         return change.reshape((*self._shape, 1)) * self._like(self._width, change)
 
-    def pull(self, gradient: AnyArray) -> AnyArray:
-        """The adjoint of `push`. It also takes one number per model that is not a column."""
-        return self.push(gradient).reshape(self._shape)
+    def vjp(self, gradient: AnyArray) -> AnyArray:
+        """The adjoint of `jvp`. It also takes one number per model that is not a column."""
+        return self.jvp(gradient).reshape(self._shape)
 
 
 class LognormalParameter(Formula):
@@ -143,19 +143,9 @@ class LognormalParameter(Formula):
         """The operator that gives the latent key its own units."""
         return {key: self._stated_prior.as_operator(key) for key in self._keys}
 
-    def _per_copy(self, column: AnyArray) -> AnyArray:
-        return self._sharing.distribute(column).reshape(self._target.shape)
-
-    def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
-        value = self._prior.value(arguments[0])
-        return self._per_copy(value), [value]
-
-    def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:
-        return self._per_copy(kept[0] * self._prior.push(changes[0]))
-
-    def _pull(self, kept: Arrays, gradient: AnyArray) -> Arrays:
-        column = gradient.reshape((*self._target.shape, 1))
-        return [self._prior.pull(kept[0] * self._sharing.collect(column))]
+    def _evaluate(self, arguments: Arrays) -> AnyArray:
+        column = self._sharing.distribute(self._prior.value(arguments[0]))
+        return column.reshape(self._target.shape)
 
     def __repr__(self) -> str:
         return f"LognormalParameter({self._keys[0]!r})"

@@ -11,8 +11,8 @@ import numpy as np
 from ...algebra import LinearOperator, Operator
 from ...arrays import AnyArray
 from ...arrays.fourier import hartley
-from ...arrays.indexing import IndexMap, gather, scatter_add, with_length
-from ...arrays.primitives import filled, total
+from ...arrays.indexing import IndexMap, gather, with_length
+from ...arrays.primitives import filled
 from ...base.checks import check_real, describe
 from ...domains import DomainTuple
 from ...fields.field import Field
@@ -20,12 +20,10 @@ from ...spaces import RGSpace
 from ..formula import Arrays, Formula
 
 
-def _product(arrays: Sequence[AnyArray]) -> AnyArray:
-    return functools.reduce(operator.mul, arrays)
-
-
 class WeightedExcitations(Formula):
     """``xi · Π amplitude[bin of k]``, with one amplitude for each harmonic space."""
+
+    _has_real_inner = True
 
     def __init__(self, key: str, amplitudes: Sequence[Operator]) -> None:
         *copies, _ = amplitudes[0].target
@@ -36,40 +34,14 @@ class WeightedExcitations(Formula):
         self._copies = tuple(space.size for space in copies)
         spaces = range(len(copies), len(target))
         self._shapes = [target.shape_along((*range(len(copies)), space)) for space in spaces]
-        self._other_axes = [target.axes_of(tuple(s for s in spaces if s != own)) for own in spaces]
 
-    def _spread(self, amplitudes: Arrays) -> list[AnyArray]:
-        """Each amplitude on its own harmonic space, ready to broadcast over the others."""
-        # The Jacobian can keep a view of a locked array without copying it.
-        return [
-            gather(amplitude, table, len(self._copies)).lock().reshape(shape)
+    def _evaluate(self, arguments: Arrays) -> AnyArray:
+        xi, *amplitudes = arguments
+        factors = [
+            gather(amplitude, table, len(self._copies)).reshape(shape)
             for amplitude, table, shape in zip(amplitudes, self._tables, self._shapes)
         ]
-
-    def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
-        xi, factors = arguments[0], self._spread(arguments[1:])
-        return _product(factors) * xi, [xi, *factors]
-
-    def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:
-        xi, *factors = kept
-        terms = [
-            _product([*factors[:i], change, *factors[i + 1 :]])
-            for i, change in enumerate(self._spread(changes[1:]))
-        ]
-        return _product(factors) * changes[0] + functools.reduce(operator.add, terms) * xi
-
-    def _pull(self, kept: Arrays, gradient: AnyArray) -> Arrays:
-        xi, *factors = kept
-        per_mode = xi.conjugate() * gradient if xi.dtype.kind == "c" else xi * gradient
-        per_mode = per_mode.real if per_mode.dtype.kind == "c" else per_mode
-        pulled = [_product(factors) * gradient]
-        for i, (table, axes) in enumerate(zip(self._tables, self._other_axes)):
-            own = per_mode
-            if axes:
-                own = total(_product([*factors[:i], *factors[i + 1 :], per_mode]), axes)
-            flat = own.reshape((*self._copies, table.count))
-            pulled.append(scatter_add(flat, table, len(self._copies)))
-        return pulled
+        return functools.reduce(operator.mul, factors) * xi
 
 
 class CroppedHartley(LinearOperator):

@@ -6,7 +6,6 @@ from ...algebra import Operator
 from ...arrays import AnyArray, DeviceConstant
 from ...arrays.primitives import filled
 from ..formula import Arrays, Formula
-from .amplitudes import bin_sum
 
 
 class WithZeroMode(Formula):
@@ -24,36 +23,11 @@ class WithZeroMode(Formula):
         first = np.arange(amplitude.target.shape[-1]) == 0
         self._affected = DeviceConstant(~first if relative else first)
 
-    def _weights(self, spread: AnyArray) -> AnyArray:
-        return np.where(self._affected.like(spread), 1 / spread if self._relative else spread, 1.0)
-
-    def _evaluate(self, arguments: Arrays, linearize: bool) -> tuple[AnyArray, Arrays]:
+    def _evaluate(self, arguments: Arrays) -> AnyArray:
         amplitude = arguments[0]
-        if self._fixed_spread is not None:
-            spread = filled((1,), self._fixed_spread, amplitude.dtype, amplitude.backend)
-            weights = self._weights(spread)
-            return amplitude * weights, [weights]
-        spread = _column(arguments[1])
-        weights = self._weights(spread)
-        values = amplitude * weights
-        if not linearize:
-            return values, []
-        per_spread = -values / spread if self._relative else amplitude
-        return values, [weights, np.where(self._affected.like(spread), per_spread, 0.0)]
-
-    def _push(self, kept: Arrays, changes: Arrays) -> AnyArray:
-        change = kept[0] * changes[0]
-        return change + kept[1] * _column(changes[1]) if len(changes) > 1 else change
-
-    def _pull(self, kept: Arrays, gradient: AnyArray) -> Arrays:
-        if len(kept) == 1:
-            return [kept[0] * gradient]
-        if self._relative:
-            spread = bin_sum(kept[1] * gradient)
+        if self._fixed_spread is None:
+            spread = arguments[1].reshape((*arguments[1].shape, 1))
         else:
-            spread = kept[1][..., :1] * gradient[..., :1]
-        return [kept[0] * gradient, spread.reshape(gradient.shape[:-1])]
-
-
-def _column(values: AnyArray) -> AnyArray:
-    return values.reshape((*values.shape, 1))
+            spread = filled((1,), self._fixed_spread, amplitude.dtype, amplitude.backend)
+        weights = np.where(self._affected.like(spread), spread, 1.0)
+        return amplitude / weights if self._relative else amplitude * weights
