@@ -4,6 +4,7 @@ from . import nonlinear
 from .blocks import BlockDiagonalOperator, NullOperator, diagonal_of, makeOp
 from .constants import Adder, ConstantOperator, InsertionOperator, insertion
 from .diagonal import DiagonalOperator, ScalingOperator
+from .following import followed
 from .keys import FieldAdapter, PartialExtractor, Variable, ducktape
 from .linear_combinations import ChainOperator, SumOperator
 from .linear_operator import EndomorphicOperator, LinearOperator, OperatorAdapter
@@ -32,7 +33,7 @@ make.quotient, make.reciprocal = nonlinear.Quotient, nonlinear.Reciprocal
 make.ducktape, make.contraction = ducktape, ContractionOperator
 make.real, make.imag, make.conjugation = Realizer, Imaginizer, ConjugationOperator
 make.reshaper, make.transpose = DomainChangerAndReshaper, TransposeOperator
-make.squeeze = SqueezeOperator
+make.squeeze, make.followed = SqueezeOperator, followed
 
 __all__ = [
     "Adder",

@@ -14,9 +14,11 @@ from ..base.dtypes import NUMBER_TYPES
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, by_key, zero_field, zeros_like
-from .diagonal import DiagonalOperator, ScalingOperator
+from .diagonal import DiagonalOperator, ScalingOperator, may_merge
+from .following import followed
 from .interception import apply_of
-from .linear_operator import EndomorphicOperator, LinearOperator, root_of, sample_of
+from .linear_operator import BOTH_WAYS, EndomorphicOperator, LinearOperator, root_of, sample_of
+from .table import make
 
 
 class NullOperator(LinearOperator):
@@ -25,7 +27,7 @@ class NullOperator(LinearOperator):
     The result follows the input's device. Input without keys has none, so the defaults apply.
     """
 
-    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+    _capability = BOTH_WAYS
 
     def __init__(
         self,
@@ -85,12 +87,12 @@ class BlockDiagonalOperator(EndomorphicOperator):
         return MultiField._wrap(self._domain, tuple(fields))
 
     def _flip_modes(self, trafo: int) -> Any:
-        if type(self).apply is not BlockDiagonalOperator.apply:
+        if not self._is_stateless:
             return super()._flip_modes(trafo)
-        return self._mapped(lambda block: block._flip_modes(trafo))
+        return self._mapped(lambda block: followed(block, trafo))
 
     def _blocks_of(self, other: LinearOperator) -> Any:
-        if type(self) is not BlockDiagonalOperator:
+        if type(self) is not BlockDiagonalOperator or not may_merge(self, other):
             return None
         if type(other) is ScalingOperator:
             dtypes = by_key("sampling_dtype", other.sampling_dtype, self._domain)
@@ -100,11 +102,12 @@ class BlockDiagonalOperator(EndomorphicOperator):
 
     def _merged_chain(self, other: LinearOperator, other_first: bool) -> Any:
         blocks = self._blocks_of(other)
-        return blocks and self._mapped(lambda a, b: a @ b if other_first else b @ a, blocks)
+        order = 1 if other_first else -1
+        return blocks and self._mapped(lambda *pair: make.linear_chain(pair[::order]), blocks)
 
     def _merged_sum(self, other: LinearOperator) -> Any:
         blocks = self._blocks_of(other)
-        return blocks and self._mapped(operator.add, blocks)
+        return blocks and self._mapped(lambda a, b: a._summed_with(b, False), blocks)
 
     @property
     def sampling_dtype(self) -> Any:

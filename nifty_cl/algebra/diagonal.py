@@ -19,7 +19,15 @@ from ..fields.arithmetic import floating
 from ..fields.constructors import from_random
 from ..fields.field import Field
 from ..fields.multi_field import zeros_like
-from .linear_operator import EndomorphicOperator, LinearOperator, flipped_mode
+from .linear_operator import (
+    ADJOINT_MODES,
+    FROM_DOMAIN,
+    INVERSE_MODES,
+    EndomorphicOperator,
+    LinearOperator,
+    flipped_mode,
+    reverses_order,
+)
 
 _DEEPEST = 32  # Lazily merged diagonals are evaluated by recursion.
 _HARMLESS_BITS = 8  # A number this near 1 joins any diagonal.
@@ -57,6 +65,11 @@ def _white_noise(op: EndomorphicOperator, device_id: Any, **kwargs: Any) -> Any:
     return from_random(op.domain, "normal", op.sampling_dtype, device_id=device_id, **kwargs)
 
 
+def may_merge(first: LinearOperator, second: LinearOperator) -> bool:
+    """Whether two operators stay what they are, so that one new operator can stand for both."""
+    return first._is_stateless and second._is_stateless
+
+
 def _is_product_held(product: complex, *factors: complex) -> bool:
     if 1e-300 < abs(product) < 1e300 or 0 in factors or 1 in factors:
         return True
@@ -84,41 +97,41 @@ class ScalingOperator(EndomorphicOperator):
         return self._factor
 
     def _factor_after(self, flips: int) -> Any:
-        factor = self._factor.conjugate() if flips & 1 else self._factor
-        if flips & 2 and factor == 0:
+        factor = self._factor.conjugate() if flips & self.ADJOINT_BIT else self._factor
+        if flips & self.INVERSE_BIT and factor == 0:
             raise ZeroDivisionError("a ScalingOperator with factor 0 has no inverse")
-        return 1 / factor if flips & 2 else factor
+        return 1 / factor if flips & self.INVERSE_BIT else factor
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         if self._factor == 1:
             return x
         flips = mode.bit_length() - 1
-        if flips & 2 and not holds(FLOAT64, self._factor):
-            return floating(x) / self._factor_after(flips & 1)
+        if flips & self.INVERSE_BIT and not holds(FLOAT64, self._factor):
+            return floating(x) / self._factor_after(flips & self.ADJOINT_BIT)
         factor = self._factor_after(flips)
         return zeros_like(self._domain, x) if factor == 0 else floating(x) * factor
 
     def isIdentity(self) -> bool:
-        return bool(self._factor == 1) and type(self).apply is ScalingOperator.apply
+        return bool(self._factor == 1) and self._is_stateless
 
     def _flip_modes(self, trafo: int) -> Any:
-        lacks_reciprocal = trafo & 2 and not holds(FLOAT64, self._factor)
-        if type(self).apply is not ScalingOperator.apply or lacks_reciprocal:
+        lacks_reciprocal = trafo & self.INVERSE_BIT and not holds(FLOAT64, self._factor)
+        if not self._is_stateless or lacks_reciprocal:
             return super()._flip_modes(trafo)
         return ScalingOperator(self._domain, self._factor_after(trafo), self._sampling_dtype)
 
     def _merged_chain(self, other: LinearOperator, other_first: bool) -> Any:
-        if type(other) is type(self) is ScalingOperator:
+        if type(other) is type(self) is ScalingOperator and may_merge(self, other):
             factor = self._factor * other._factor
             if not _is_product_held(factor, self._factor, other._factor):
                 return None
             return ScalingOperator(self._domain, factor, _shared_sampling_dtype(self, other))
         plain = self._factor == 1 and self._sampling_dtype is None
-        return other if plain and type(self) is ScalingOperator else None
+        return other if plain and type(self) is ScalingOperator and self._is_stateless else None
 
     def _merged_sum(self, other: LinearOperator) -> Any:
-        if type(other) is type(self) is ScalingOperator:
+        if type(other) is type(self) is ScalingOperator and may_merge(self, other):
             dtype = _shared_sampling_dtype(self, other)
             return ScalingOperator(self._domain, self._factor + other._factor, dtype)
         return None
@@ -206,32 +219,33 @@ class DiagonalOperator(EndomorphicOperator):
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         if self._steps:
-            for op, flips in self._steps if mode & 9 else reversed(self._steps):
+            for op, flips in self._steps if mode & FROM_DOMAIN else reversed(self._steps):
                 x = op.apply(x, flipped_mode(mode, flips))
             return x
 
         def weighted(values: AnyArray) -> AnyArray:
             weights = self._weights.like(values)
-            if mode & 10:
+            if mode & ADJOINT_MODES:
                 weights = weights.conjugate()
-            return values * weights if mode & 3 else values / weights
+            return values / weights if mode & INVERSE_MODES else values * weights
 
         values = x.val if x.dtype.char != "e" else floating(x).val
         return Field._wrap(self._domain, in_range(weighted, values, self._weights))
 
     def _flip_modes(self, trafo: int) -> Any:
-        if type(self).apply is not DiagonalOperator.apply:
+        if not self._is_stateless:
             return super()._flip_modes(trafo)
         weights, steps = self._weights, self._steps
-        if trafo & 1 and weights.dtype.kind == "c":
+        if trafo & self.ADJOINT_BIT and weights.dtype.kind == "c":
             weights = _derived(np.conjugate, weights)
-        if trafo & 2:
+        if trafo & self.INVERSE_BIT:
             weights = _derived(reciprocal, weights)
             if weights._is_at_hand and not _is_surely_held(weights):
                 steps = _steps_of(self)
         if weights is self._weights and not steps:
             return self
-        steps = tuple((op, flips ^ trafo) for op, flips in steps[:: -1 if trafo in (1, 2) else 1])
+        ordered = steps[::-1] if reverses_order(trafo) else steps
+        steps = tuple((op, flips ^ trafo) for op, flips in ordered)
         return self._with(weights, self._sampling_dtype, steps)
 
     def _merged(self, function: Callable[..., Any], neutral: int, other: LinearOperator) -> Any:
@@ -242,6 +256,8 @@ class DiagonalOperator(EndomorphicOperator):
         elif type(other) is DiagonalOperator:
             operand = other._weights
         else:
+            return None
+        if not may_merge(self, other):
             return None
         dtype = _shared_sampling_dtype(self, other)
         if operand == neutral:

@@ -6,7 +6,7 @@ from ..base.checks import check_type
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.multi_field import MultiField, zeros_like
-from .linear_operator import LinearOperator
+from .linear_operator import BOTH_WAYS, LinearOperator
 from .operator import is_operator
 
 
@@ -25,7 +25,7 @@ class FieldAdapter(LinearOperator):
     A `target` that is a MultiDomain makes the MultiField the output, any other the input.
     """
 
-    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+    _capability = BOTH_WAYS
 
     def __init__(self, target: Any, name: str) -> None:
         self._name, target = check_type("name", name, str), makeDomain(target)
@@ -47,7 +47,7 @@ class FieldAdapter(LinearOperator):
 class PartialExtractor(LinearOperator):
     """Keeps the keys of the MultiDomain `target`. The adjoint sets the others to zero."""
 
-    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+    _capability = BOTH_WAYS
 
     def __init__(self, domain: Any, target: Any) -> None:
         self._domain, self._target = MultiDomain.make(domain), MultiDomain.make(target)
@@ -61,7 +61,7 @@ class PartialExtractor(LinearOperator):
 class PrependKey(LinearOperator):
     """Puts the text `pre` in front of each key of a MultiField."""
 
-    _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+    _capability = BOTH_WAYS
 
     def __init__(self, domain: Any, pre: str) -> None:
         self._domain, pre = MultiDomain.make(domain), check_type("pre", pre, str)

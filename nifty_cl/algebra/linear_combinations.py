@@ -10,9 +10,17 @@ from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from .diagonal import ScalingOperator
+from .following import followed
 from .gains import levelled
 from .interception import apply_of
-from .linear_operator import LinearOperator, flipped_capability, sample_of
+from .linear_operator import (
+    BOTH_WAYS,
+    FROM_DOMAIN,
+    LinearOperator,
+    flipped_capability,
+    reverses_order,
+    sample_of,
+)
 from .operator import Operator
 
 
@@ -69,15 +77,15 @@ class ChainOperator(LinearOperator):
         return links[0] if len(links) == 1 else ChainOperator(links, capability)
 
     def _flip_modes(self, trafo: int) -> "ChainOperator":
-        ops = self._ops[::-1] if trafo in (1, 2) else self._ops
+        ops = self._ops[::-1] if reverses_order(trafo) else self._ops
         capability = flipped_capability(self._capability, trafo)
-        return ChainOperator([op._flip_modes(trafo) for op in ops], capability)
+        return ChainOperator([followed(op, trafo) for op in ops], capability)
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_mode(mode)
         if self._links is None:
             self._links = levelled(self._ops)
-        for op in reversed(self._links) if mode & 9 else self._links:
+        for op in reversed(self._links) if mode & FROM_DOMAIN else self._links:
             x = apply_of(op)(x, mode)
         return x
 
@@ -103,11 +111,11 @@ class SumOperator(LinearOperator):
         domain = domain_union(op.domain for op in ops)
         target = domain_union(op.target for op in ops)
         terms: list[LinearOperator] = []
-        capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+        capability = BOTH_WAYS
         for op, negative in zip(ops, neg, strict=True):
             capability &= op.capability
             if negative:
-                op = -op
+                op = -followed(op)
             if type(op) is SumOperator:
                 terms += op._ops
             elif not _absorbed(op, terms):
@@ -122,7 +130,7 @@ class SumOperator(LinearOperator):
     def scale(self, factor: Any) -> Any:
         if factor.imag == 0 and factor.real > 0 and self._domain is self._target:
             # Term by term, a sum of covariances can still draw samples.
-            terms = [op.scale(factor) for op in self._ops]
+            terms = [followed(op).scale(factor) for op in self._ops]
             return SumOperator(terms, self._domain, self._target, self._capability)
         return super().scale(factor)
 
@@ -130,7 +138,9 @@ class SumOperator(LinearOperator):
         if trafo != self.ADJOINT_BIT:
             return super()._flip_modes(trafo)
         capability = flipped_capability(self._capability, trafo)
-        return SumOperator([op.adjoint for op in self._ops], self._target, self._domain, capability)
+        return SumOperator(
+            [followed(op, trafo) for op in self._ops], self._target, self._domain, capability
+        )
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)

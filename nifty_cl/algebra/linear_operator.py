@@ -13,6 +13,16 @@ from .table import make
 
 MODE_NAMES = {1: "times", 2: "adjoint_times", 4: "inverse_times", 8: "adjoint_inverse_times"}
 
+#: Sets of modes: those whose input lies on the domain, that conjugate, and that invert.
+FROM_DOMAIN, ADJOINT_MODES, INVERSE_MODES = 1 | 8, 2 | 8, 4 | 8
+#: The operator and its adjoint.
+BOTH_WAYS = 1 | 2
+
+
+def reverses_order(flips: int) -> bool:
+    """Whether flips turn a product around, as the adjoint or the inverse alone does."""
+    return flips in (LinearOperator.ADJOINT_BIT, LinearOperator.INVERSE_BIT)
+
 
 def flipped_mode(mode: int, flips: int) -> int:
     """The mode of an operator that a mode of its adjoint (1), inverse (2) or both (3) means."""
@@ -49,11 +59,11 @@ class LinearOperator(Operator):
 
     def _dom(self, mode: int) -> Any:
         """The domain of the input in a mode."""
-        return self.domain if mode & 9 else self.target
+        return self.domain if mode & FROM_DOMAIN else self.target
 
     def _tgt(self, mode: int) -> Any:
         """The domain of the output in a mode."""
-        return self.target if mode & 9 else self.domain
+        return self.target if mode & FROM_DOMAIN else self.domain
 
     def _check_mode(self, mode: int) -> None:
         if mode not in MODE_NAMES:
@@ -62,7 +72,7 @@ class LinearOperator(Operator):
             offered = [name for bit, name in MODE_NAMES.items() if bit & self.capability]
             raise NotImplementedError(
                 f"{type(self).__name__} offers {offered}, not {MODE_NAMES[mode]}"
-                + ("; an InversionEnabler adds the inverse" if mode > 2 else "")
+                + ("; an InversionEnabler adds the inverse" if mode & INVERSE_MODES else "")
             )
 
     def _check_input(self, x: Any, mode: int) -> None:  # type: ignore[override]
@@ -79,7 +89,7 @@ class LinearOperator(Operator):
 
     def __call__(self, x: Any) -> Any:
         if isinstance(x, FieldArithmetic):
-            return apply_of(self)(x, 1)
+            return apply_of(self)(x, self.TIMES)
         if isinstance(x, Derivable):
             return x.pass_through_linear(self)  # type: ignore[attr-defined]
         return super().__call__(x)
@@ -219,11 +229,11 @@ class OperatorAdapter(LinearOperator):
         root = root_of(self._inner)
         if self._sign == 1:
             return root
-        if root.capability & 12 != 12:
+        if root.capability & INVERSE_MODES != INVERSE_MODES:
             raise NotImplementedError(
                 f"the square root of {type(self._inner).__name__} has no inverse"
             )
-        return root.adjoint.inverse
+        return make.followed(root, self.ADJOINT_BIT | self.INVERSE_BIT)
 
     def __repr__(self) -> str:
         return f"{self._inner!r}{('', '.adjoint', '.inverse', '.adjoint.inverse')[self._flips]}"

@@ -1,5 +1,7 @@
 """A value together with its derivative."""
 
+import functools
+import math
 from typing import Any
 
 from ..arrays import pointwise
@@ -12,12 +14,14 @@ from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from .blocks import BlockDiagonalOperator, NullOperator, diagonal_of
 from .diagonal import ScalingOperator
+from .following import Rederived, followed
 from .interception import apply_of
 from .linear_combinations import identity
 from .linear_operator import LinearOperator
-from .operator import Derivable, Operator
+from .operator import Derivable, Operator, is_identity
 from .sandwich import SandwichOperator, scaled_covariance
 from .structural import OuterProduct, TransposeOperator, VdotOperator
+from .types import AnyDomain
 
 _CONSTANT = (FieldArithmetic, *NUMBER_TYPES)
 
@@ -28,6 +32,12 @@ def _negative_exponent(op: str, *args: Any) -> float | None:
         return None
     exponent = weak(args[0]) if args else -1
     return exponent if isinstance(exponent, int | float) and exponent < 0 else None
+
+
+def _root_of_factor(domain: AnyDomain, op: LinearOperator) -> ScalingOperator:
+    if (factor := op._metric_factor()) is None:
+        raise ValueError(f"the factor of an energy with a metric must not be negative, got {op}")
+    return ScalingOperator(domain, math.sqrt(factor))
 
 
 class Linearization(Derivable):
@@ -141,7 +151,7 @@ class Linearization(Derivable):
 
     def prepend_jac(self, jac: Any) -> "Linearization":
         """Account for an earlier function whose Jacobian is `jac`."""
-        if jac.isIdentity() and jac.domain is self.domain:
+        if is_identity(jac) and jac.domain is self.domain:
             return self
         check_same_domain("the target of jac", jac.target, self.domain)
         metric = None if self._metric is None else SandwichOperator.make(jac, self._metric)
@@ -162,8 +172,14 @@ class Linearization(Derivable):
     def pass_through_linear(self, op: LinearOperator) -> "Linearization":
         """Return ``op(self)`` for a linear operator."""
         factor = None if self._metric is None else op._metric_factor()
-        metric = None if factor is None else scaled_covariance(self._metric, factor)
-        return self.new(op(self._val), op @ self._jac, metric)
+        if factor is None:
+            metric = None
+        elif op._is_stateless:
+            metric = scaled_covariance(self._metric, factor)
+        else:
+            root = Rederived(functools.partial(_root_of_factor, self.domain), op)
+            metric = SandwichOperator(root, self._metric)
+        return self.new(op(self._val), followed(op) @ self._jac, metric)
 
     # Arithmetic
 

@@ -1,17 +1,19 @@
 """Chains, sums and products of any operators, and pointwise functions."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 from ..arrays import pointwise
+from ..arrays.any_array import AnyArray
 from ..domains.multi_domain import check_same_domain, domain_union, makeDomain
 from ..fields.arithmetic import FieldArithmetic, floating
 from .constants import FieldConstant, value_of
 from .linear_combinations import SumOperator, tree_repr, united
 from .linear_operator import LinearOperator
 from .linearization import Linearization
-from .operator import Operator
+from .operator import Operator, is_identity
 
 
 def applied_to_part(op: Operator, x: Any) -> Any:
@@ -45,7 +47,7 @@ class Composition(Operator):
         """Chain operators whose domains fit, and join linear neighbours."""
         links: list[Operator] = []
         for op in ops:
-            if op.isIdentity():
+            if is_identity(op):
                 continue
             first, *rest = op._ops if type(op) is Composition else (op,)
             if (
@@ -163,6 +165,16 @@ class Reciprocal(Operator):
         return (top.like(value_of(x)) if isinstance(top, FieldConstant) else top) / x
 
 
+def _private_copy(value: object) -> object:
+    """An argument that later writes to the original cannot change."""
+    if isinstance(value, AnyArray):
+        return value if value.readonly and not value._aliased else value.copy().lock()
+    if isinstance(value, list | tuple) and type(value) in (list, tuple):
+        return type(value)(map(_private_copy, value))
+    is_array = any(hasattr(value, name) for name in ("__array__", "__cuda_array_interface__"))
+    return copy.deepcopy(value) if is_array else value
+
+
 class PointwiseOperator(Operator):
     """Applies the function that `pointwise.ptw_dict` lists as `name`, with further arguments."""
 
@@ -175,7 +187,7 @@ class PointwiseOperator(Operator):
 
     def _kept(self, value: Any) -> Any:
         if not isinstance(value, FieldArithmetic):
-            return value
+            return _private_copy(value)
         constant = FieldConstant(value)
         check_same_domain(f"the argument of {self._name}", constant.domain, self._domain)
         return constant

@@ -1,6 +1,8 @@
 """The base class of all maps between fields."""
 
 import abc
+import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 
 from ..base.checks import describe
 from ..base.dtypes import NUMBER_TYPES, weak
+from ..base.origin import is_built_in
 from ..domains.domain import Domain
 from ..domains.domain_tuple import Spaces
 from ..domains.multi_domain import MultiDomain, check_same_domain, domain_union, makeDomain
@@ -16,9 +19,10 @@ from ..fields.constructors import from_random
 from ..fields.geometry import with_space
 from ..fields.multi_field import MultiField
 from ..fields.operand import Operand
-from .interception import apply_of, interceptable, is_interceptable
+from .interception import apply_of, interceptable, is_interceptable, is_intercepting
 from .promises import keeps_promise, remember_code, unpromised_classes
 from .table import make
+from .types import Input
 
 
 class Derivable(Operand):
@@ -73,6 +77,8 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         super().__init_subclass__(**kwargs)
         if not is_interceptable(cls.apply):
             cls.apply = interceptable(cls.apply)  # type: ignore[method-assign]
+        if inspect.isfunction(call := cls.__call__) and not is_built_in(call):
+            cls.__call__ = _as_one_step(call)  # type: ignore[method-assign]
         if "recordable" not in vars(cls) and unpromised_classes(cls):
             cls.recordable = False
         remember_code(cls)
@@ -350,6 +356,32 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def squeeze(self, aggressive: bool = False) -> Any:
         """Drop the output's spaces of shape (1,); if `aggressive`, all unit axes."""
         return make.squeeze(self.target, aggressive) @ self
+
+
+class _OwnCall(Operator):
+    """A user's ``__call__`` as an `apply`, so that a recording does not run through it."""
+
+    recordable = False
+
+    def __init__(self, op: Operator, call: Callable[..., Any]) -> None:
+        self._op, self._call = op, call
+        self._domain, self._target = op.domain, op.target
+
+    def apply(self, x: Input) -> Any:
+        return self._call(self._op, x)
+
+
+def _as_one_step(call: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(call, assigned=("__name__", "__qualname__", "__doc__"))
+    def called(self: Operator, *args: Any, **kwargs: object) -> Any:
+        if is_intercepting() and len(args) == 1 and not kwargs and not self._is_stateless:
+            x = args[0]
+            # As a step of its own it would not see the metric of its input.
+            if is_fieldlike(x) and x.metric is None:
+                return _OwnCall(self, call)(x)
+        return call(self, *args, **kwargs)
+
+    return called
 
 
 def sum_of_keys(domain: MultiDomain, spaces: Spaces) -> Any:

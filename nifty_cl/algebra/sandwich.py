@@ -10,10 +10,18 @@ from ..base.dtypes import FLOAT32, issingleprec
 from ..domains.multi_domain import check_same_domain
 from .blocks import BlockDiagonalOperator
 from .diagonal import ScalingOperator
+from .following import followed
 from .gains import diagonal_gain
 from .interception import apply_of
 from .linear_combinations import ChainOperator, SumOperator, tree_repr
-from .linear_operator import EndomorphicOperator, LinearOperator, root_of, sample_of
+from .linear_operator import (
+    BOTH_WAYS,
+    INVERSE_MODES,
+    EndomorphicOperator,
+    LinearOperator,
+    root_of,
+    sample_of,
+)
 
 _ORDINARY_FACTOR = 2.0**24
 
@@ -24,7 +32,9 @@ class SandwichOperator(EndomorphicOperator):
     def __init__(self, bun: LinearOperator, cheese: LinearOperator, op: Any = None) -> None:
         self._bun, self._cheese, self._product = bun, cheese, op
         self._domain = bun.domain
-        both_ways = sum(pair for pair in (3, 12) if bun.capability & pair == pair)
+        both_ways = sum(
+            pair for pair in (BOTH_WAYS, INVERSE_MODES) if bun.capability & pair == pair
+        )
         self._capability = both_ways & cheese.capability
 
     @staticmethod
@@ -36,8 +46,8 @@ class SandwichOperator(EndomorphicOperator):
         check_type("cheese", cheese, LinearOperator)
         check_same_domain("the input of cheese", cheese.domain, bun.target)
         check_same_domain("the output of cheese", cheese.target, bun.target)
-        if type(cheese) is SandwichOperator:
-            bun, cheese = cheese._bun @ bun, cheese._cheese
+        if type(cheese) is SandwichOperator and cheese._is_stateless:
+            bun, cheese = ChainOperator.make([cheese._bun, bun]), cheese._cheese
         return SandwichOperator(bun, cheese)
 
     @property
@@ -54,11 +64,15 @@ class SandwichOperator(EndomorphicOperator):
         self._check_input(x, mode)
         if self._product is None:
             # Most sandwiches only pass through a chain rule, so the product waits until it is used.
-            self._product = ChainOperator.make([self._bun.adjoint, self._cheese, self._bun])
+            adjoint = followed(self._bun, self.ADJOINT_BIT)
+            product = ChainOperator.make([adjoint, self._cheese, self._bun])
+            if not self._is_stateless:
+                return apply_of(product)(x, mode)
+            self._product = product
         return apply_of(self._product)(x, mode)
 
     def scale(self, factor: Any) -> Any:
-        if factor.imag == 0 and factor.real >= 0:
+        if factor.imag == 0 and factor.real >= 0 and self._is_stateless:
             return SandwichOperator(self._bun, scaled_covariance(self._cheese, factor.real))
         return super().scale(factor)
 
@@ -95,14 +109,14 @@ def scaled_covariance(op: Any, factor: float) -> Any:
     """A non-negative multiple of a covariance that can still draw samples and give its root."""
     if factor == 1:
         return op
-    if type(op) is SumOperator:
+    if type(op) is SumOperator and op._is_stateless:
         terms = [scaled_covariance(term, factor) for term in op._ops]
         return SumOperator(terms, op.domain, op.target, op.capability)
-    if type(op) is BlockDiagonalOperator:
+    if type(op) is BlockDiagonalOperator and op._is_stateless:
         return op._mapped(lambda block: scaled_covariance(block, factor))
     if not 1 / _ORDINARY_FACTOR < factor < _ORDINARY_FACTOR:
         diagonal_gain(op)  # A diagonal on a device takes in such a factor once its size is read.
-    scaled = op.scale(factor)
+    scaled = followed(op).scale(factor)
     if hasattr(scaled, "draw_sample") or not hasattr(op, "draw_sample"):
         return scaled
     return SandwichOperator(ScalingOperator(op.domain, math.sqrt(factor)), op)

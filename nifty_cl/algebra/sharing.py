@@ -170,7 +170,8 @@ def _rewritten(op: Operator, rewrite: _Rewrite) -> Operator:
     graph.insert(op)
     shared = _shared(graph.nodes)
     # A user's own __call__ may read the Jacobian or the metric of what comes before.
-    is_safe = all(type(node.op).__call__ in _CALLS or _is_open(node.op) for node in graph.nodes)
+    kinds = {type(node.op) for node in graph.nodes}
+    is_safe = all(is_built_in(kind) or kind.__call__ in _CALLS for kind in kinds)
     if not (is_safe and (shared or graph.has_rewritten_links)):
         return op
     result = _staged(graph.nodes, shared, prefix)

@@ -16,9 +16,7 @@ from ..fields import geometry
 from ..fields.arithmetic import floating
 from ..fields.field import Field
 from ..fields.multi_field import MultiField, arrays_of, from_arrays
-from .linear_operator import EndomorphicOperator, LinearOperator
-
-_BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
+from .linear_operator import BOTH_WAYS, FROM_DOMAIN, EndomorphicOperator, LinearOperator
 
 
 def _constant_of(values: Any) -> DeviceConstant:
@@ -32,7 +30,7 @@ def _times(constant: DeviceConstant, values: Any) -> Any:
 class ContractionOperator(LinearOperator):
     """Sums over `spaces`, after weighting with their pixel volumes raised to `power`."""
 
-    _capability = _BOTH_WAYS
+    _capability = BOTH_WAYS
 
     def __init__(self, domain: Any, spaces: Spaces, power: float = 0) -> None:
         self._domain = DomainTuple.make(domain)
@@ -71,7 +69,7 @@ def IntegrationOperator(domain: Any, spaces: Spaces) -> ContractionOperator:
 class Realizer(EndomorphicOperator):
     """Takes the real part. It is linear over the real numbers only."""
 
-    _capability = _BOTH_WAYS
+    _capability = BOTH_WAYS
 
     def __init__(self, domain: Any) -> None:
         self._domain = makeDomain(domain)
@@ -84,7 +82,7 @@ class Realizer(EndomorphicOperator):
 class Imaginizer(EndomorphicOperator):
     """Takes the imaginary part of complex input. The adjoint multiplies real input by ``i``."""
 
-    _capability = _BOTH_WAYS
+    _capability = BOTH_WAYS
 
     def __init__(self, domain: Any) -> None:
         self._domain = makeDomain(domain)
@@ -145,14 +143,14 @@ class TransposeOperator(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        axes = self._axes if mode & 9 else self._axes_back
+        axes = self._axes if mode & FROM_DOMAIN else self._axes_back
         return Field._wrap(self._tgt(mode), np.transpose(x.val, axes))
 
 
 class VdotOperator(LinearOperator):
     """Maps ``x`` to ``field.vdot(x)``."""
 
-    _capability = _BOTH_WAYS
+    _capability = BOTH_WAYS
 
     def __init__(self, field: Any) -> None:
         self._domain, self._target = check_type("field", field, (Field, MultiField)).domain, SCALAR
@@ -172,7 +170,7 @@ class VdotOperator(LinearOperator):
 class OuterProduct(LinearOperator):
     """Maps ``x`` on `domain` to ``field.outer(x)``."""
 
-    _capability = _BOTH_WAYS
+    _capability = BOTH_WAYS
 
     def __init__(self, domain: Any, field: Field) -> None:
         self._domain = DomainTuple.make(domain)

@@ -13,6 +13,7 @@ class _Constructors:
     scaling: Constructor
     diagonal: Constructor
     flipped: Constructor
+    followed: Constructor
     linear_chain: Constructor
     linear_sum: Constructor
     chain: Constructor

@@ -56,6 +56,16 @@ def _is_operand(value: Any) -> bool:
     return isinstance(value, _OPERANDS) or owner_of(value) is not None
 
 
+def _is_writable_elsewhere(raw: np.ndarray, given: object) -> bool:
+    """Whether `given`, its base or their views can write to `raw`, even once that is locked."""
+    if raw.base is None:
+        return raw is given and raw.flags.writeable
+    owner: object = raw
+    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
+        owner = owner.base
+    return owner is not None
+
+
 class AnyArray(NdarrayMethods):
     """An array on the host or on a GPU that behaves like an ndarray.
 
@@ -71,7 +81,9 @@ class AnyArray(NdarrayMethods):
         if isinstance(obj, AnyArray):
             return obj
         raw, backend = as_raw(obj)
-        return wrap(numeric_ndarray(raw, "obj") if backend is HOST else raw, backend)
+        array = wrap(numeric_ndarray(raw, "obj") if backend is HOST else raw, backend)
+        array._aliased = backend is not HOST or _is_writable_elsewhere(array._raw, obj)
+        return array
 
     @staticmethod
     def full(shape: Any, val: Any, device_id: DeviceId | Backend = -1) -> "AnyArray":
@@ -321,7 +333,8 @@ def _restore(values: np.ndarray, device_id: int, locked: bool) -> AnyArray:
 def frozen(values: Any, name: str = "the array") -> AnyArray:
     """Return `values` as a locked AnyArray that no earlier reference can change.
 
-    An AnyArray is locked and shared, unless a writable view of it exists. Other input is copied.
+    An AnyArray is locked and shared, unless other arrays may write to its memory.
+    Other input is copied.
     """
     if isinstance(values, AnyArray):
         return (values.copy() if values._aliased else values).lock()

@@ -20,7 +20,7 @@ from .primitives import primitive
 def _table(values: np.ndarray) -> DeviceConstant:
     # Tables are built on first use, which is no reason to trip the guard against host arrays.
     with config.override(fail_on_nontrivial_anyarray_creation_on_host=False):
-        return DeviceConstant(AnyArray(values))
+        return DeviceConstant(wrap(values, HOST))
 
 
 def index_dtype(largest: int) -> np.dtype:

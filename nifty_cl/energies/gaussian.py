@@ -105,7 +105,8 @@ class GaussianEnergy(LikelihoodEnergyOperator):
             weight = as_sandwich(inverse_covariance)
             check_variances("inverse_covariance (1 / variance)", weight)
         if isinstance(weight, SandwichOperator):
-            weight = _completed_sandwich(weight, data, sampling_dtype)
+            if weight._is_stateless:
+                weight = _completed_sandwich(weight, data, sampling_dtype)
             self._sampling_dtype = weight.sampling_dtype
         else:
             stated = listed_dtypes(getattr(weight, "sampling_dtype", None), domain)
@@ -122,7 +123,7 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         return self._sigmas
 
     def _reweighted(self, factor: float) -> Any:
-        if type(self) is not GaussianEnergy:
+        if type(self) is not GaussianEnergy or not self._is_stateless:
             return None
         other = copy.copy(self)
         other._set_weight(scaled_covariance(self._weight, factor))
@@ -147,6 +148,10 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         energy = half_product(x, misfit, weighted).scale(1 / root)
         return energy.add_metric(self._weight_like(misfit)) if x.want_metric else energy
 
+    @property
+    def _root_may_change(self) -> bool:
+        return may_change(self._weight) or not self._is_stateless
+
     @cached_property
     def _fixed_root(self) -> Any:
         return root_of(self._weight)
@@ -159,14 +164,14 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         self._check_operand(x, self._domain)
         misfit = self._misfit(x)
         try:
-            root = root_of(self._weight) if may_change(self._weight) else self._fixed_root
+            root = root_of(self._weight) if self._root_may_change else self._fixed_root
         except NotImplementedError:
             return whitened_without_root(self._weight, misfit)
         return root(misfit)
 
     def get_transformation(self) -> tuple[Any, Any]:
         try:
-            root = CurrentRoot(self._weight) if may_change(self._weight) else self._fixed_root
+            root = CurrentRoot(self._weight) if self._root_may_change else self._fixed_root
         except NotImplementedError as error:
             raise UsageError(
                 f"inverse_covariance must have a square root for geoVI and get_transformation, but"

@@ -10,14 +10,17 @@ import numpy as np
 
 from ..algebra.constants import Adder, FieldConstant
 from ..algebra.diagonal import ScalingOperator
+from ..algebra.following import RederivedMap
 from ..algebra.keys import PartialExtractor
 from ..algebra.linear_combinations import SumOperator, identity, tree_repr
 from ..algebra.linearization import Linearization
 from ..algebra.nonlinear import Composition, Product, Quotient, Sum, sum_of_parts
 from ..algebra.operator import Operator, is_identity, is_operator
+from ..algebra.promises import keeps_promise
 from ..algebra.sandwich import SandwichOperator
 from ..arrays.magnitudes import Extent
 from ..base.checks import check_type, describe
+from ..base.origin import is_built_in
 from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import MultiDomain, domain_union
 from ..fields.field import Field
@@ -43,6 +46,18 @@ class EnergyOperator(Operator):
 def is_likelihood_energy(obj: Any) -> bool:
     """Whether `obj` is an energy with a `get_transformation`, as sampling requires."""
     return is_operator(obj) and getattr(obj, "_is_likelihood", hasattr(obj, "get_transformation"))
+
+
+def _transformation_of(likelihood: "LikelihoodEnergyOperator") -> Operator:
+    return likelihood.get_transformation()[1]
+
+
+def current_transformation(likelihood: Any) -> tuple[Any, Any]:
+    """`get_transformation`, with an operator that follows later changes of a user's likelihood."""
+    dtype, transformation = likelihood.get_transformation()
+    if likelihood._is_stateless or keeps_promise(likelihood, is_built_in(type(likelihood))):
+        return dtype, transformation
+    return dtype, RederivedMap(_transformation_of, likelihood, transformation)
 
 
 class LikelihoodEnergyOperator(EnergyOperator):
@@ -274,7 +289,7 @@ class LikelihoodChain(LikelihoodEnergyOperator):
 
     def get_transformation(self) -> tuple[Any, Any]:
         likelihood, factor = self._evaluated
-        dtype, transformation = likelihood.get_transformation()
+        dtype, transformation = current_transformation(likelihood)
         whole, passed = transformation.scale(math.sqrt(factor)) @ self._model, self._units[0]
         return dtype, whole if units.is_ordinary(passed) else units.Balanced(whole, passed)
 
@@ -360,7 +375,7 @@ class LikelihoodSum(LikelihoodEnergyOperator):
         return MultiField.from_dict(side_by_side(self._labels(), residuals))
 
     def get_transformation(self) -> tuple[Any, Any]:
-        parts = [op.get_transformation() for op in self._ops]
+        parts = [current_transformation(op) for op in self._ops]
         return stacked_transformations(self._labels(), parts)
 
     def _mock_data(self, x: Any, factor: float) -> Any:

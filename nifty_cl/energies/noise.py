@@ -7,9 +7,10 @@ import numpy as np
 
 from ..algebra.blocks import BlockDiagonalOperator
 from ..algebra.diagonal import DiagonalOperator, ScalingOperator
+from ..algebra.following import Rederived, RederivedMap, followed
 from ..algebra.linear_combinations import ChainOperator, SumOperator
-from ..algebra.linear_operator import LinearOperator, OperatorAdapter, root_of
-from ..algebra.operator import Derivable, Operator
+from ..algebra.linear_operator import BOTH_WAYS, LinearOperator, OperatorAdapter, root_of
+from ..algebra.operator import Derivable
 from ..algebra.sandwich import SandwichOperator
 from ..arrays.any_array import AnyArray
 from ..arrays.magnitudes import rounded, widened
@@ -44,6 +45,8 @@ def dtypes_like(dtype: Any, field: Any) -> Any:
 
 def with_sampling_dtype(op: Any, dtype: Any) -> Any:
     """A diagonal covariance that draws samples of `dtype`. Others stay as they are."""
+    if not op._is_stateless:
+        return op
     if type(op) is ScalingOperator:
         return ScalingOperator(op.domain, op.factor, dtype)
     if type(op) is DiagonalOperator:
@@ -90,8 +93,9 @@ def check_variances(name: str, op: Any) -> None:
 def as_sandwich(op: Any) -> Any:
     """The inverse of a sandwich as a sandwich. Other operators stay as they are."""
     inverted = type(op) is OperatorAdapter and op._flips == op.INVERSE_BIT
-    if inverted and type(op._inner) is SandwichOperator and op.capability & 3 == 3:
-        return SandwichOperator(op._inner.bun.adjoint.inverse, op._inner.cheese.inverse)
+    if inverted and type(op._inner) is SandwichOperator and op.capability & BOTH_WAYS == BOTH_WAYS:
+        bun = followed(op._inner.bun, op.ADJOINT_BIT | op.INVERSE_BIT)
+        return SandwichOperator(bun, followed(op._inner.cheese, op.INVERSE_BIT))
     return op
 
 
@@ -100,36 +104,16 @@ def may_change(op: Any) -> bool:
     return not op._is_stateless or any(map(may_change, _parts(op)))
 
 
-class _FreshRoot(Operator):
-    """Asks a covariance for its root once per evaluation."""
+class CurrentRoot(Rederived):
+    """The root that a covariance has when it is applied."""
 
-    recordable = False
-
-    def __init__(self, covariance: Any, target: Any) -> None:
-        self._covariance, self._domain, self._target = covariance, covariance.domain, target
-
-    def apply(self, x: Any) -> Any:
-        self._check_input(x)
-        return root_of(self._covariance)(x)
-
-
-class CurrentRoot(LinearOperator):
-    """The root that a covariance has when it is applied. A compiled program cannot keep it."""
-
-    recordable = False
-
-    def __init__(self, covariance: Any) -> None:
-        root = root_of(covariance)
-        self._covariance, self._capability = covariance, root.capability
-        self._domain, self._target = root.domain, root.target
+    def __init__(self, covariance: LinearOperator) -> None:
+        super().__init__(root_of, covariance)
 
     def __call__(self, x: Any) -> Any:
         if isinstance(x, Derivable):  # Its Jacobian is applied often, and a root may be costly.
-            return _FreshRoot(self._covariance, self._target)(x)
+            return RederivedMap(root_of, self._source, self)(x)
         return super().__call__(x)
-
-    def apply(self, x: Any, mode: int) -> Any:
-        return root_of(self._covariance).apply(x, mode)
 
 
 def whitened_without_root(weight: Any, misfit: Any) -> Any:

@@ -29,9 +29,9 @@ _RANDOM_TYPES = ("normal", "uniform", "pm1")
 class Field(FieldArithmetic):
     """An array of numbers with the domain that it lives on. It never changes.
 
-    An ndarray `val` is copied; an AnyArray is locked and shared. Methods that start with ``s_``
-    return a number, their namesakes a Field that stays on the device. `spaces` picks factors of
-    the domain by index, and None picks all.
+    An ndarray `val` is copied; an AnyArray is locked and shared, unless other arrays may write to
+    its memory. Methods that start with ``s_`` return a number, their namesakes a Field that stays
+    on the device. `spaces` picks factors of the domain by index, and None picks all.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_domain", "_val")

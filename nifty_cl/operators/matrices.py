@@ -50,7 +50,8 @@ class MatrixProductOperator(EndomorphicOperator):
 
     def _multiplied(self, rows: AnyArray, mode: int) -> AnyArray:
         if isinstance(self._matrix, SparseMatrix):
-            return sparse_product(rows, self._matrix if mode == 1 else self._matrix.adjoint, 1)
+            sparse = self._matrix if mode == self.TIMES else self._matrix.adjoint
+            return sparse_product(rows, sparse, 1)
         matrix = self._matrix.like(rows)
         if mode == self.TIMES:
             return rows @ matrix.T

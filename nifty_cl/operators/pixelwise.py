@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable
 from typing import Any
 
-from ..algebra.linear_operator import EndomorphicOperator, LinearOperator
+from ..algebra.linear_operator import INVERSE_MODES, EndomorphicOperator, LinearOperator
 from ..base.checks import check_real
 from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ..domains.multi_domain import MultiDomain
@@ -31,7 +31,7 @@ class WeightApplier(EndomorphicOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        power = self._power if mode & 3 else -self._power
+        power = -self._power if mode & INVERSE_MODES else self._power
         values = geometry.relatively_weighted(self._domain, x.val, power, self._spaces)
         return x._with(self._volumes[mode > self.ADJOINT_TIMES].applied(values))
 
