@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,12 +13,13 @@ from ..base.checks import check_type, describe
 from ..base.dtypes import NUMBER_TYPES
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.field import Field
-from ..fields.multi_field import MultiField, arrays_of, by_key, zero_field, zeros_like
+from ..fields.multi_field import AnyField, MultiField, arrays_of, by_key, zero_field, zeros_like
 from .diagonal import DiagonalOperator, ScalingOperator, may_merge
 from .following import followed
 from .interception import apply_of
 from .linear_operator import BOTH_WAYS, EndomorphicOperator, LinearOperator, root_of, sample_of
 from .table import make
+from .types import AnyDomain, DeviceChoice, DomainLike, SamplingDtype
 
 
 class NullOperator(LinearOperator):
@@ -31,15 +32,15 @@ class NullOperator(LinearOperator):
 
     def __init__(
         self,
-        domain: Any,
-        target: Any,
-        default_domain_device_id: Any = -1,
-        default_target_device_id: Any = -1,
+        domain: DomainLike,
+        target: DomainLike,
+        default_domain_device_id: DeviceChoice = -1,
+        default_target_device_id: DeviceChoice = -1,
     ) -> None:
         self._domain, self._target = makeDomain(domain), makeDomain(target)
         self._devices = default_target_device_id, default_domain_device_id
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if arrays_of(x):
             return zeros_like(self._tgt(mode), x)
@@ -60,7 +61,7 @@ class NullOperator(LinearOperator):
 class BlockDiagonalOperator(EndomorphicOperator):
     """Applies ``operators[key]`` to each key of a MultiField. Keys without one pass unchanged."""
 
-    def __init__(self, domain: Any, operators: Mapping[str, LinearOperator]) -> None:
+    def __init__(self, domain: DomainLike, operators: Mapping[str, LinearOperator]) -> None:
         self._domain = MultiDomain.make(domain)
         for key, op in check_type("operators", operators, Mapping).items():
             check_type(f"operators[{key!r}]", op, LinearOperator)
@@ -77,11 +78,13 @@ class BlockDiagonalOperator(EndomorphicOperator):
         """The operator of each key."""
         return dict(zip(self._domain, self._blocks))
 
-    def _mapped(self, function: Callable[..., Any], *others: Any) -> "BlockDiagonalOperator":
+    def _mapped(
+        self, function: Callable[..., Any], *others: Iterable[object]
+    ) -> "BlockDiagonalOperator":
         blocks = map(function, self._blocks, *others)
         return BlockDiagonalOperator(self._domain, dict(zip(self._domain, blocks)))
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: MultiField, mode: int) -> Any:
         self._check_input(x, mode)
         fields = (apply_of(op)(field, mode) for op, field in zip(self._blocks, x.values()))
         return MultiField._wrap(self._domain, tuple(fields))
@@ -119,7 +122,7 @@ class BlockDiagonalOperator(EndomorphicOperator):
             if hasattr(block, "require_covariance"):
                 block.require_covariance(f"key {key!r} of {name}", invertible)
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         devices = by_key("device_id", device_id, self._domain)
         samples = (sample_of(op, from_inverse, own) for op, own in zip(self._blocks, devices))
         return MultiField._wrap(self._domain, tuple(samples))
@@ -128,7 +131,7 @@ class BlockDiagonalOperator(EndomorphicOperator):
         return self._mapped(root_of)
 
 
-def diagonal_of(field: Any, domain: Any = None) -> Any:
+def diagonal_of(field: AnyField, domain: AnyDomain | None = None) -> Any:
     """Multiplication by a Field or a MultiField, without reading any of its values."""
     if domain is not None and field.domain is not domain:
         check_same_domain("the field", field.domain, domain)
@@ -137,7 +140,11 @@ def diagonal_of(field: Any, domain: Any = None) -> Any:
     return BlockDiagonalOperator(field.domain, {k: DiagonalOperator(f) for k, f in field.items()})
 
 
-def makeOp(inp: Any, dom: Any = None, sampling_dtype: Any = None) -> Any:
+def makeOp(
+    inp: AnyField | complex | None,
+    dom: DomainLike | None = None,
+    sampling_dtype: SamplingDtype = None,
+) -> Any:
     """Return the operator that multiplies by a Field, a MultiField, or a number on `dom`."""
     if inp is None:
         return None

@@ -8,24 +8,26 @@ from ..base.dtypes import NUMBER_TYPES, inexact, weak
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.arithmetic import floating
 from ..fields.field import Field
-from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from ..fields.multi_field import AnyField, MultiField, arrays_of, from_arrays
 from .blocks import NullOperator
 from .keys import PartialExtractor
 from .linear_combinations import identity
+from .linearization import Linearization
 from .operator import Operator
+from .types import AnyDomain, DomainLike, Input
 
 
 class FieldConstant:
     """A Field or a MultiField that an operator keeps, as one `DeviceConstant` per key."""
 
-    def __init__(self, field: Any) -> None:
+    def __init__(self, field: AnyField) -> None:
         self.domain = check_type("the constant", field, (Field, MultiField)).domain
         self._parts = [
             DeviceConstant(values.astype(inexact(values.dtype), copy=False))
             for values in arrays_of(field)
         ]
 
-    def like(self, x: Any) -> Any:
+    def like(self, x: AnyField) -> Any:
         """The field with the device and precision of the field `x`, key by key if they match."""
         models = arrays_of(x)
         if not models:
@@ -35,9 +37,9 @@ class FieldConstant:
         return from_arrays(self.domain, map(DeviceConstant.like, self._parts, models))
 
 
-def value_of(x: Any) -> Any:
+def value_of(x: Input) -> Any:
     """A field itself, or the value of a Linearization."""
-    return x if x.jac is None else x.val
+    return x.val if isinstance(x, Linearization) else x
 
 
 class Adder(Operator):
@@ -45,7 +47,9 @@ class Adder(Operator):
 
     keeps_metric = True
 
-    def __init__(self, a: Any, neg: bool = False, domain: Any = None) -> None:
+    def __init__(
+        self, a: AnyField | complex, neg: bool = False, domain: DomainLike | None = None
+    ) -> None:
         if isinstance(a, Field | MultiField):
             if domain is not None:
                 check_same_domain("the added field", a.domain, makeDomain(domain))
@@ -57,7 +61,7 @@ class Adder(Operator):
         self._domain = self._target = makeDomain(domain)
         self._negative = bool(neg)
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         term = self._term
         if isinstance(term, FieldConstant):
@@ -70,14 +74,14 @@ class Adder(Operator):
 class ConstantOperator(Operator):
     """Returns the field `output` for any input on `domain`, which has no keys by default."""
 
-    def __init__(self, output: Any, domain: Any = None) -> None:
+    def __init__(self, output: AnyField, domain: DomainLike | None = None) -> None:
         self._output = FieldConstant(output)
         self._domain, self._target = makeDomain({} if domain is None else domain), output.domain
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         output = self._output.like(value_of(x))
-        if x.jac is None:
+        if not isinstance(x, Linearization):
             return output
         return x.new(output, NullOperator(self._domain, self._target, -1, output.device_id))
 
@@ -85,7 +89,7 @@ class ConstantOperator(Operator):
 class InsertionOperator(Operator):
     """Completes its input to a MultiField on `target` with the keys of `cst_field`."""
 
-    def __init__(self, target: Any, cst_field: MultiField) -> None:
+    def __init__(self, target: DomainLike, cst_field: MultiField) -> None:
         self._target = MultiDomain.make(target)
         fixed = check_type("cst_field", cst_field, MultiField).domain
         check_same_domain("the constant field", fixed, self._target.subset(fixed))
@@ -93,16 +97,17 @@ class InsertionOperator(Operator):
         self._fixed = FieldConstant(cst_field)
         self._padding = PartialExtractor(self._target, self._domain).adjoint
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         free = value_of(x)
         whole = MultiField.union([free, self._fixed.like(free)])
-        return whole if x.jac is None else x.new(whole, self._padding)
+        return x.new(whole, self._padding) if isinstance(x, Linearization) else whole
 
 
-def insertion(target: Any, fixed: Any) -> Any:
+def insertion(target: AnyDomain, fixed: AnyField) -> Any:
     """The operator that fills in `fixed`, which may also be all of the input."""
     if isinstance(target, MultiDomain):
-        return InsertionOperator(target, fixed) if fixed.keys() else identity(target)
+        keyed = check_type("the constant field", fixed, MultiField)
+        return InsertionOperator(target, keyed) if keyed.keys() else identity(target)
     check_same_domain("the constant field", fixed.domain, target)
     return ConstantOperator(fixed)

@@ -18,7 +18,7 @@ from ..domains.multi_domain import check_same_domain, makeDomain
 from ..fields.arithmetic import floating
 from ..fields.constructors import from_random
 from ..fields.field import Field
-from ..fields.multi_field import zeros_like
+from ..fields.multi_field import AnyField, zeros_like
 from .linear_operator import (
     ADJOINT_MODES,
     FROM_DOMAIN,
@@ -28,6 +28,7 @@ from .linear_operator import (
     flipped_mode,
     reverses_order,
 )
+from .types import DeviceChoice, DomainLike, SamplingDtype, SpacesLike
 
 _DEEPEST = 32  # Lazily merged diagonals are evaluated by recursion.
 _HARMLESS_BITS = 8  # A number this near 1 joins any diagonal.
@@ -36,7 +37,7 @@ _HARMLESS_BITS = 8  # A number this near 1 joins any diagonal.
 Steps = tuple[tuple[LinearOperator, int], ...]
 
 
-def _checked_sampling_dtype(dtype: Any) -> Any:
+def _checked_sampling_dtype(dtype: SamplingDtype) -> Any:
     for part in dtype.values() if isinstance(dtype, Mapping) else [dtype]:
         try:
             usable = part is None or np.dtype(part).kind in "fc"
@@ -47,7 +48,7 @@ def _checked_sampling_dtype(dtype: Any) -> Any:
     return dtype
 
 
-def _shared_sampling_dtype(a: Any, b: Any) -> Any:
+def _shared_sampling_dtype(a: EndomorphicOperator, b: EndomorphicOperator) -> Any:
     first, second = a.sampling_dtype, b.sampling_dtype
     if first is None or second is None:
         return second if first is None else first
@@ -56,7 +57,7 @@ def _shared_sampling_dtype(a: Any, b: Any) -> Any:
     return first if np.dtype(first) == np.dtype(second) else None
 
 
-def _white_noise(op: EndomorphicOperator, device_id: Any, **kwargs: Any) -> Any:
+def _white_noise(op: EndomorphicOperator, device_id: DeviceChoice, **kwargs: Any) -> Any:
     if op.sampling_dtype is None:
         raise RuntimeError(
             f"draw_sample needs to know if samples are real or complex; give {type(op).__name__}"
@@ -81,7 +82,12 @@ class ScalingOperator(EndomorphicOperator):
 
     _capability = EndomorphicOperator._all_ops
 
-    def __init__(self, domain: Any, factor: Any, sampling_dtype: Any = None) -> None:
+    def __init__(
+        self,
+        domain: DomainLike,
+        factor: complex | Field | AnyArray,
+        sampling_dtype: SamplingDtype = None,
+    ) -> None:
         if isinstance(factor, Field) and factor.shape == ():
             factor = factor.val
         if isinstance(factor, np.ndarray | AnyArray) and factor.ndim == 0:
@@ -102,7 +108,7 @@ class ScalingOperator(EndomorphicOperator):
             raise ZeroDivisionError("a ScalingOperator with factor 0 has no inverse")
         return 1 / factor if flips & self.INVERSE_BIT else factor
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if self._factor == 1:
             return x
@@ -147,7 +153,7 @@ class ScalingOperator(EndomorphicOperator):
             wanted = "positive" if invertible else "non-negative"
             raise ValueError(f"{name} must be real, finite and {wanted}, got {factor}")
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         self.require_covariance("the factor of a covariance", from_inverse)
         spread = math.sqrt(self._factor.real)
         return _white_noise(self, device_id, std=1 / spread if from_inverse else spread)
@@ -160,7 +166,7 @@ class ScalingOperator(EndomorphicOperator):
         return f"ScalingOperator({self._factor})"
 
 
-def _derived(function: Callable[..., Any], *operands: Any) -> DeviceConstant:
+def _derived(function: Callable[..., Any], *operands: DeviceConstant | complex) -> DeviceConstant:
     constant = DerivedConstant(function, *operands)
     return constant if constant.depth < _DEEPEST else DeviceConstant(constant.at(constant.backend))
 
@@ -170,7 +176,7 @@ def _is_surely_held(weights: DeviceConstant) -> bool:
     return weights._is_at_hand and (weights._extent or Extent()).fits(FLOAT64)
 
 
-def _steps_of(op: Any) -> Steps:
+def _steps_of(op: LinearOperator) -> Steps:
     return getattr(op, "_steps", ()) or ((op, 0),)
 
 
@@ -189,7 +195,11 @@ class DiagonalOperator(EndomorphicOperator):
     _steps: Steps = ()
 
     def __init__(
-        self, diagonal: Field, domain: Any = None, spaces: Spaces = None, sampling_dtype: Any = None
+        self,
+        diagonal: Field,
+        domain: SpacesLike | None = None,
+        spaces: Spaces = None,
+        sampling_dtype: SamplingDtype = None,
     ) -> None:
         values = check_type("diagonal", diagonal, Field).val
         self._domain = diagonal.domain if domain is None else DomainTuple.make(domain)
@@ -204,7 +214,9 @@ class DiagonalOperator(EndomorphicOperator):
         self._weights = DeviceConstant(values.astype(inexact(values.dtype), copy=False))
         self._sampling_dtype = _checked_sampling_dtype(sampling_dtype)
 
-    def _with(self, weights: DeviceConstant, sampling_dtype: Any, steps: Steps = ()) -> Any:
+    def _with(
+        self, weights: DeviceConstant, sampling_dtype: SamplingDtype, steps: Steps = ()
+    ) -> Any:
         other = object.__new__(DiagonalOperator)
         other._domain, other._weights, other._steps = self._domain, weights, steps
         other._sampling_dtype = sampling_dtype
@@ -216,7 +228,7 @@ class DiagonalOperator(EndomorphicOperator):
         weights = self._weights.at(self._weights.backend)
         return Field._wrap(self._domain, np.broadcast_to(weights, self._domain.shape))
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: Field, mode: int) -> Any:
         self._check_input(x, mode)
         if self._steps:
             for op, flips in self._steps if mode & FROM_DOMAIN else reversed(self._steps):
@@ -307,7 +319,7 @@ class DiagonalOperator(EndomorphicOperator):
 
         return Field._wrap(self._domain, in_range(coloured, floating(samp).val, self._weights))
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         return self.process_sample(_white_noise(self, device_id), from_inverse)
 
     def get_sqrt(self) -> "DiagonalOperator":

@@ -11,6 +11,8 @@ from ..fields.field import Field
 from ..fields.multi_field import arrays_of
 from .constants import value_of
 from .linear_combinations import identity
+from .linearization import Linearization
+from .types import Input
 
 _wide = contextvars.ContextVar("nifty_cl.wide_energies", default=False)
 
@@ -30,7 +32,7 @@ def energies_are_wide() -> bool:
     return _wide.get()
 
 
-def sum_energy(terms: Any) -> Any:
+def sum_energy(terms: Input) -> Any:
     """Add up all pixels of a real field, or of its Linearization, to the value of an energy."""
     field = value_of(terms)
     if _wide.get() and (arrays := arrays_of(field)):
@@ -38,6 +40,6 @@ def sum_energy(terms: Any) -> Any:
         value = Field._wrap(SCALAR, sum(others, first))
     else:
         value = field.sum()
-    return (
-        value if terms.jac is None else terms.new(value, identity(field.domain).sum() @ terms.jac)
-    )
+    if not isinstance(terms, Linearization):
+        return value
+    return terms.new(value, identity(field.domain).sum() @ terms.jac)

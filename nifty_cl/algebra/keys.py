@@ -5,9 +5,10 @@ from typing import Any
 from ..base.checks import check_type
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
-from ..fields.multi_field import MultiField, zeros_like
+from ..fields.multi_field import AnyField, MultiField, zeros_like
 from .linear_operator import BOTH_WAYS, LinearOperator
-from .operator import is_operator
+from .operator import Operator, is_operator
+from .types import AnyDomain, DomainLike, SpacesLike
 
 
 def padded(x: MultiField, domain: MultiDomain) -> MultiField:
@@ -27,14 +28,14 @@ class FieldAdapter(LinearOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, target: Any, name: str) -> None:
+    def __init__(self, target: DomainLike, name: str) -> None:
         self._name, target = check_type("name", name, str), makeDomain(target)
         if isinstance(target, MultiDomain):
             self._domain, self._target = target[name], target.subset([name])
         else:
             self._domain, self._target = MultiDomain({name: target}), target
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if isinstance(x, MultiField):
             return x.values()[0]
@@ -49,11 +50,11 @@ class PartialExtractor(LinearOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, domain: Any, target: Any) -> None:
+    def __init__(self, domain: DomainLike, target: DomainLike) -> None:
         self._domain, self._target = MultiDomain.make(domain), MultiDomain.make(target)
         check_same_domain("target", self._target, self._domain.subset(self._target))
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: MultiField, mode: int) -> Any:
         self._check_input(x, mode)
         return x.extract(self._target) if mode == self.TIMES else padded(x, self._domain)
 
@@ -63,21 +64,23 @@ class PrependKey(LinearOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, domain: Any, pre: str) -> None:
+    def __init__(self, domain: DomainLike, pre: str) -> None:
         self._domain, pre = MultiDomain.make(domain), check_type("pre", pre, str)
         self._target = MultiDomain({pre + key: part for key, part in self._domain.items()})
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: MultiField, mode: int) -> Any:
         self._check_input(x, mode)
         return MultiField._wrap(self._tgt(mode), x.values())  # A common prefix keeps the order.
 
 
-def Variable(target: Any, key: str) -> FieldAdapter:
+def Variable(target: SpacesLike, key: str) -> FieldAdapter:
     """Return the operator that yields the latent Field named `key`, which lives on `target`."""
     return FieldAdapter(DomainTuple.make(target), key)
 
 
-def ducktape(left: Any, right: Any, name: str) -> Any:
+def ducktape(
+    left: DomainLike | Operator | None, right: DomainLike | Operator | None, name: str
+) -> Any:
     """Return the operator from `right` to `left` that puts a Field under key `name`, or takes it.
 
     One side is a MultiDomain with that key, and the other the key's domain. A side may be given as
@@ -86,19 +89,24 @@ def ducktape(left: Any, right: Any, name: str) -> Any:
     """
     if left is None and right is None:
         left = ()
-    if left is not None:
-        left = left.domain if is_operator(left) else makeDomain(left)
-    if right is not None:
-        right = right.target if is_operator(right) else makeDomain(right)
 
-    def other_side(side: Any) -> Any:
+    def other_side(side: AnyDomain) -> AnyDomain:
         return side[name] if isinstance(side, MultiDomain) else MultiDomain({name: side})
 
-    left, right = other_side(right) if left is None else left, right
-    right = other_side(left) if right is None else right
+    if right is not None:
+        source = right.target if is_operator(right) else makeDomain(right)
+    if left is None:
+        target = other_side(source)
+    else:
+        target = left.domain if is_operator(left) else makeDomain(left)
+    return _between(target, other_side(target) if right is None else source, name)
+
+
+def _between(left: AnyDomain, right: AnyDomain, name: str) -> LinearOperator:
     if isinstance(left, MultiDomain) == isinstance(right, MultiDomain):
         raise ValueError(f"just one of left and right must be a MultiDomain, got {left}, {right}")
-    named, plain = (left, right) if isinstance(left, MultiDomain) else (right, left)
+    named = left if isinstance(left, MultiDomain) else MultiDomain.make(right)
+    plain = right if named is left else left
     check_same_domain(f"key {name!r}", named[name], plain)
     adapter = FieldAdapter(left, name)
     if len(named) == 1:

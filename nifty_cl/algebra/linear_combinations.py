@@ -8,7 +8,7 @@ from typing import Any, cast
 from ..domains.multi_domain import check_same_domain, domain_union
 from ..fields.arithmetic import floating
 from ..fields.field import Field
-from ..fields.multi_field import MultiField
+from ..fields.multi_field import AnyField, MultiField
 from .diagonal import ScalingOperator
 from .following import followed
 from .gains import levelled
@@ -22,6 +22,7 @@ from .linear_operator import (
     sample_of,
 )
 from .operator import Operator
+from .types import AnyDomain, DeviceChoice, DomainLike
 
 
 def tree_repr(name: str, parts: Iterable[Any]) -> str:
@@ -81,7 +82,7 @@ class ChainOperator(LinearOperator):
         capability = flipped_capability(self._capability, trafo)
         return ChainOperator([followed(op, trafo) for op in ops], capability)
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_mode(mode)
         if self._links is None:
             self._links = levelled(self._ops)
@@ -100,7 +101,7 @@ class SumOperator(LinearOperator):
     """A sum of linear operators, on the union of their domains. Build it with ``+`` and ``-``."""
 
     def __init__(
-        self, ops: Sequence[LinearOperator], domain: Any, target: Any, capability: int
+        self, ops: Sequence[LinearOperator], domain: AnyDomain, target: AnyDomain, capability: int
     ) -> None:
         self._ops, self._capability = tuple(ops), capability
         self._domain, self._target = domain, target
@@ -127,7 +128,7 @@ class SumOperator(LinearOperator):
         """The operators that are added, in the order in which they draw samples."""
         return tuple(_in_drawing_order(self._ops))
 
-    def scale(self, factor: Any) -> Any:
+    def scale(self, factor: complex) -> Any:
         if factor.imag == 0 and factor.real > 0 and self._domain is self._target:
             # Term by term, a sum of covariances can still draw samples.
             terms = [followed(op).scale(factor) for op in self._ops]
@@ -142,11 +143,11 @@ class SumOperator(LinearOperator):
             [followed(op, trafo) for op in self._ops], self._target, self._domain, capability
         )
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         return united(apply_of(op)(x.extract(op._dom(mode)), mode) for op in self._ops)
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         """Draw a Gaussian field whose covariance is the sum, by adding a sample of each term."""
         if from_inverse:
             raise NotImplementedError(
@@ -193,6 +194,6 @@ def _absorbed(op: LinearOperator, terms: list[LinearOperator]) -> bool:
     return False
 
 
-def identity(domain: Any) -> ScalingOperator:
+def identity(domain: DomainLike) -> ScalingOperator:
     """The operator that returns its input."""
     return ScalingOperator(domain, 1.0)

@@ -7,9 +7,11 @@ from typing import Any
 
 from ..base.errors import UsageError
 from ..fields.arithmetic import FieldArithmetic
+from ..fields.multi_field import AnyField
 from .interception import apply_of, interceptable
 from .operator import Derivable, Operator
 from .table import make
+from .types import DeviceChoice, Input
 
 MODE_NAMES = {1: "times", 2: "adjoint_times", 4: "inverse_times", 8: "adjoint_inverse_times"}
 
@@ -75,7 +77,7 @@ class LinearOperator(Operator):
                 + ("; an InversionEnabler adds the inverse" if mode & INVERSE_MODES else "")
             )
 
-    def _check_input(self, x: Any, mode: int) -> None:  # type: ignore[override]
+    def _check_input(self, x: Input, mode: int) -> None:  # type: ignore[override]
         """Refuse a mode that the operator lacks, and input on the wrong domain."""
         if mode not in MODE_NAMES or not mode & self.capability:
             self._check_mode(mode)
@@ -83,30 +85,30 @@ class LinearOperator(Operator):
             self._check_operand(x, self._dom(mode))
 
     @interceptable
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         """Apply the operator, its adjoint, its inverse or its adjoint inverse to a field."""
         raise NotImplementedError(f"{type(self).__name__} must define apply")
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: Input | Operator) -> Any:
         if isinstance(x, FieldArithmetic):
             return apply_of(self)(x, self.TIMES)
         if isinstance(x, Derivable):
-            return x.pass_through_linear(self)  # type: ignore[attr-defined]
+            return x.pass_through_linear(self)
         return super().__call__(x)
 
-    def times(self, x: Any) -> Any:
+    def times(self, x: AnyField) -> Any:
         """``A x``."""
         return apply_of(self)(x, self.TIMES)
 
-    def adjoint_times(self, x: Any) -> Any:
+    def adjoint_times(self, x: AnyField) -> Any:
         """``Aᴴ x``."""
         return apply_of(self)(x, self.ADJOINT_TIMES)
 
-    def inverse_times(self, x: Any) -> Any:
+    def inverse_times(self, x: AnyField) -> Any:
         """``A⁻¹ x``."""
         return apply_of(self)(x, self.INVERSE_TIMES)
 
-    def adjoint_inverse_times(self, x: Any) -> Any:
+    def adjoint_inverse_times(self, x: AnyField) -> Any:
         """``(Aᴴ)⁻¹ x``."""
         return apply_of(self)(x, self.ADJOINT_INVERSE_TIMES)
 
@@ -126,12 +128,12 @@ class LinearOperator(Operator):
         """The inverse, as an operator."""
         return self._flip_modes(self.INVERSE_BIT)
 
-    def _chained_after(self, inner: Any) -> Any:
+    def _chained_after(self, inner: Operator) -> Any:
         if isinstance(inner, LinearOperator):
             return make.linear_chain([self, inner])
         return super()._chained_after(inner)
 
-    def _summed_with(self, other: Any, negative: bool) -> Any:
+    def _summed_with(self, other: Operator, negative: bool) -> Any:
         if isinstance(other, LinearOperator):
             return make.linear_sum([self, other], [False, negative])
         return super()._summed_with(other, negative)
@@ -157,7 +159,9 @@ def _taking_device(draw_sample: Callable[..., Any]) -> Callable[..., Any]:
     """NIFTy 8's `draw_sample` had no `device_id`, so move the sample afterwards."""
 
     @functools.wraps(draw_sample)
-    def drawn_and_moved(self: Any, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def drawn_and_moved(
+        self: "EndomorphicOperator", from_inverse: bool = False, device_id: DeviceChoice = -1
+    ) -> Any:
         return draw_sample(self, from_inverse).at(device_id)
 
     return drawn_and_moved
@@ -166,7 +170,7 @@ def _taking_device(draw_sample: Callable[..., Any]) -> Callable[..., Any]:
 class EndomorphicOperator(LinearOperator):
     """A linear operator whose target is its domain, so that it may be a covariance."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if inspect.isfunction(own := vars(cls).get("draw_sample")):
             parameters = inspect.signature(own).parameters
@@ -182,7 +186,7 @@ class EndomorphicOperator(LinearOperator):
         """The dtype of samples, or None if it is not known."""
         return vars(self).get("_sampling_dtype", vars(self).get("_dtype"))
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         """Draw a Gaussian field of mean zero whose covariance is the operator, or its inverse."""
         raise NotImplementedError(f"{type(self).__name__} does not define draw_sample")
 
@@ -210,7 +214,7 @@ class OperatorAdapter(LinearOperator):
         flips = trafo ^ self._flips
         return OperatorAdapter(self._inner, flips) if flips else self._inner
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_mode(mode)
         return apply_of(self._inner)(x, flipped_mode(mode, self._flips))
 
@@ -219,7 +223,7 @@ class OperatorAdapter(LinearOperator):
         """That of the operator inside."""
         return getattr(self._inner, "sampling_dtype", None)
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         """Draw a Gaussian field whose covariance is the operator, or its inverse."""
         inverted = bool(self._flips & self.INVERSE_BIT)
         return sample_of(self._inner, from_inverse != inverted, device_id)
@@ -239,14 +243,14 @@ class OperatorAdapter(LinearOperator):
         return f"{self._inner!r}{('', '.adjoint', '.inverse', '.adjoint.inverse')[self._flips]}"
 
 
-def root_of(op: Any) -> Any:
+def root_of(op: Operator) -> Any:
     """``op.get_sqrt()``, with a clear error for operators that have none."""
     if not hasattr(op, "get_sqrt"):
         raise NotImplementedError(f"{type(op).__name__} has no get_sqrt")
     return op.get_sqrt()
 
 
-def sample_of(op: Any, from_inverse: bool, device_id: Any) -> Any:
+def sample_of(op: Operator, from_inverse: bool, device_id: DeviceChoice) -> Any:
     """``op.draw_sample``, with a clear error for operators that have none."""
     if not hasattr(op, "draw_sample"):
         raise NotImplementedError(f"{type(op).__name__} is no covariance: it has no draw_sample")

@@ -2,16 +2,18 @@
 
 import functools
 import math
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from ..arrays import pointwise
 from ..base.checks import check_type, describe
 from ..base.dtypes import NUMBER_TYPES, inexact, weak
+from ..domains.domain import Domain
 from ..domains.domain_tuple import SCALAR, Spaces
 from ..domains.multi_domain import MultiDomain, check_same_domain
 from ..fields.arithmetic import FieldArithmetic, floating
 from ..fields.field import Field
-from ..fields.multi_field import MultiField
+from ..fields.multi_field import AnyField, MultiField, arrays_of
 from .blocks import BlockDiagonalOperator, NullOperator, diagonal_of
 from .diagonal import ScalingOperator
 from .following import Rederived, followed
@@ -21,12 +23,12 @@ from .linear_operator import LinearOperator
 from .operator import Derivable, Operator, is_identity
 from .sandwich import SandwichOperator, scaled_covariance
 from .structural import OuterProduct, TransposeOperator, VdotOperator
-from .types import AnyDomain
+from .types import AnyDomain, DeviceChoice, Input, SpacesLike
 
 _CONSTANT = (FieldArithmetic, *NUMBER_TYPES)
 
 
-def _negative_exponent(op: str, *args: Any) -> float | None:
+def _negative_exponent(op: str, *args: object) -> float | None:
     """The exponent of a pointwise function that is a negative power."""
     if op not in ("reciprocal", "power") or not pointwise.is_built_in(op):
         return None
@@ -49,32 +51,40 @@ class Linearization(Derivable):
 
     __slots__ = ("__dict__", "__weakref__", "_jac", "_metric", "_val", "_want_metric")
 
-    def __init__(self, val: Any, jac: Any, metric: Any = None, want_metric: bool = False) -> None:
+    def __init__(
+        self,
+        val: AnyField,
+        jac: LinearOperator,
+        metric: LinearOperator | None = None,
+        want_metric: bool = False,
+    ) -> None:
         if getattr(jac, "target", None) is not getattr(val, "domain", False):
             check_type("val", val, (Field, MultiField))
             check_same_domain("val", val.domain, check_type("jac", jac, LinearOperator).target)
         self._val, self._jac, self._metric, self._want_metric = val, jac, metric, want_metric
 
     @staticmethod
-    def make_var(field: Any, want_metric: bool = False) -> "Linearization":
+    def make_var(field: AnyField, want_metric: bool = False) -> "Linearization":
         """The identity, linearised at `field`. Integers become floats."""
         field = floating(check_type("field", field, (Field, MultiField)))
         return Linearization(field, identity(field.domain), None, want_metric)
 
     @staticmethod
-    def make_const(field: Any, want_metric: bool = False) -> "Linearization":
+    def make_const(field: AnyField, want_metric: bool = False) -> "Linearization":
         """The value `field` with a zero Jacobian."""
         jac = NullOperator(field.domain, field.domain)
         return Linearization(floating(field), jac, None, want_metric)
 
     @staticmethod
-    def make_const_empty_input(field: Any, want_metric: bool = False) -> "Linearization":
+    def make_const_empty_input(field: AnyField, want_metric: bool = False) -> "Linearization":
         """The value `field` as a function of nothing."""
         jac = NullOperator(MultiDomain({}), field.domain, -1, field.device_id)
         return Linearization(floating(field), jac, None, want_metric)
 
     @staticmethod
-    def make_partial_var(field: Any, constants: Any, want_metric: bool = False) -> "Linearization":
+    def make_partial_var(
+        field: AnyField, constants: Collection[str], want_metric: bool = False
+    ) -> "Linearization":
         """Like `make_var`, with a zero Jacobian for the keys in `constants`."""
         if len(constants) == 0:
             return Linearization.make_var(field, want_metric)
@@ -82,7 +92,9 @@ class Linearization(Derivable):
         jac = BlockDiagonalOperator(field.domain, blocks)
         return Linearization(floating(field), jac, None, want_metric)
 
-    def new(self, val: Any, jac: Any, metric: Any = None) -> "Linearization":
+    def new(
+        self, val: AnyField, jac: LinearOperator, metric: LinearOperator | None = None
+    ) -> "Linearization":
         """Another Linearization with the same `want_metric`."""
         return Linearization(val, jac, metric, self._want_metric)
 
@@ -129,13 +141,13 @@ class Linearization(Derivable):
         """The gradient of a scalar function."""
         check_same_domain("a value that has a gradient", self.target, SCALAR)
         one = inexact(self._val.real.dtype).type(1)
-        return self._jac.adjoint_times(Field.full(SCALAR, one, self._val.backend))
+        return self._jac.adjoint_times(Field.full(SCALAR, one, arrays_of(self._val)[0].backend))
 
-    def at(self, device_id: Any) -> "Linearization":
+    def at(self, device_id: DeviceChoice) -> "Linearization":
         """The Linearization with its value on a device."""
-        return self.new(self._val.at(device_id), self._jac, self._metric)
+        return self.new(self.val.at(device_id), self._jac, self._metric)
 
-    def add_metric(self, metric: Any) -> "Linearization":
+    def add_metric(self, metric: LinearOperator | None) -> "Linearization":
         """The Linearization with this metric."""
         return self.new(self._val, self._jac, metric)
 
@@ -149,7 +161,7 @@ class Linearization(Derivable):
         """The identity, linearised at the value."""
         return Linearization(self._val, identity(self._val.domain), None, self._want_metric)
 
-    def prepend_jac(self, jac: Any) -> "Linearization":
+    def prepend_jac(self, jac: LinearOperator) -> "Linearization":
         """Account for an earlier function whose Jacobian is `jac`."""
         if is_identity(jac) and jac.domain is self.domain:
             return self
@@ -172,7 +184,7 @@ class Linearization(Derivable):
     def pass_through_linear(self, op: LinearOperator) -> "Linearization":
         """Return ``op(self)`` for a linear operator."""
         factor = None if self._metric is None else op._metric_factor()
-        if factor is None:
+        if factor is None or self._metric is None:
             metric = None
         elif op._is_stateless:
             metric = scaled_covariance(self._metric, factor)
@@ -183,7 +195,7 @@ class Linearization(Derivable):
 
     # Arithmetic
 
-    def ptw(self, op: str, *args: Any, **kwargs: Any) -> "Linearization":
+    def ptw(self, op: str, *args: object, **kwargs: object) -> "Linearization":
         exponent = _negative_exponent(op, *args, *kwargs.values())
         if exponent is not None:
             value = self._val.ptw(op, *args, **kwargs)
@@ -191,11 +203,11 @@ class Linearization(Derivable):
         value, slope = self._val.ptw_with_deriv(op, *args, **kwargs)
         return self.new(value, diagonal_of(slope) @ self._jac)
 
-    def _with_relative_slope(self, value: Any, slope: Any) -> "Linearization":
+    def _with_relative_slope(self, value: AnyField, slope: AnyField) -> "Linearization":
         """For the derivative ``slope / val``, which may leave the range that holds both parts."""
         return self.new(value, diagonal_of(slope) @ (diagonal_of(1 / self._val) @ self._jac))
 
-    def scale(self, factor: Any) -> "Linearization":
+    def scale(self, factor: complex) -> "Linearization":
         """Multiply by a number."""
         return self if factor == 1 else ScalingOperator(self.target, factor)(self)
 
@@ -205,89 +217,87 @@ class Linearization(Derivable):
     def __abs__(self) -> "Linearization":
         return self.ptw("abs")
 
-    def _plus(self, other: Any, negative: bool) -> Any:
+    def _plus(self, other: object, negative: bool) -> Any:
         if isinstance(other, Linearization):
             value = self._val.flexible_addsub(other._val, negative)
             both = self._metric is not None and other._metric is not None and not negative
-            metric = self._metric + other._metric if both else None
+            metric = self.metric + other.metric if both else None
             return self.new(value, self._jac._summed_with(other._jac, negative), metric)
         if not isinstance(other, _CONSTANT):
             return NotImplemented
         value = self._val - other if negative else self._val + other
         return self.new(value, self._jac, self._metric)
 
-    def __add__(self, other: Any) -> Any:
+    def __add__(self, other: object) -> Any:
         return self._plus(other, False)
 
     __radd__ = __add__
 
-    def __sub__(self, other: Any) -> Any:
+    def __sub__(self, other: object) -> Any:
         return self._plus(other, True)
 
-    def __rsub__(self, other: Any) -> Any:
+    def __rsub__(self, other: object) -> Any:
         return (-self)._plus(other, False)
 
-    def __mul__(self, other: Any) -> Any:
+    def __mul__(self, other: object) -> Any:
         if isinstance(other, Linearization):
             value = floating(self._val) * other._val
             jac = diagonal_of(other._val) @ self._jac + diagonal_of(self._val) @ other._jac
             return self.new(value, jac)
-        if isinstance(other, FieldArithmetic):
+        if isinstance(other, AnyField):
             return self.new(self._val * other, diagonal_of(other) @ self._jac)
         return self.scale(weak(other)) if isinstance(other, NUMBER_TYPES) else NotImplemented
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: Any) -> Any:
+    def __truediv__(self, other: object) -> Any:
         if isinstance(other, NUMBER_TYPES):
             return ScalingOperator(self.target, other).inverse(self)
-        if isinstance(other, FieldArithmetic):
+        if isinstance(other, AnyField):
             return self.new(floating(self._val) / other, diagonal_of(other).inverse @ self._jac)
         if not isinstance(other, Linearization):
             return NotImplemented
         result = other.__rtruediv__(self._val)
         return self.new(result._val, diagonal_of(1 / other._val) @ self._jac + result._jac)
 
-    def __rtruediv__(self, other: Any) -> Any:
+    def __rtruediv__(self, other: object) -> Any:
         if not isinstance(other, _CONSTANT):
             return NotImplemented
         value = weak(other) / floating(self._val)
         return self._with_relative_slope(value, -value)
 
-    def __pow__(self, power: Any) -> Any:
+    def __pow__(self, power: object) -> Any:
         if isinstance(power, Linearization):
             return (power * self.log()).exp()
         return self.ptw("power", power) if isinstance(power, _CONSTANT) else NotImplemented
 
-    def __rpow__(self, base: Any) -> Any:
+    def __rpow__(self, base: object) -> Any:
         if isinstance(base, FieldArithmetic):
             return (self * base.log()).exp()
         return self.ptw("exponentiate", base) if isinstance(base, NUMBER_TYPES) else NotImplemented
 
-    def vdot(self, other: Any) -> "Linearization":
+    def vdot(self, other: Input) -> "Linearization":
         """The sum of ``conj(self) · other``, for a Linearization or a field `other`."""
         check_type("other", other, (Linearization, Field, MultiField))
-        constant = other.jac is None
-        right = other if constant else other.val
+        right = other.val if isinstance(other, Linearization) else other
         jac = (VdotOperator(right) @ self._jac).conjugate()
-        if not constant:
+        if isinstance(other, Linearization):
             jac = jac + VdotOperator(self._val) @ other.jac
         return self.new(self._val.vdot(right), jac)
 
-    def outer(self, other: Any) -> "Linearization":
+    def outer(self, other: "Linearization | Field | complex") -> "Linearization":
         """The outer product with a Linearization, a Field or a number."""
         if isinstance(other, NUMBER_TYPES):
             return self * other
-        check_type("other", other, (Linearization, Field))
-        constant = other.jac is None
-        right = other if constant else other.val
+        other = check_type("other", other, (Linearization, Field))
+        right = other.val if isinstance(other, Linearization) else other
         swapped = OuterProduct(self.target, right)
         count = len(right.domain)
         order = [*range(count, len(swapped.target)), *range(count)]
         jac = TransposeOperator(swapped.target, order) @ swapped @ self._jac
-        if not constant:
-            jac = jac + OuterProduct(right.domain, self._val) @ other.jac
-        return self.new(self._val.outer(right), jac)
+        if isinstance(other, Linearization):
+            jac = jac + OuterProduct(right.domain, self.val) @ other.jac
+        return self.new(self.val.outer(right), jac)
 
     # Structure: each method is that of the identity operator, applied to this Linearization.
 
@@ -320,11 +330,11 @@ class Linearization(Derivable):
         """The integral over some spaces, or all."""
         return self._unit.integrate(spaces)(self)
 
-    def broadcast(self, index: int, space: Any) -> "Linearization":
+    def broadcast(self, index: int, space: Domain) -> "Linearization":
         """Repeat along a new `space`, which takes position `index`."""
         return self._unit.broadcast(index, space)(self)
 
-    def transpose(self, indices: Any) -> "Linearization":
+    def transpose(self, indices: Iterable[int]) -> "Linearization":
         """Reorder the spaces."""
         return self._unit.transpose(indices)(self)
 
@@ -332,6 +342,6 @@ class Linearization(Derivable):
         """Drop the spaces of shape (1,); if `aggressive`, all unit axes."""
         return self._unit.squeeze(aggressive)(self)
 
-    def ducktape_left(self, name: Any) -> "Linearization":
+    def ducktape_left(self, name: str | SpacesLike) -> "Linearization":
         """For a key, put the value under that key. For a domain, reshape the value to it."""
         return self._unit.ducktape_left(name)(self)

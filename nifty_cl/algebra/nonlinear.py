@@ -8,24 +8,26 @@ from typing import Any
 from ..arrays import pointwise
 from ..arrays.any_array import AnyArray
 from ..domains.multi_domain import check_same_domain, domain_union, makeDomain
-from ..fields.arithmetic import FieldArithmetic, floating
+from ..fields.arithmetic import floating
+from ..fields.multi_field import AnyField
 from .constants import FieldConstant, value_of
 from .linear_combinations import SumOperator, tree_repr, united
 from .linear_operator import LinearOperator
 from .linearization import Linearization
 from .operator import Operator, is_identity
+from .types import DomainLike, Input
 
 
-def applied_to_part(op: Operator, x: Any) -> Any:
+def applied_to_part(op: Operator, x: Input) -> Any:
     """Apply `op` to its keys of a field, or of a Linearization with unit Jacobian."""
-    if x.jac is None:
+    if not isinstance(x, Linearization):
         return op(x.extract(op.domain))
     return op(Linearization.make_var(x.val.extract(op.domain), x.want_metric))
 
 
-def sum_of_parts(ops: Sequence[Operator], x: Any) -> Any:
+def sum_of_parts(ops: Sequence[Operator], x: Input) -> Any:
     """Add up `applied_to_part` of several operators. Metrics add up if all have one."""
-    if x.jac is None:
+    if not isinstance(x, Linearization):
         return united(applied_to_part(op, x) for op in ops)
     terms = [applied_to_part(op, x) for op in ops]
     signs = [False] * len(terms)
@@ -59,7 +61,7 @@ class Composition(Operator):
             links += [first, *rest]
         return Composition(links) if len(links) > 1 else (links or ops)[0]
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         for op in reversed(self._ops):
             x = op(x)
@@ -82,7 +84,7 @@ class Sum(Operator):
             term for op in ops for term in (op._ops if type(op) is Sum else (op,))
         )
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         return sum_of_parts(self._ops, x)
 
@@ -112,7 +114,7 @@ class Product(Operator):
         self._domain, self._target = domain_union([left.domain, right.domain]), left.target
         self._ops: tuple[Operator, ...] = (*(left._ops if type(left) is Product else [left]), right)
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         return _multiplied([applied_to_part(op, x) for op in self._ops])
 
@@ -134,7 +136,7 @@ class Quotient(Operator):
         self._domain, self._target = domain_union([top.domain, bottom.domain]), top.target
         self._ops = top, bottom
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         top, bottom = (applied_to_part(op, x) for op in self._ops)
         return (floating(top) if x.jac is None else top) / bottom
@@ -152,14 +154,16 @@ class Quotient(Operator):
 class Reciprocal(Operator):
     """Divides `numerator`, a number or a field, by its input. Build it with ``/``."""
 
-    def __init__(self, domain: Any, numerator: Any) -> None:
+    def __init__(self, domain: DomainLike, numerator: AnyField | complex) -> None:
         self._domain = self._target = makeDomain(domain)
-        if isinstance(numerator, FieldArithmetic):
-            numerator = FieldConstant(numerator)
+        self._numerator: FieldConstant | complex
+        if isinstance(numerator, AnyField):
             check_same_domain("the dividend", numerator.domain, self._domain)
-        self._numerator = numerator
+            self._numerator = FieldConstant(numerator)
+        else:
+            self._numerator = numerator
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
         x, top = floating(x) if x.jac is None else x, self._numerator
         return (top.like(value_of(x)) if isinstance(top, FieldConstant) else top) / x
@@ -178,15 +182,15 @@ def _private_copy(value: object) -> object:
 class PointwiseOperator(Operator):
     """Applies the function that `pointwise.ptw_dict` lists as `name`, with further arguments."""
 
-    def __init__(self, domain: Any, name: str, /, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, domain: DomainLike, name: str, /, *args: object, **kwargs: object) -> None:
         pointwise.lookup(name)
         self._domain = self._target = makeDomain(domain)
         self._name = name
         self._args = [self._kept(value) for value in args]
         self._kwargs = {key: self._kept(value) for key, value in kwargs.items()}
 
-    def _kept(self, value: Any) -> Any:
-        if not isinstance(value, FieldArithmetic):
+    def _kept(self, value: object) -> Any:
+        if not isinstance(value, AnyField):
             return _private_copy(value)
         constant = FieldConstant(value)
         check_same_domain(f"the argument of {self._name}", constant.domain, self._domain)
@@ -197,10 +201,10 @@ class PointwiseOperator(Operator):
         """Whether the function is one of the library's own."""
         return pointwise.is_built_in(self._name)
 
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         self._check_input(x)
 
-        def fetched(value: Any) -> Any:
+        def fetched(value: object) -> Any:
             return value.like(value_of(x)) if isinstance(value, FieldConstant) else value
 
         named = {key: fetched(value) for key, value in self._kwargs.items()}

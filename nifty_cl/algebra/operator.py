@@ -3,8 +3,8 @@
 import abc
 import functools
 import inspect
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 
@@ -17,12 +17,12 @@ from ..domains.multi_domain import MultiDomain, check_same_domain, domain_union,
 from ..fields.arithmetic import FieldArithmetic
 from ..fields.constructors import from_random
 from ..fields.geometry import with_space
-from ..fields.multi_field import MultiField
+from ..fields.multi_field import AnyField, MultiField
 from ..fields.operand import Operand
 from .interception import apply_of, interceptable, is_interceptable, is_intercepting
 from .promises import keeps_promise, remember_code, unpromised_classes
 from .table import make
-from .types import Input
+from .types import DomainLike, Input, SpacesLike
 
 
 class Derivable(Operand):
@@ -36,7 +36,7 @@ class Derivable(Operand):
         raise NotImplementedError(f"{type(self).__name__} must define pass_through")
 
 
-def is_operator(obj: Any) -> bool:
+def is_operator(obj: object) -> TypeGuard["Operator"]:
     """Whether `obj` is an operator, and neither a field nor a Linearization."""
     return Operator in type(obj).__mro__
 
@@ -46,12 +46,12 @@ def is_identity(op: "Operator") -> bool:
     return op.isIdentity() and op._is_stateless
 
 
-def is_linearization(obj: Any) -> bool:
+def is_linearization(obj: object) -> bool:
     """Whether `obj` is a Linearization."""
     return isinstance(obj, Derivable)
 
 
-def is_fieldlike(obj: Any) -> bool:
+def is_fieldlike(obj: object) -> bool:
     """Whether `obj` is a Field, a MultiField or a Linearization."""
     return isinstance(obj, FieldArithmetic | Derivable)
 
@@ -73,7 +73,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     #: For classes of the library that hold no state, though the compiler cannot follow them.
     _is_pure_call = False
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         if not is_interceptable(cls.apply):
             cls.apply = interceptable(cls.apply)  # type: ignore[method-assign]
@@ -114,11 +114,11 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         return None
 
     @interceptable
-    def apply(self, x: Any) -> Any:
+    def apply(self, x: Input) -> Any:
         """Map a field to a field, or a Linearization with unit Jacobian to a Linearization."""
         raise NotImplementedError(f"{type(self).__name__} must define apply")
 
-    def _check_operand(self, x: Any, domain: Any) -> None:
+    def _check_operand(self, x: Input, domain: DomainLike) -> None:
         name = f"the input of {type(self).__name__}"
         if not is_fieldlike(x):
             raise TypeError(
@@ -127,25 +127,25 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         found = x.target if isinstance(x, Derivable) else x.domain
         check_same_domain(name, found, makeDomain(domain))
 
-    def _check_input(self, x: Any) -> None:
+    def _check_input(self, x: Input) -> None:
         """Refuse input that is not a field or a Linearization on the operator's domain."""
-        if isinstance(x, FieldArithmetic) and x.domain is self.domain:  # type: ignore[attr-defined]
+        if isinstance(x, FieldArithmetic) and x.domain is self.domain:
             return
         self._check_operand(x, self.domain)
         if x.jac is not None and not x.jac.isIdentity():
             raise ValueError("apply needs a Linearization with unit Jacobian; call op(x) instead")
 
-    def __call__(self, x: Any) -> Any:
+    def __call__(self, x: "Input | Operator") -> Any:
         """Apply the operator to a field or a Linearization, or chain it after an operator."""
         if isinstance(x, FieldArithmetic):
             return apply_of(self)(x)
         if isinstance(x, Derivable):
             return x.pass_through(self)
         if not is_operator(x):
-            self._check_operand(x, self.domain)
+            self._check_operand(cast(Input, x), self.domain)
         return self @ x
 
-    def force(self, x: Any) -> Any:
+    def force(self, x: AnyField) -> Any:
         """Apply the operator to the part of `x` that it needs."""
         return self(x.extract(self.domain))
 
@@ -159,7 +159,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     # Chains
 
     @staticmethod
-    def identity_operator(dom: Any) -> Any:
+    def identity_operator(dom: DomainLike) -> Any:
         """The operator that returns its input."""
         return make.scaling(dom, 1.0)
 
@@ -187,10 +187,10 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         """Return ``outer @ self`` in a form of this class's choosing, or None."""
         return None
 
-    def _chained_after(self, inner: Any) -> Any:
+    def _chained_after(self, inner: "Operator") -> Any:
         return inner._followed_by(self) or make.chain([self, inner])
 
-    def __matmul__(self, x: Any) -> Any:
+    def __matmul__(self, x: object) -> Any:
         if not is_operator(x):
             return NotImplemented
         if x.target is not self.domain:
@@ -199,7 +199,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
             check_same_domain("the target of the right operator", x.target, self.domain)
         return self._chained_after(x)
 
-    def partial_insert(self, x: Any) -> Any:
+    def partial_insert(self, x: "Operator") -> Any:
         """Chain after `x`. Keys that only one of the two knows pass by the other."""
         for name, domain in (("the operator's domain", self.domain), ("x.target", x.target)):
             if not isinstance(domain, MultiDomain):
@@ -216,19 +216,19 @@ class Operator(Operand, metaclass=abc.ABCMeta):
             inner = inner + self.identity_operator(both.subset(free))
         return outer @ inner
 
-    def simplify_for_constant_input(self, c_inp: Any) -> tuple[None, Any]:
+    def simplify_for_constant_input(self, c_inp: AnyField | None) -> tuple[None, Any]:
         """Fix the keys of `c_inp` at its values. Return None and the operator of the other keys."""
         if c_inp is None or (isinstance(c_inp, MultiField) and not c_inp.keys()):
             return None, self
         return None, self @ make.insertion(self.domain, c_inp)
 
-    def ducktape(self, name: Any) -> Any:
+    def ducktape(self, name: str | SpacesLike) -> Any:
         """For a key, take the input from that key. For a domain, take input of that shape."""
         if isinstance(name, str):
             return self @ make.ducktape(self.domain, None, name)
         return self @ make.reshaper(name, self.domain)
 
-    def ducktape_left(self, name: Any) -> Any:
+    def ducktape_left(self, name: str | SpacesLike) -> Any:
         """For a key, put the output under that key. For a domain, reshape the output to it."""
         if isinstance(name, str):
             return make.ducktape(None, self.target, name) @ self
@@ -241,14 +241,14 @@ class Operator(Operand, metaclass=abc.ABCMeta):
 
     # Arithmetic
 
-    def ptw(self, op: str, *args: Any, **kwargs: Any) -> Any:
+    def ptw(self, op: str, *args: object, **kwargs: object) -> Any:
         return make.pointwise(self.target, op, *args, **kwargs) @ self
 
-    def ptw_pre(self, op: str, *args: Any, **kwargs: Any) -> Any:
+    def ptw_pre(self, op: str, *args: object, **kwargs: object) -> Any:
         """Apply the pointwise function named `op` to the input first."""
         return self @ make.pointwise(self.domain, op, *args, **kwargs)
 
-    def scale(self, factor: Any) -> Any:
+    def scale(self, factor: complex) -> Any:
         """Multiply the output by a number."""
         return self if factor == 1 else make.scaling(self.target, factor) @ self
 
@@ -258,57 +258,57 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def __abs__(self) -> Any:
         return self.ptw("abs")
 
-    def _summed_with(self, other: Any, negative: bool) -> Any:
+    def _summed_with(self, other: "Operator", negative: bool) -> Any:
         return make.sum([self, -other if negative else other])
 
-    def _plus(self, other: Any, negative: bool) -> Any:
+    def _plus(self, other: object, negative: bool) -> Any:
         if is_operator(other):
             return self._summed_with(other, negative)
         if isinstance(other, (FieldArithmetic, *NUMBER_TYPES)):
             return make.adder(other, negative, self.target) @ self
         return NotImplemented
 
-    def __add__(self, x: Any) -> Any:
+    def __add__(self, x: object) -> Any:
         return self._plus(x, False)
 
-    def __sub__(self, x: Any) -> Any:
+    def __sub__(self, x: object) -> Any:
         return self._plus(x, True)
 
-    def __radd__(self, x: Any) -> Any:
+    def __radd__(self, x: object) -> Any:
         # Python's sum() starts with 0, which must not change an operator's kind.
         return self if isinstance(x, int) and x == 0 else self._plus(x, False)
 
-    def __rsub__(self, x: Any) -> Any:
+    def __rsub__(self, x: object) -> Any:
         return (-self)._plus(x, False)
 
-    def __mul__(self, x: Any) -> Any:
+    def __mul__(self, x: object) -> Any:
         if is_operator(x):
             return make.product(self, x)
         if isinstance(x, FieldArithmetic):
             return make.diagonal(x, self.target) @ self
         return self.scale(weak(x)) if isinstance(x, NUMBER_TYPES) else NotImplemented
 
-    def __rmul__(self, x: Any) -> Any:
+    def __rmul__(self, x: object) -> Any:
         return self.__mul__(x)
 
-    def __truediv__(self, x: Any) -> Any:
+    def __truediv__(self, x: object) -> Any:
         if isinstance(x, NUMBER_TYPES):
             return self if x == 1 else make.scaling(self.target, x).inverse @ self
         if isinstance(x, FieldArithmetic):
             return make.diagonal(x, self.target).inverse @ self
         return make.quotient(self, x) if is_operator(x) else NotImplemented
 
-    def __rtruediv__(self, x: Any) -> Any:
+    def __rtruediv__(self, x: object) -> Any:
         known = isinstance(x, (FieldArithmetic, *NUMBER_TYPES))
         return make.reciprocal(self.target, weak(x)) @ self if known else NotImplemented
 
-    def __pow__(self, power: Any) -> Any:
+    def __pow__(self, power: object) -> Any:
         if is_operator(power):
             return (power * self.log()).exp()
         known = isinstance(power, (FieldArithmetic, *NUMBER_TYPES))
         return self.ptw("power", power) if known else NotImplemented
 
-    def __rpow__(self, base: Any) -> Any:
+    def __rpow__(self, base: object) -> Any:
         if isinstance(base, FieldArithmetic):
             return (self * base.log()).exp()
         return self.ptw("exponentiate", base) if isinstance(base, NUMBER_TYPES) else NotImplemented
@@ -339,7 +339,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         """The integral of the output over some spaces, or all."""
         return make.contraction(self.target, spaces, 1) @ self
 
-    def vdot(self, other: Any) -> Any:
+    def vdot(self, other: "Operator | AnyField") -> Any:
         """The sum of ``conj(output) · other``, for an operator or a field `other`."""
         if not isinstance(other, Operand):
             raise TypeError(f"other must be an operator or a field, got {describe(other)}")
@@ -349,7 +349,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         """Repeat the output along a new `space`, which takes position `index`."""
         return make.contraction(with_space(self.target, index, space), index).adjoint @ self
 
-    def transpose(self, indices: Any) -> Any:
+    def transpose(self, indices: Iterable[int]) -> Any:
         """Reorder the spaces of the output."""
         return make.transpose(self.target, indices) @ self
 

@@ -8,6 +8,7 @@ from ..arrays.magnitudes import reach
 from ..base.checks import check_type
 from ..base.dtypes import FLOAT32, issingleprec
 from ..domains.multi_domain import check_same_domain
+from ..fields.multi_field import AnyField
 from .blocks import BlockDiagonalOperator
 from .diagonal import ScalingOperator
 from .following import followed
@@ -22,6 +23,7 @@ from .linear_operator import (
     root_of,
     sample_of,
 )
+from .types import DeviceChoice, SamplingDtype
 
 _ORDINARY_FACTOR = 2.0**24
 
@@ -29,7 +31,9 @@ _ORDINARY_FACTOR = 2.0**24
 class SandwichOperator(EndomorphicOperator):
     """``bunᴴ · cheese · bun``. Build it with `make`; `op` is that product, or None."""
 
-    def __init__(self, bun: LinearOperator, cheese: LinearOperator, op: Any = None) -> None:
+    def __init__(
+        self, bun: LinearOperator, cheese: LinearOperator, op: LinearOperator | None = None
+    ) -> None:
         self._bun, self._cheese, self._product = bun, cheese, op
         self._domain = bun.domain
         both_ways = sum(
@@ -38,7 +42,11 @@ class SandwichOperator(EndomorphicOperator):
         self._capability = both_ways & cheese.capability
 
     @staticmethod
-    def make(bun: Any, cheese: Any = None, sampling_dtype: Any = None) -> "SandwichOperator":
+    def make(
+        bun: LinearOperator,
+        cheese: LinearOperator | None = None,
+        sampling_dtype: SamplingDtype = None,
+    ) -> "SandwichOperator":
         """Return the sandwich. Without `cheese`, it is the identity with `sampling_dtype`."""
         check_type("bun", bun, LinearOperator)
         if cheese is None:
@@ -60,7 +68,7 @@ class SandwichOperator(EndomorphicOperator):
         """The inner operator."""
         return self._cheese
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if self._product is None:
             # Most sandwiches only pass through a chain rule, so the product waits until it is used.
@@ -71,7 +79,7 @@ class SandwichOperator(EndomorphicOperator):
             self._product = product
         return apply_of(self._product)(x, mode)
 
-    def scale(self, factor: Any) -> Any:
+    def scale(self, factor: complex) -> Any:
         if factor.imag == 0 and factor.real >= 0 and self._is_stateless:
             return SandwichOperator(self._bun, scaled_covariance(self._cheese, factor.real))
         return super().scale(factor)
@@ -80,7 +88,7 @@ class SandwichOperator(EndomorphicOperator):
     def sampling_dtype(self) -> Any:
         return getattr(self._cheese, "sampling_dtype", None)
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         if from_inverse and not self._bun.capability & self.INVERSE_TIMES:
             raise NotImplementedError(
                 "a sandwich draws from its inverse only if bun has one; use a SamplingEnabler"
@@ -105,7 +113,7 @@ class SandwichOperator(EndomorphicOperator):
         return tree_repr("SandwichOperator (cheese, then bun)", [self._cheese, self._bun])
 
 
-def scaled_covariance(op: Any, factor: float) -> Any:
+def scaled_covariance(op: LinearOperator, factor: float) -> Any:
     """A non-negative multiple of a covariance that can still draw samples and give its root."""
     if factor == 1:
         return op

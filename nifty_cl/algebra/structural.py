@@ -1,10 +1,12 @@
 """The linear operators behind the reductions, reshapings and complex parts of fields."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from ..arrays.any_array import AnyArray
 from ..arrays.constant import DeviceConstant, in_range
 from ..arrays.magnitudes import rounded, widened
 from ..arrays.primitives import total
@@ -15,15 +17,16 @@ from ..domains.multi_domain import makeDomain
 from ..fields import geometry
 from ..fields.arithmetic import floating
 from ..fields.field import Field
-from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from ..fields.multi_field import AnyField, MultiField, arrays_of, from_arrays
 from .linear_operator import BOTH_WAYS, FROM_DOMAIN, EndomorphicOperator, LinearOperator
+from .types import DomainLike, SpacesLike
 
 
-def _constant_of(values: Any) -> DeviceConstant:
+def _constant_of(values: AnyArray) -> DeviceConstant:
     return DeviceConstant(values.astype(inexact(values.dtype), copy=False))
 
 
-def _times(constant: DeviceConstant, values: Any) -> Any:
+def _times(constant: DeviceConstant, values: AnyArray) -> Any:
     return in_range(lambda x: constant.like(x) * x, values, constant)
 
 
@@ -32,7 +35,7 @@ class ContractionOperator(LinearOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, domain: Any, spaces: Spaces, power: float = 0) -> None:
+    def __init__(self, domain: SpacesLike, spaces: Spaces, power: float = 0) -> None:
         self._domain = DomainTuple.make(domain)
         self._spaces = parse_spaces(spaces, len(self._domain))
         self._target, self._power = self._domain.without(self._spaces), check_real("power", power)
@@ -46,10 +49,10 @@ class ContractionOperator(LinearOperator):
         other._volume = self._volume.shifted(bits)
         return other
 
-    def _weighted(self, values: Any) -> Any:
+    def _weighted(self, values: AnyArray) -> Any:
         return geometry.relatively_weighted(self._domain, values, self._power, self._spaces)
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: Field, mode: int) -> Any:
         self._check_input(x, mode)
         if mode == self.TIMES and self._power:
             sums = geometry.scaled_sum(self._weighted(x.val), self._axes, self._volume)
@@ -61,7 +64,7 @@ class ContractionOperator(LinearOperator):
         return Field._wrap(self._domain, self._weighted(spread) if self._power else spread)
 
 
-def IntegrationOperator(domain: Any, spaces: Spaces) -> ContractionOperator:
+def IntegrationOperator(domain: SpacesLike, spaces: Spaces) -> ContractionOperator:
     """Return the operator that integrates over `spaces`."""
     return ContractionOperator(domain, spaces, 1)
 
@@ -71,10 +74,10 @@ class Realizer(EndomorphicOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, domain: Any) -> None:
+    def __init__(self, domain: DomainLike) -> None:
         self._domain = makeDomain(domain)
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         return x.real
 
@@ -84,10 +87,10 @@ class Imaginizer(EndomorphicOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, domain: Any) -> None:
+    def __init__(self, domain: DomainLike) -> None:
         self._domain = makeDomain(domain)
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         return x.imag if mode == self.TIMES else 1j * x.real
 
@@ -97,10 +100,10 @@ class ConjugationOperator(EndomorphicOperator):
 
     _capability = EndomorphicOperator._all_ops
 
-    def __init__(self, domain: Any) -> None:
+    def __init__(self, domain: DomainLike) -> None:
         self._domain = makeDomain(domain)
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         return x.conjugate()
 
@@ -110,7 +113,7 @@ class DomainChangerAndReshaper(LinearOperator):
 
     _capability = LinearOperator._all_ops
 
-    def __init__(self, domain: Any, target: Any) -> None:
+    def __init__(self, domain: SpacesLike, target: SpacesLike) -> None:
         self._domain, self._target = DomainTuple.make(domain), DomainTuple.make(target)
         if self._domain.size != self._target.size:
             raise ValueError(
@@ -118,7 +121,7 @@ class DomainChangerAndReshaper(LinearOperator):
                 f" got shape {self._target.shape}"
             )
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: Field, mode: int) -> Any:
         self._check_input(x, mode)
         target = self._tgt(mode)
         return Field._wrap(target, x.val.reshape(target.shape))
@@ -127,7 +130,7 @@ class DomainChangerAndReshaper(LinearOperator):
 class SqueezeOperator(DomainChangerAndReshaper):
     """Drops the spaces of shape (1,); if `aggressive`, unit axes inside spaces too."""
 
-    def __init__(self, domain: Any, aggressive: bool = False) -> None:
+    def __init__(self, domain: SpacesLike, aggressive: bool = False) -> None:
         super().__init__(domain, geometry.squeezed(DomainTuple.make(domain), aggressive))
 
 
@@ -136,12 +139,12 @@ class TransposeOperator(LinearOperator):
 
     _capability = LinearOperator._all_ops
 
-    def __init__(self, domain: Any, indices: Any) -> None:
+    def __init__(self, domain: SpacesLike, indices: Iterable[int]) -> None:
         self._domain = DomainTuple.make(domain)
         self._target, self._axes = geometry.transposed(self._domain, indices)
         self._axes_back = tuple(map(int, np.argsort(self._axes)))
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: Field, mode: int) -> Any:
         self._check_input(x, mode)
         axes = self._axes if mode & FROM_DOMAIN else self._axes_back
         return Field._wrap(self._tgt(mode), np.transpose(x.val, axes))
@@ -152,14 +155,15 @@ class VdotOperator(LinearOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, field: Any) -> None:
+    def __init__(self, field: AnyField) -> None:
         self._domain, self._target = check_type("field", field, (Field, MultiField)).domain, SCALAR
         self._parts = [_constant_of(values) for values in arrays_of(field)]
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if mode == self.ADJOINT_TIMES:
-            return from_arrays(self._domain, (_times(part, x.val) for part in self._parts))
+            (number,) = arrays_of(x)
+            return from_arrays(self._domain, (_times(part, number) for part in self._parts))
         pairs = list(zip(self._parts, arrays_of(x)))
         if all(part._survives(values.dtype) for part, values in pairs):
             return from_arrays(self._domain, (part.like(values) for part, values in pairs)).vdot(x)
@@ -172,18 +176,18 @@ class OuterProduct(LinearOperator):
 
     _capability = BOTH_WAYS
 
-    def __init__(self, domain: Any, field: Field) -> None:
+    def __init__(self, domain: SpacesLike, field: Field) -> None:
         self._domain = DomainTuple.make(domain)
         self._target = DomainTuple.make([*check_type("field", field, Field).domain, *self._domain])
         self._axes = tuple(range(len(field.shape)))
         self._left = _constant_of(field.val.reshape(field.shape + (1,) * len(self._domain.shape)))
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: Field, mode: int) -> Any:
         self._check_input(x, mode)
         if mode == self.TIMES:
             return Field._wrap(self._target, _times(self._left, x.val))
 
-        def contracted(values: Any) -> Any:
+        def contracted(values: AnyArray) -> Any:
             return total(self._left.like(values).conjugate() * values, self._axes)
 
         return Field._wrap(self._domain, in_range(contracted, floating(x).val, self._left))

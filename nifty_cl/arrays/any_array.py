@@ -59,11 +59,10 @@ def _is_operand(value: Any) -> bool:
 def _is_writable_elsewhere(raw: np.ndarray, given: object) -> bool:
     """Whether `given`, its base or their views can write to `raw`, even once that is locked."""
     if raw.base is None:
-        return raw is given and raw.flags.writeable
-    owner: object = raw
-    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
-        owner = owner.base
-    return owner is not None
+        return raw.flags.writeable and raw is given
+    while isinstance(raw, np.ndarray) and not raw.flags.writeable:
+        raw = raw.base
+    return raw is not None
 
 
 class AnyArray(NdarrayMethods):

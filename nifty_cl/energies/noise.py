@@ -10,7 +10,7 @@ from ..algebra.diagonal import DiagonalOperator, ScalingOperator
 from ..algebra.following import Rederived, RederivedMap, followed
 from ..algebra.linear_combinations import ChainOperator, SumOperator
 from ..algebra.linear_operator import BOTH_WAYS, LinearOperator, OperatorAdapter, root_of
-from ..algebra.operator import Derivable
+from ..algebra.linearization import Linearization
 from ..algebra.sandwich import SandwichOperator
 from ..arrays.any_array import AnyArray
 from ..arrays.magnitudes import rounded, widened
@@ -111,7 +111,7 @@ class CurrentRoot(Rederived):
         super().__init__(root_of, covariance)
 
     def __call__(self, x: Any) -> Any:
-        if isinstance(x, Derivable):  # Its Jacobian is applied often, and a root may be costly.
+        if isinstance(x, Linearization):  # Its Jacobian is applied often, and a root may be costly.
             return RederivedMap(root_of, self._source, self)(x)
         return super().__call__(x)
 

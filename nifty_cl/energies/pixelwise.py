@@ -16,8 +16,7 @@ from ..arrays.any_array import AnyArray
 from ..arrays.primitives import filled
 from ..base.dtypes import inexact
 from ..domains.multi_domain import makeDomain
-from ..fields.arithmetic import FieldArithmetic
-from ..fields.multi_field import arrays_of, from_arrays
+from ..fields.multi_field import AnyField, arrays_of, from_arrays
 from . import units
 from .inputs import host_copy, stored_arrays
 from .likelihood import LikelihoodEnergyOperator
@@ -46,9 +45,7 @@ class PixelwiseLikelihood(LikelihoodEnergyOperator):
 
     def __init__(self, domain: Any, *parameters: Any) -> None:
         self._domain = makeDomain(domain)
-        self._parameters = [
-            FieldConstant(p) if isinstance(p, FieldArithmetic) else p for p in parameters
-        ]
+        self._parameters = [FieldConstant(p) if isinstance(p, AnyField) else p for p in parameters]
 
     def _evaluated(self, formula: Callable[..., Any], x: Any) -> Any:
         inputs = [values.astype(inexact(values.dtype), copy=False) for values in arrays_of(x)]

@@ -192,7 +192,7 @@ class CorrelatedFieldMaker:
         if is_operator(offset_std):
             check_type("the domain of offset_std", offset_std.domain, MultiDomain)
             check_same_domain("the target of offset_std", offset_std.target, sharing.copies)
-            spread = offset_std
+            spread: Any = offset_std
         elif offset_std is None or np.isscalar(offset_std):
             spread = check_real("offset_std", offset_std or 0.0, signed=False)
         else:

@@ -8,8 +8,7 @@ from ...algebra.operator import Operator
 from ...arrays.any_array import AnyArray
 from ...base.dtypes import inexact
 from ...domains.multi_domain import makeDomain
-from ...fields.arithmetic import FieldArithmetic
-from ...fields.multi_field import arrays_of, from_arrays
+from ...fields.multi_field import AnyField, arrays_of, from_arrays
 
 
 class QuantileMap(Operator):
@@ -17,7 +16,7 @@ class QuantileMap(Operator):
 
     def __init__(self, domain: Any, parameter: Any = None) -> None:
         self._domain = self._target = makeDomain(domain)
-        is_field = isinstance(parameter, FieldArithmetic)
+        is_field = isinstance(parameter, AnyField)
         self._parameter = FieldConstant(parameter) if is_field else parameter
 
     def _mapped(self, x: Any, parameter: Any, with_slope: bool) -> tuple[Any, Any]:
