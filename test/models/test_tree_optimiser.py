@@ -99,3 +99,69 @@ def test_nothing_to_share():
     assert ift.optimise_operator(op) is op
     with pytest.raises(TypeError, match="op must be an operator"):
         ift.optimise_operator(ift.full(GRID, 1.0))
+
+
+def gaussian(model):
+    return ift.GaussianEnergy(ift.full(GRID, 1.0)) @ model
+
+
+class WithMetric(ift.Operator):
+    """An energy that does not say so by its class."""
+
+    _domain, _target = GRID, ift.makeDomain(())
+
+    def apply(self, x):
+        return ift.GaussianEnergy(ift.full(GRID, 2.0))(x)
+
+
+OWN_ENERGY = WithMetric()
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda sky: gaussian(sky) + 2 * (gaussian(sky * B) + gaussian(sky.sin())),
+        lambda sky: (
+            (gaussian(sky * B) + gaussian(sky))
+            @ (A.sin().ducktape_left("a") + B.ducktape_left("b"))
+        ),
+        lambda sky: (term := gaussian(sky)) + term,
+        lambda sky: OWN_ENERGY @ sky + 3 * OWN_ENERGY @ sky,
+        lambda sky: (total := sky.sum()) * total,
+        lambda sky: (gaussian(sky * B) + gaussian(sky)).simplify_for_constant_input(
+            ift.full(B.domain, 0.5)
+        )[1],
+    ],
+)
+def test_energies_keep_their_metrics_and_transformations(build):
+    counter = ift.CountingOperator(GRID)
+    op = build(counter @ A.exp())
+    better = ift.optimise_operator(op)
+    assert_same(op, better)
+    assert counts(better, counter) == {1}
+    assert ift.is_likelihood_energy(better) == ift.is_likelihood_energy(op)
+    if ift.is_likelihood_energy(op):
+        assert_same(op.get_transformation()[1], better.get_transformation()[1])
+        x = ift.from_random(op.domain)
+        ift.extra.assert_allclose(better.normalized_residual(x), op.normalized_residual(x))
+
+
+def test_a_seed_keeps_its_samples():
+    sky = (A * B).exp()
+    op = gaussian(sky) + gaussian(sky * B) + gaussian(sky.sin())
+    samples = []
+    for energy in (op, ift.optimise_operator(op)):
+        with ift.random.Context(3):
+            variable = ift.Linearization.make_var(ift.full(op.domain, 0.5), True)
+            samples.append(energy(variable).metric.draw_sample())
+    ift.extra.assert_allclose(*samples)
+
+
+def test_a_subclass_of_a_sum_is_not_taken_apart():
+    class Doubled(type(A.exp() + B)):
+        def apply(self, x):
+            return 2 * super().apply(x)
+
+    sky = A.exp()
+    op = Doubled([sky, B]) * sky * sky
+    assert_same(op, ift.optimise_operator(op))
