@@ -296,3 +296,32 @@ def test_a_misused_maker_says_what_is_wrong_and_keeps_its_state():
     with pytest.raises(NotImplementedError, match="get_normalized_amplitudes"):
         maker.amplitude(0)
     assert maker.finalize().target.shape == (2, 8, 6)
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (257, 256), (255, 259), (2, 40_000)])
+@pytest.mark.parametrize("copies", [0, 2])
+def test_a_large_image_looks_up_one_quadrant_of_its_bins(shape, copies, monkeypatch):
+    from nifty_cl.models.correlated import synthesis
+
+    def model():
+        maker = ift.CorrelatedFieldMaker("", copies)
+        maker.add_fluctuations(ift.RGSpace(shape, 1.0), (1, 0.5), (1, 0.5), None, (-3, 0.5))
+        maker.set_amplitude_total_offset(0.0, (1, 0.1))
+        return maker.finalize()
+
+    sizes, index_map = [], synthesis.IndexMap
+    monkeypatch.setattr(synthesis, "IndexMap", lambda i, n: sizes.append(i.size) or index_map(i, n))
+    mirrored = model()
+    monkeypatch.setattr(synthesis, "_SMALLEST_MIRRORED", np.inf)
+    whole = model()
+    assert sizes == [(shape[0] // 2 + 1) * (shape[1] // 2 + 1), shape[0] * shape[1]]
+    x, v = (ift.from_random(whole.domain) for _ in range(2))
+    wanted = whole(ift.Linearization.make_var(x))
+    for op in (mirrored, ift.compile(mirrored))[: 1 + (shape[0] % 2 and not copies)]:
+        found = op(ift.Linearization.make_var(x))
+        for own, other in (
+            (found.val, wanted.val),
+            (found.jac(v), wanted.jac(v)),
+            (found.jac.adjoint(wanted.val), wanted.jac.adjoint(wanted.val)),
+        ):
+            assert (own - other).norm() <= 1e-12 * other.norm()

@@ -16,6 +16,7 @@ from ..primitive import Lowering, NoRule, Primitive, Tangents, records
 from .layout import each_part, record_reshape, sliced
 from .linear import zeros_stay_zeros
 from .operands import BOOL, converted
+from .view import VIEW
 
 if TYPE_CHECKING:
     from ..indices import Index
@@ -53,6 +54,10 @@ class _Concatenate(Primitive):
 
     def needs_axes(self, node: Node) -> bool:
         return node.shape[node.params] < node.size
+
+    def is_cheap_to_repeat(self, node: Node) -> bool:
+        """An array beside views of itself takes less memory traffic than the stored whole."""
+        return len({part.args[0] if part.op is VIEW else part for part in node.args}) == 1
 
     def element(self, loop: "LoopWriter", node: Node, index: "Index") -> int:
         """Ask for loops that each stay within one part. Failing that, compute all and choose."""

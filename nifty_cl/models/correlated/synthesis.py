@@ -16,8 +16,42 @@ from ...arrays.primitives import filled
 from ...base.checks import check_real, describe
 from ...domains import DomainTuple
 from ...fields.field import Field
-from ...spaces import RGSpace
+from ...spaces import PowerSpace, RGSpace
 from ..formula import Arrays, Formula
+
+# Smaller grids stay in the cache, and do not repay the longer kernels.
+_SMALLEST_MIRRORED = 1 << 16
+
+
+class _BinLookup:
+    """Spreads one value per power bin over the modes of the harmonic space.
+
+    An image's bins are mirror symmetric along both axes. Only one quadrant is looked up, which
+    saves three quarters of the scattered reads and writes. A cube has so few bins that they stay in
+    the cache, and there the reflections cost more than they save.
+    """
+
+    def __init__(self, bins: PowerSpace) -> None:
+        space = bins.harmonic_partner
+        self._shape = self._quadrant = space.shape
+        if (
+            isinstance(space, RGSpace)
+            and len(space.shape) == 2
+            and space.size >= _SMALLEST_MIRRORED
+        ):
+            self._quadrant = tuple(length // 2 + 1 for length in space.shape)
+        index = np.reshape(bins.compact_pindex(), space.shape)[tuple(map(slice, self._quadrant))]
+        self._table = IndexMap(index, bins.size)
+
+    def __call__(self, values: AnyArray) -> AnyArray:
+        """The bins are the last axis of `values`."""
+        *copies, _ = values.shape
+        values = gather(values, self._table, len(copies)).reshape((*copies, *self._quadrant))
+        for axis, (length, kept) in enumerate(zip(self._shape, self._quadrant), len(copies)):
+            if kept < length:
+                mirror = values[(*[slice(None)] * axis, slice(length - kept, 0, -1))]
+                values = np.concatenate([values, mirror], axis)
+        return values
 
 
 class WeightedExcitations(Formula):
@@ -30,16 +64,15 @@ class WeightedExcitations(Formula):
         bins = [amplitude.target[-1] for amplitude in amplitudes]
         target = DomainTuple.make([*copies, *(space.harmonic_partner for space in bins)])
         super().__init__({key: target}, amplitudes, target)
-        self._tables = [IndexMap(space.compact_pindex(), space.size) for space in bins]
-        self._copies = tuple(space.size for space in copies)
+        self._lookups = [*map(_BinLookup, bins)]
         spaces = range(len(copies), len(target))
         self._shapes = [target.shape_along((*range(len(copies)), space)) for space in spaces]
 
     def _evaluate(self, arguments: Arrays) -> AnyArray:
         xi, *amplitudes = arguments
         factors = [
-            gather(amplitude, table, len(self._copies)).reshape(shape)
-            for amplitude, table, shape in zip(amplitudes, self._tables, self._shapes)
+            lookup(amplitude).reshape(shape)
+            for amplitude, lookup, shape in zip(amplitudes, self._lookups, self._shapes)
         ]
         return functools.reduce(operator.mul, factors) * xi
 
