@@ -12,8 +12,9 @@ from . import cuda_source, llvm_source
 from .cuda_text import Launch
 from .graph import Node
 from .indices import Body, Index, Ranges, SplitLoop
-from .kernel import Kernel, Loop, parts_for
+from .kernel import MOST_BUFFERS, Kernel, Loop, parts_for
 from .llvm_text import LlvmFunction
+from .passes.validation import CompilerError
 from .primitive import Lowering
 from .schedule import Step, loop_size
 
@@ -147,6 +148,8 @@ def lowered(
         return buffers.setdefault(memory_of(node), (len(buffers), node))[0]
 
     loops, size = _loops(step, buffer_of), loop_size(root)
+    if len(buffers) >= MOST_BUFFERS:
+        raise CompilerError(f"a kernel needs {len(buffers)} buffers, which is too many")
     sums = tuple((buffer_of(node), node.size) for node in step.writes if node.op.accumulates)
     most_parts = size // (_TERMS_PER_SUM_AND_PART * sum(n for _, n in sums) or 1)
     nodes = [node for _, node in buffers.values()]

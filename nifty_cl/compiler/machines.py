@@ -84,11 +84,13 @@ class _HostRunner:
     def __call__(self, memory: Memory) -> None:
         if self._whole.parts == 1 or (threads := threads_here()) == 1:
             return self._whole(memory)
+        # After a second Ctrl-C a thread may still be at work when the replay is used again.
+        memory = Memory(memory.raws.copy(), memory.addresses.copy(), 1)
         for run in self._runs:
             count = min(threads, run.parts)
             edges = (run.parts * k // count for k in range(count + 1))
             parallel_map(functools.partial(run, memory), itertools.pairwise(edges))
-            run(memory, (run.parts, _ALL_PARTS))
+            run(memory, (run.parts, _ALL_PARTS))  # This adds up the parts' sums.
         return None
 
 
