@@ -34,6 +34,7 @@ make.ducktape, make.contraction = ducktape, ContractionOperator
 make.real, make.imag, make.conjugation = Realizer, Imaginizer, ConjugationOperator
 make.reshaper, make.transpose = DomainChangerAndReshaper, TransposeOperator
 make.squeeze, make.followed = SqueezeOperator, followed
+make.sandwich = SandwichOperator
 
 __all__ = [
     "Adder",

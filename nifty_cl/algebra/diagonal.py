@@ -119,7 +119,7 @@ class ScalingOperator(EndomorphicOperator):
         return zeros_like(self._domain, x) if factor == 0 else floating(x) * factor
 
     def isIdentity(self) -> bool:
-        return bool(self._factor == 1) and self._is_stateless
+        return bool(self._factor == 1) and type(self).apply is ScalingOperator.apply
 
     def _flip_modes(self, trafo: int) -> Any:
         lacks_reciprocal = trafo & self.INVERSE_BIT and not holds(FLOAT64, self._factor)

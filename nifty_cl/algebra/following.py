@@ -4,6 +4,7 @@ Solvers record a model once. A copy that a user's ``_flip_modes``, ``scale`` or 
 made during that recording would keep the old state for ever.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..fields.multi_field import AnyField
 from .interception import apply_of
 from .linear_operator import LinearOperator, flipped_mode, root_of, sample_of
 from .operator import Operator
+from .table import make
 from .types import DeviceChoice, Input
 
 _DERIVATIONS = ("_flip_modes", "adjoint", "inverse", "scale", "__neg__", "__matmul__", "__add__")
@@ -57,6 +59,11 @@ class _Followed(LinearOperator):
 class _FollowedCovariance(_Followed):
     def _flip_modes(self, trafo: int) -> LinearOperator:
         return _FollowedCovariance(self._inner, self._flips ^ trafo)
+
+    def scale(self, factor: complex) -> Any:
+        if factor.imag == 0 and factor.real >= 0:  # As a sandwich it can still draw samples.
+            return make.sandwich(make.scaling(self._domain, math.sqrt(factor.real)), self)
+        return super().scale(factor)
 
     @property
     def sampling_dtype(self) -> Any:

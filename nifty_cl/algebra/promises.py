@@ -8,9 +8,12 @@ import inspect
 import types
 import weakref
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.origin import is_built_in
+
+if TYPE_CHECKING:
+    from .operator import Operator
 
 # These take no part in applying an operator.
 _HARMLESS = frozenset(
@@ -79,8 +82,8 @@ class _Finding(NamedTuple):
 
     members: tuple[Mapping[str, object], ...]
     seen: tuple[dict[str, object], ...]
-    #: How many of the classes, from the first, must be looked at to find those of users.
-    nearest: int
+    #: The `apply` of an unpatched class of the library, else None.
+    built_in_apply: object
     methods: frozenset[str]
     is_patched: bool
     unpromised: int
@@ -93,17 +96,17 @@ def _examined(cls: type) -> _Finding:
     bases = cls.__mro__[:-1]
     members = tuple(vars(base) for base in bases)
     names = (name for own in members for name, m in own.items() if isinstance(m, _METHODS))
-    nearest = max((i for i, base in enumerate(bases) if not is_built_in(base)), default=0) + 1
     methods, unpromised = _OPTIONAL_METHODS.union(names) - _HARMLESS, unpromised_classes(cls)
     seen = tuple(map(dict, members))
-    return _Finding(members, seen, nearest, methods, _is_patched(cls), len(unpromised))
+    is_patched = _is_patched(cls)
+    apply = getattr(cls, "apply", None) if is_built_in(cls) and not is_patched else None
+    return _Finding(members, seen, apply, methods, is_patched, len(unpromised))
 
 
-def _finding(cls: type, thorough: bool) -> _Finding:
+def _finding(cls: type) -> _Finding:
     if (finding := _findings.get(cls)) is not None:
-        count = None if thorough else finding.nearest
         try:
-            if finding.members[:count] == finding.seen[:count]:
+            if finding.members == finding.seen:
                 return finding
         except ValueError:  # A class attribute is a new array, which has no truth value.
             pass
@@ -113,15 +116,18 @@ def _finding(cls: type, thorough: bool) -> _Finding:
     return finding
 
 
-def keeps_promise(op: object, promised: bool, thorough: bool = False) -> bool:
+def keeps_promise(op: "Operator", promised: bool, thorough: bool = False) -> bool:
     """Whether what is `promised` about `op` still speaks of the code that it runs.
 
-    Patches of the library's base classes are looked for only if `thorough`, since that takes as
-    long as applying a small operator. Once they are found, they count either way.
+    In the library's own classes, patches of other methods than `apply` are looked for only if
+    `thorough`, since that takes as long as applying a small operator. Once found, they count.
     """
     if not promised:
         return False
-    finding, own = _finding(type(op), thorough), vars(op)
+    cls, own = type(op), op.__dict__
+    finding = _findings.get(cls)
+    if thorough or finding is None or finding.built_in_apply is not cls.apply:
+        finding = _finding(cls)
     if finding.is_patched or not finding.methods.isdisjoint(own):
         return False
     # A promise on the instance may come from the __init__ of a base, so it covers one class only.

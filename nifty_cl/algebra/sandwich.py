@@ -80,7 +80,9 @@ class SandwichOperator(EndomorphicOperator):
         return apply_of(self._product)(x, mode)
 
     def scale(self, factor: complex) -> Any:
-        if factor.imag == 0 and factor.real >= 0 and self._is_stateless:
+        if factor.imag == 0 and factor.real >= 0:
+            if not self._is_stateless:
+                return SandwichOperator(ScalingOperator(self.domain, math.sqrt(factor.real)), self)
             return SandwichOperator(self._bun, scaled_covariance(self._cheese, factor.real))
         return super().scale(factor)
 

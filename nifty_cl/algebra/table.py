@@ -14,6 +14,7 @@ class _Constructors:
     diagonal: Constructor
     flipped: Constructor
     followed: Constructor
+    sandwich: Constructor
     linear_chain: Constructor
     linear_sum: Constructor
     chain: Constructor

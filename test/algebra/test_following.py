@@ -208,3 +208,29 @@ def test_the_deepest_model_that_runs_plainly_runs_in_solvers():
             continue
     assert 70 <= depth < 130
     assert_allclose(ift.EnergyAdapter(POSITION, energy).value, lin.val.asnumpy())
+
+
+@pytest.mark.parametrize("kind", [Copying, Sandwich])
+def test_a_multiple_of_a_sum_draws_from_the_current_covariance(kind):
+    def drawn(covariance):
+        with ift.random.Context(2):
+            return covariance.draw_sample()
+
+    multiple = 4 * (ift.SandwichOperator.make(TWO, UNIT) + (op := kind(1.0)))
+    op.gain = 9.0
+    with ift.random.Context(2):
+        expected = 4 * UNIT.draw_sample() + 6 * UNIT.draw_sample()
+    ift.extra.assert_allclose(drawn(multiple), expected)
+
+
+def test_geovi_follows_a_likelihood_without_a_model():
+    def residual(likelihood):
+        steps = ift.GradientNormController(iteration_limit=2)
+        with ift.random.Context(1):
+            hamiltonian = ift.StandardHamiltonian(likelihood, steps, float)
+            kl = ift.SampledKLEnergy(DATA, hamiltonian, 1, ift.NewtonCG(steps))
+        return next(kl.samples.iterator())
+
+    residual(likelihood := OwnLikelihood(2.0))
+    likelihood.gain = 5.0
+    ift.extra.assert_allclose(residual(likelihood), residual(OwnLikelihood(5.0)))
