@@ -12,7 +12,9 @@ Key                                               Meaning
 ``simulated_devices``                             Number of pretend GPUs; 0 uses the real ones
 ``compile``                                       Whether solvers compile their models. "strict"
                                                   raises if a program fails its check
-``compile_min_size``                              Unknowns from which they do so on the host
+``compile_min_size``                              Unknowns from which they do so on the host.
+                                                  Until it is set, `optimize_kl` also compiles
+                                                  smaller models that repay it
 ``linearization_budget``                          Bytes for cached linearisations; None takes
                                                   half of the device's free memory
 ``tune_allocator``                                Whether the first compilation makes glibc keep
@@ -86,6 +88,7 @@ _SETTINGS = {
     "tune_allocator": _flag(True),
 }
 _values = {key: setting.default for key, setting in _SETTINGS.items()}
+_updated: set[str] = set()
 _overrides: ContextVar[dict[str, Any] | None] = ContextVar("nifty_cl.config", default=None)
 
 
@@ -121,7 +124,16 @@ def update(key: str, value: Any) -> None:
     """Change a setting for the process, or until the end of the `override` block that names it."""
     _validate(key, value)
     scoped = _overrides.get()
-    (scoped if scoped is not None and key in scoped else _values)[key] = value
+    if scoped is not None and key in scoped:
+        scoped[key] = value
+    else:
+        _values[key] = value
+        _updated.add(key)
+
+
+def is_chosen(key: str) -> bool:
+    """Whether `update` or `override` has set `key` for the calling code, even to its default."""
+    return key in _updated or key in (_overrides.get() or ())
 
 
 @contextmanager

@@ -16,12 +16,14 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from . import random
 from .checks import check_integer, describe
+
+Term = TypeVar("Term")
 
 PIECE_BYTES = 1 << 30  # MPI counts in 32-bit integers.
 GRACE_SECONDS = 10.0  # How long a failed rank waits for the others before it aborts the job.
@@ -160,14 +162,15 @@ def gather_integers(number: int, comm: Any) -> list[int]:
     return numbers.tolist()
 
 
-def ranks_on_node(comm: Any) -> tuple[int, int]:
-    """Return this rank's index on its machine, and how many ranks there may use its cores."""
+def ranks_on_node(comm: Any) -> tuple[int, int, int]:
+    """Return this rank's index on its machine, the ranks there, and how many may use its cores."""
     if not is_distributed(comm):
-        return 0, 1
+        return 0, 1, 1
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
     places = _channels(comm)[0].allgather((socket.gethostname(), cores))
     here = {rank: own for rank, (host, own) in enumerate(places) if host == socket.gethostname()}
-    return list(here).index(comm.Get_rank()), sum(bool(own & cores) for own in here.values())
+    sharing = sum(bool(own & cores) for own in here.values())
+    return list(here).index(comm.Get_rank()), len(here), sharing
 
 
 # Sums in a fixed order
@@ -224,6 +227,11 @@ def tree_reduce(
     if is_distributed(comm):
         broadcast(pack(blocks[0]), comm, rank)
     return blocks[0]
+
+
+def tree_sum(terms: Sequence[Term]) -> Term:
+    """The sum of items that are all at hand, in the order of `tree_reduce`."""
+    return terms[0] if len(terms) == 1 else tree_reduce(operator.add, terms, [len(terms)], None)
 
 
 def allreduce_sum(obj: Iterable[Any], comm: Any) -> Any:

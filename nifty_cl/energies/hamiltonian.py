@@ -5,18 +5,21 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..algebra.constants import Adder
+from ..algebra.diagonal import ScalingOperator
 from ..algebra.nonlinear import Sum
 from ..algebra.operator import Operator, is_operator
 from ..base.checks import check_type, describe
 from ..base.containers import Alias
 from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import check_same_domain
+from ..fields.multi_field import AnyField
 from ..objectives.compiled_operator import uncompiled
+from ..objectives.energy import PriorClass, SumWithPrior
 from ..solvers.controllers import IterationController
 from ..solvers.enablers import SamplingEnabler
 from .gaussian import GaussianEnergy
 from .labels import stacked_transformations
-from .likelihood import EnergyOperator, is_likelihood_energy
+from .likelihood import EnergyOperator, current_transformation, is_likelihood_energy
 
 
 def _check_energy(name: str, op: Any) -> Any:
@@ -26,7 +29,7 @@ def _check_energy(name: str, op: Any) -> Any:
     return op
 
 
-class StandardHamiltonian(EnergyOperator):
+class StandardHamiltonian(EnergyOperator, SumWithPrior):
     """``lh(x) + ½ xᴴ x``: a likelihood with a standard normal prior on its input.
 
     With the controller `ic_samp`, the metric is a `SamplingEnabler`, which draws from its inverse
@@ -36,6 +39,9 @@ class StandardHamiltonian(EnergyOperator):
 
     # The names by which existing code reads these.
     _lh, _ic_samp = Alias("_likelihood"), Alias("_controller")
+    # Defaults for subclasses that do not call __init__.
+    _prior_dtype: Any = None
+    _standard_prior: GaussianEnergy | None = None
 
     def __init__(self, lh: Operator, ic_samp: Any = None, prior_sampling_dtype: Any = None) -> None:
         self._likelihood, self._domain = _check_energy("lh", uncompiled(lh)), lh.domain
@@ -43,6 +49,7 @@ class StandardHamiltonian(EnergyOperator):
             check_type("ic_samp", ic_samp, IterationController)
         self._controller, self._prior_dtype = ic_samp, prior_sampling_dtype
         self._prior = GaussianEnergy(domain=lh.domain, sampling_dtype=prior_sampling_dtype)
+        self._standard_prior = self._prior
 
     @property
     def likelihood_energy(self) -> Any:
@@ -59,11 +66,19 @@ class StandardHamiltonian(EnergyOperator):
         """The controller for drawing samples, or None."""
         return self._controller
 
+    def _keeps(self, *names: str) -> bool:
+        """Whether neither a subclass nor a patch has replaced these members, or the prior."""
+        return self._prior is self._standard_prior and all(
+            name not in vars(self) and getattr(type(self), name) is _MEMBERS[name] for name in names
+        )
+
+    def _likelihood_and_prior(self) -> tuple[Operator, PriorClass] | None:
+        return (self._likelihood, GaussianEnergy) if self._keeps("apply", "__call__") else None
+
     @property
-    def terms_for_compiler(self) -> tuple[Any, Any]:
-        """The likelihood and the prior's class, so that Hamiltonians share compiled programs."""
-        own_apply = type(self).apply is StandardHamiltonian.apply
-        return (self._likelihood, GaussianEnergy) if own_apply else (self, None)
+    def _is_standard(self) -> bool:
+        """Whether its metric is known to be that of `likelihood_energy` plus the identity."""
+        return self._keeps(*_MEMBERS)
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
@@ -78,6 +93,8 @@ class StandardHamiltonian(EnergyOperator):
         _, likelihood = self._likelihood.simplify_for_constant_input(c_inp)
         if likelihood is self._likelihood:
             return None, self
+        if self._likelihood_and_prior() is None:
+            return None, _PartlyFixedHamiltonian(self, likelihood, c_inp)
         return None, StandardHamiltonian(likelihood, self._controller, self._prior_dtype)
 
     def _rewritten(self, rewrite: Callable[[Operator], Operator]) -> Operator:
@@ -87,6 +104,30 @@ class StandardHamiltonian(EnergyOperator):
 
     def __repr__(self) -> str:
         return "StandardHamiltonian:\n  " + repr(self._likelihood).replace("\n", "\n  ")
+
+
+_MEMBERS = {
+    name: getattr(StandardHamiltonian, name)
+    for name in ("apply", "__call__", "likelihood_energy", "prior_energy")
+}
+
+
+class _PartlyFixedHamiltonian(StandardHamiltonian):
+    """A user's kind of Hamiltonian with some keys fixed. It still does the evaluating."""
+
+    def __init__(self, whole: StandardHamiltonian, likelihood: Operator, fixed: AnyField) -> None:
+        super().__init__(likelihood, whole._controller, whole._prior_dtype)
+        left_out = Adder(GaussianEnergy(domain=fixed.domain)(fixed), neg=True)
+        self._energy = left_out @ Operator.simplify_for_constant_input(whole, fixed)[1]
+
+    def apply(self, x: Any) -> Any:
+        self._check_input(x)
+        result = self._energy(x)
+        if result.metric is None or self._controller is None:
+            return result
+        nothing = ScalingOperator(self._domain, 0.0, self._prior_dtype or float)
+        metric = SamplingEnabler(result.metric, nothing, self._controller, start_from_zero=True)
+        return result.add_metric(metric)
 
 
 class AveragedEnergy(EnergyOperator):
@@ -108,7 +149,7 @@ class AveragedEnergy(EnergyOperator):
         """As for a likelihood, if `h` is one. The target has a key ``"Sample i"`` for each."""
         if not self._is_likelihood:
             raise TypeError(f"h must be a likelihood, got {describe(self._energy)}")
-        dtype, transformation = self._energy.get_transformation()
+        dtype, transformation = current_transformation(self._energy)
         weighted = transformation.scale(1 / math.sqrt(len(self._shifts)))
         labels = [f"Sample {i}" for i in range(len(self._shifts))]
         return stacked_transformations(labels, [(dtype, weighted @ s) for s in self._shifts])

@@ -25,7 +25,7 @@ from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import MultiDomain, domain_union
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
-from ..objectives.compiled_operator import CompiledOperator, uncompiled
+from ..objectives.compiled_operator import CompiledOperator, compiled_form, uncompiled
 from . import units
 from .inputs import stored_arrays
 from .labels import side_by_side, stacked_transformations
@@ -176,9 +176,6 @@ class LikelihoodEnergyOperator(EnergyOperator):
             return CompiledLikelihood(total) if compiled else total
         return super()._summed_with(other, negative)
 
-    def _as_compiled(self) -> "CompiledLikelihood":
-        return CompiledLikelihood(self)
-
 
 class CompiledLikelihood(CompiledOperator, LikelihoodEnergyOperator):
     """What `compile` returns for a likelihood. Its chains and sums are compiled as a whole."""
@@ -218,6 +215,9 @@ class CompiledLikelihood(CompiledOperator, LikelihoodEnergyOperator):
 
     def _scaled(self, factor: float) -> Any:
         return CompiledLikelihood(self.plain._scaled(factor))
+
+
+compiled_form.register(LikelihoodEnergyOperator, CompiledLikelihood)
 
 
 def _added_fields(model: Operator) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
-"""Fields as flat real vectors, on which solvers and compiled programs work."""
+"""Fields as flat real vectors, on which solvers and compiled programs work, and SciPy's."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,19 @@ from ..arrays.any_array import AnyArray, wrap
 from ..backends.devices import backend_for
 from ..backends.host import HOST
 from ..backends.protocol import Backend
-from ..base.dtypes import FLOAT64, inexact, to_complex, to_real
-from ..domains.multi_domain import MultiDomain
-from .multi_field import arrays_of, from_arrays
+from ..base.dtypes import FLOAT64, inexact, to_complex, to_real, with_precision
+from ..domains.domain_tuple import DomainTuple
+from ..domains.multi_domain import AnyDomain, MultiDomain
+from .arithmetic import floating
+from .multi_field import AnyField, arrays_of, from_arrays
 
 
 class ComplexResult(TypeError):
     """A field has complex values where its vector holds real ones."""
+
+
+def _parts(domain: AnyDomain) -> Sequence[DomainTuple]:
+    return domain.values() if isinstance(domain, MultiDomain) else [domain]
 
 
 class Packing:
@@ -24,15 +31,23 @@ class Packing:
     The vector has the highest precision among the keys. A complex number takes two entries.
     """
 
-    def __init__(self, domain: Any, dtypes: tuple[np.dtype, ...], backends: tuple[Backend, ...]):
+    def __init__(
+        self,
+        domain: AnyDomain,
+        dtypes: tuple[np.dtype, ...],
+        backends: tuple[Backend, ...],
+        in_key_order: bool = False,
+    ) -> None:
         self.domain, self.dtypes, self.backends = domain, dtypes, backends
         self.dtype: np.dtype = np.result_type(*map(to_real, dtypes)) if dtypes else FLOAT64
         self.backend = max(backends, key=lambda backend: backend.device_id, default=HOST)
-        parts = domain.values() if isinstance(domain, MultiDomain) else [domain]
+        parts = _parts(domain)
         self._shapes = [part.shape for part in parts]
         self._stored = [to_complex(self.dtype) if d.kind == "c" else self.dtype for d in dtypes]
         # Complex keys come first, because GPUs need them aligned to their whole size.
-        self._order = sorted(range(len(dtypes)), key=lambda k: dtypes[k].kind != "c")
+        self._order = sorted(
+            range(len(dtypes)), key=lambda k: in_key_order or dtypes[k].kind != "c"
+        )
         self._ranges, self.size = [slice(0)] * len(dtypes), 0
         for k in self._order:
             length = parts[k].size * (2 if dtypes[k].kind == "c" else 1)
@@ -42,7 +57,7 @@ class Packing:
         self._is_plain = set(backends) == {HOST} and list(dtypes) == self._stored
 
     @staticmethod
-    def of(field: Any, *others: Any) -> "Packing":
+    def of(field: AnyField, *others: AnyField) -> "Packing":
         """The packing of a field, widened to hold `others` too. Equal ones are one object."""
         columns = zip(*map(arrays_of, (field, *others)))
         dtypes, backends = [], []
@@ -63,7 +78,7 @@ class Packing:
         """The packing in which every key is complex."""
         return _packing(self.domain, tuple(map(to_complex, self.dtypes)), self.backends)
 
-    def holds(self, field: Any) -> bool:
+    def holds(self, field: AnyField) -> bool:
         """Whether `field` is real wherever the packing is."""
         pairs = zip(arrays_of(field), self.dtypes)
         return all(array.dtype.kind != "c" or dtype.kind == "c" for array, dtype in pairs)
@@ -72,7 +87,7 @@ class Packing:
         """A vector that is not filled yet."""
         return wrap(self.backend.empty((self.size,), self.dtype), self.backend)
 
-    def pack(self, field: Any) -> AnyArray:
+    def pack(self, field: AnyField) -> AnyArray:
         """A new vector with the values of `field`."""
         if not self.holds(field):
             raise ComplexResult(
@@ -109,5 +124,46 @@ class Packing:
 _packing = functools.lru_cache(maxsize=128)(Packing)
 
 
-def _on_devices(domain: Any, dtypes: tuple[np.dtype, ...], device_ids: list[int]) -> Packing:
+def _on_devices(domain: AnyDomain, dtypes: tuple[np.dtype, ...], device_ids: list[int]) -> Packing:
     return _packing(domain, dtypes, tuple(map(backend_for, device_ids)))
+
+
+def to_host_vector(field: AnyField) -> np.ndarray:
+    """All values in one new ndarray: keys in sorted order, pixels in C order."""
+    return np.concatenate([array.asnumpy().ravel() for array in arrays_of(field)] or [np.zeros(0)])
+
+
+def from_host_vector(domain: AnyDomain, vector: np.ndarray) -> Any:
+    """Undo `to_host_vector`. The field is on the host and does not share `vector`."""
+    parts = _parts(domain)
+    pieces = np.split(np.ravel(vector), np.cumsum([part.size for part in parts], dtype=int)[:-1])
+    arrays = (AnyArray(piece.reshape(part.shape).copy()) for piece, part in zip(pieces, parts))
+    return from_arrays(domain, arrays)
+
+
+def cast_like(field: AnyField, model: AnyField) -> Any:
+    """`field` in the dtypes of `model`. Real keys drop their imaginary parts."""
+    pairs = zip(arrays_of(field), arrays_of(model))
+    arrays = ((a if m.dtype.kind == "c" else a.real).astype(m.dtype) for a, m in pairs)
+    return from_arrays(field.domain, arrays)
+
+
+class RealCoordinates:
+    """Fields like `model` as float64 vectors on the host, with two entries for a complex pixel."""
+
+    def __init__(self, model: AnyField) -> None:
+        self._model, own = floating(model), Packing.of(model).dtypes
+        dtypes = tuple(with_precision(dtype, FLOAT64) for dtype in own)
+        self._packing = Packing(model.domain, dtypes, (HOST,) * len(own), in_key_order=True)
+        self.size = self._packing.size
+
+    def vector(self, field: AnyField) -> np.ndarray:
+        """The coordinates of a field."""
+        pairs = zip(arrays_of(field), self._packing.dtypes)
+        on_host = (AnyArray(a.asnumpy() if d.kind == "c" else a.asnumpy().real) for a, d in pairs)
+        return self._packing.pack(from_arrays(field.domain, on_host)).val
+
+    def field(self, vector: np.ndarray) -> Any:
+        """The field of some coordinates, with the devices and dtypes of the model."""
+        on_host = self._packing.unpack(AnyArray(np.array(vector, float).ravel()))
+        return cast_like(on_host, self._model).at(self._model.device_id)

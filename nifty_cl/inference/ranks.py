@@ -16,6 +16,7 @@ from ..arrays.any_array import AnyArray, wrap
 from ..backends.devices import set_rank_on_node
 from ..backends.host import HOST
 from ..base import mpi
+from ..base.memory import share_memory_with
 from ..base.mpi import ensure_all_tasks_succeed
 from ..base.threads import share_cores_with
 from ..fields.field import Field
@@ -42,15 +43,16 @@ def is_master(comm: Any) -> bool:
 
 
 def join(comm: Any) -> None:
-    """Share cores and GPUs with the other ranks on this machine. All ranks must call it.
+    """Share cores, memory and GPUs with the other ranks on this machine. All ranks must call it.
 
     Ranks that may run on the same cores divide them, and ``device_id="auto"`` then gives each
     rank of a machine its own GPU, in turn.
     """
     if mpi.is_distributed(comm):
-        index, sharing = mpi.ranks_on_node(comm)
+        index, count, sharing = mpi.ranks_on_node(comm)
         set_rank_on_node(index)
         share_cores_with(sharing)
+        share_memory_with(count)
 
 
 def local_range(count: int, comm: Any) -> range:

@@ -1,8 +1,6 @@
 """A model's function as a program, which is held against the plain result when it is made."""
 
-import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,11 +10,12 @@ from ..compiler.checking import ResultCheck, probe
 from ..compiler.fused import Work
 from ..compiler.graph import POSITION, Entry, Node
 from ..compiler.primitives.call import ChangedResult
-from ..compiler.program import Program, State
+from ..compiler.program import Operand, Program, Recorded
 from ..compiler.recording import Recording, TooLong, Unrecordable, concrete
 from ..fields.packing import ComplexResult, Packing
-from .opaque import Recorder, RecordingFailed
-from .points import Function, PlainPoint, Point, Signature
+from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, new_operand, rows_of
+from .function import Layout, MapName, ModelFunction
+from .opaque import Derivatives, Recorder, RecordingFailed
 
 
 class CompiledFunction:
@@ -25,7 +24,9 @@ class CompiledFunction:
     def __init__(self, inputs: Sequence[Packing]) -> None:
         self.inputs = inputs
 
-    def build(self, function: Function, vectors: Sequence[AnyArray]) -> "CompiledPoint":
+    def build(
+        self, function: ModelFunction, vectors: Sequence[AnyArray], results: Results, into: Buffers
+    ) -> "CompiledEvaluation":
         """Record, compile and check the function, and return its first evaluation."""
         recording = Recording(self.inputs[0].backend)
         recorder = Recorder(recording)
@@ -37,11 +38,15 @@ class CompiledFunction:
             recording.close()
         computation = recording.computation(entries)
         self.reasons, self.program = recorder.reasons, Program(computation, recording.backend)
-        first = CompiledPoint(self, function, vectors, recorder.objects, recording.opaque)
-        found = list(first.vectors)
-        for k, (entry, signature) in enumerate(zip(entries[1:], self.signatures), 1):
-            found.append(signature.target.empty())
-            operands = [arrays[entry.inputs[0]], found[-1]]
+        #: The program's entry for each linear map.
+        self.entries = {name: k for k, name in enumerate(self.layout.signatures, 1)}
+        first = CompiledEvaluation(
+            self, function, vectors, results, into, recorder.derivatives, recording.opaque
+        )
+        found = [vector for (vector,) in results.values()]
+        for name, k in self.entries.items():
+            found.append(self.layout.signatures[name].target.empty())
+            operands = [arrays[entries[k].inputs[0]], found[-1]]
             with np.errstate(all="ignore"):
                 self.program.bind(k, first.state, operands, recording.opaque)()
         inputs = {node: arrays[node] for entry in entries for node in entry.inputs}
@@ -52,7 +57,7 @@ class CompiledFunction:
         return first
 
     def _record(
-        self, function: Function, recording: Recording, vectors: Sequence[AnyArray]
+        self, function: ModelFunction, recording: Recording, vectors: Sequence[AnyArray]
     ) -> tuple[list[Entry], dict[Node, AnyArray]]:
         """The entries, and the plain values of their inputs and outputs."""
         plain: dict[Node, AnyArray] = {}
@@ -63,55 +68,65 @@ class CompiledFunction:
             return Entry(nodes[: len(inputs)], nodes[len(inputs) :])
 
         arrays = [recording.input(vector)[0] for vector in vectors]
-        fields, maps = function(*map(Packing.unpack, self.inputs, arrays))
-        self.packings = [self._on_device(Packing.of(field)) for field in fields]
-        entries = [entry(arrays, [*map(Packing.pack, self.packings, fields)])]
-        self.signatures: list[Signature] = []
-        for recording.stage, linear in enumerate(maps, POSITION + 1):
-            source, target = (self._on_device(Packing.of(f)) for f in linear[1:])
-            self.signatures.append(Signature(source, target, linear.op.capability))
+        outputs = function(*map(Packing.unpack, self.inputs, arrays))
+        packings, signatures = self.layout = Layout.of(outputs)
+        for packing in (*packings.values(), *(p for own in signatures.values() for p in own[:2])):
+            if not packing.size or set(packing.backends) != {recording.backend}:
+                raise RecordingFailed("one of its results is empty or on another device")
+        entries = [entry(arrays, [*map(Packing.pack, packings.values(), outputs.fields.values())])]
+        for recording.stage, (name, linear) in enumerate(outputs.maps.items(), POSITION + 1):
+            source, target, _ = signatures[name]
             vector = recording.input(probe(source.size, source.dtype, source.backend))[0]
             with np.errstate(all="ignore"):
                 entries.append(entry([vector], [target.pack(linear.op(source.unpack(vector)))]))
         return entries, plain
 
-    def _on_device(self, packing: Packing) -> Packing:
-        if not packing.size or set(packing.backends) != {self.inputs[0].backend}:
-            raise RecordingFailed("one of its results is empty or on another device")
-        return packing
 
-
-class CompiledPoint(Point):
-    """An evaluation by a program."""
+class CompiledEvaluation(Evaluation):
+    """An evaluation by a program. With `Rows` as inputs, each launch serves all samples."""
 
     def __init__(
         self,
         compiled: CompiledFunction,
-        function: Function,
-        vectors: Sequence[AnyArray],
-        objects: dict[Any, Any],
-        recorded: Any = None,
+        function: ModelFunction,
+        inputs: Sequence[Operand],
+        results: Results,
+        into: Buffers,
+        derivatives: Derivatives,
+        recorded: Recorded | None = None,
     ) -> None:
-        self._compiled, self._function, self._inputs = compiled, function, vectors
-        self.packings, self.signatures = compiled.packings, compiled.signatures
-        self.vectors = [packing.empty() for packing in self.packings]
-        self.state: State = compiled.program.start([*vectors, *self.vectors], objects, recorded)
-        self.nbytes = compiled.program.state_bytes + sum(vector.nbytes for vector in vectors)
+        self._compiled, self._function, self._inputs = compiled, function, inputs
+        self.layout, samples = compiled.layout, len(rows_of(inputs[0]))
+        self._plain: PlainEvaluation | None = None
+        outputs = [
+            into[name] if name in into else new_operand(packing, samples)
+            for name, packing in self.layout.packings.items()
+        ]
+        self.state = compiled.program.start([*inputs, *outputs], derivatives, recorded)
+        results.update(zip(self.layout.packings, map(rows_of, outputs)))
+        position_bytes = sum(packing.size * packing.dtype.itemsize for packing in compiled.inputs)
+        self.state_bytes = samples * (compiled.program.state_bytes + position_bytes)
 
-    @functools.cached_property
-    def _plain(self) -> PlainPoint:
-        fields = [*map(Packing.unpack, self._compiled.inputs, self._inputs)]
-        return PlainPoint(self._function, fields)
-
-    def bind(self, k: int, source: AnyArray, target: AnyArray) -> Work:
-        replay = self._compiled.program.bind(1 + k, self.state, [source, target])
+    @property
+    def objects(self) -> Sequence[object]:
         if not self._compiled.program.has_effects:
+            return ()
+        return [self.state.objects, self._plain and self._plain.objects]
+
+    def bind(self, name: MapName, source: AnyArray, target: Operand) -> Work:
+        compiled = self._compiled
+        replay = compiled.program.bind(compiled.entries[name], self.state, [source, target])
+        if not compiled.program.has_effects:
             return replay
 
         def work() -> None:
             try:
                 replay()
             except ChangedResult:
-                self._plain.bind(k, source, target)()
+                if self._plain is None:
+                    self._plain = PlainEvaluation(
+                        self._function, compiled.inputs, self._inputs, {}, {}
+                    )
+                self._plain.bind(name, source, target)()
 
         return work

@@ -1,5 +1,8 @@
 """`compile`: the compiler for any operator."""
 
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from ..algebra.constants import value_of
@@ -9,57 +12,83 @@ from ..algebra.operator import Operator, is_operator
 from ..arrays.any_array import AnyArray
 from ..base.checks import describe
 from ..fields.constructors import full
-from ..fields.multi_field import arrays_of
+from ..fields.multi_field import AnyField, arrays_of
 from ..fields.packing import ComplexResult, Packing
 from .flat_operator import FlatOperator
-from .model import Model, model_of
-from .points import LinearMap, Outputs, Point
-
-_ENTRY_NAMES = ("value", "Jacobian", "adjoint", "metric")
+from .function import LinearMap, MapName, ModelFunction, Outputs
+from .model import Model, Point
 
 
-def _is_compilable(x: Any) -> bool:
+@dataclass(frozen=True)
+class _Value(ModelFunction):
+    """``op(x)``, or one `mode` of a linear operator."""
+
+    op: Any
+    mode: int | None = None
+
+    def __call__(self, x: AnyField, /, *constants: AnyField) -> Outputs:
+        return Outputs({"value": self.op(x) if self.mode is None else self.op.apply(x, self.mode)})
+
+
+@dataclass(frozen=True)
+class _Linearized(ModelFunction):
+    want_metric: bool
+
+    def __call__(self, x: AnyField, /, *constants: AnyField) -> Outputs:
+        result = self.op(Linearization.make_var(x, self.want_metric))
+        value, jac = result.val, result.jac
+        maps: dict[MapName, LinearMap] = {
+            "Jacobian": LinearMap(jac, x, value),
+            "adjoint": LinearMap(jac.adjoint, value, x),
+        }
+        if result.metric is not None:
+            maps["metric"] = LinearMap(result.metric, x, x)
+        return Outputs({"value": value}, maps)
+
+
+def _is_compilable(x: AnyField) -> bool:
     """Integers would become floats, and a recording must see the operators themselves."""
     return all(type(a) is AnyArray and a.dtype.char in "fdFD" for a in arrays_of(x))
 
 
-def _evaluated(model: Model, x: Any) -> Point:
-    return model.at(model.packings[0].pack(x))
+def _take_value(point: Point) -> AnyField:
+    return point.layout.packings["value"].unpack(point.results.pop("value")[0])
 
 
-def linear_model(op: LinearOperator, mode: int, packing: Packing) -> Model:
-    """The Model whose one output is ``op.apply(x, mode)``."""
-    return model_of(op, ("linear", mode), lambda x: Outputs([op.apply(x, mode)]), [packing])
+def _plain_metric(op: Operator, position: AnyField) -> LinearOperator:
+    return op(Linearization.make_var(position, True)).metric
 
 
-def _report(model: Model, names: tuple[str, ...]) -> str:
-    if model.compiled is None:
-        return f"Not compiled: {model.refusal}."
-    lines = [f"Compiled for {model.backend}."]
-    for name, (kernels, calls) in zip(names, model.compiled.program.summaries):
+def _report(function: ModelFunction, position: AnyField) -> str:
+    (model := Model(function, [Packing.of(position)])).at(position)
+    if (compiled := model.compilation.compiled) is None:
+        return f"Not compiled: {model.compilation.refusal}."
+    lines = [f"Compiled for {compiled.program.backend}."]
+    for name, (kernels, calls) in zip(["value", *compiled.entries], compiled.program.summaries):
         listed = "".join(f", {n} × {label}" for label, n in calls.items())
         lines.append(f"  {name}: {kernels} fused kernel{'s' * (kernels != 1)}{listed}")
-    for name, reason in model.compiled.reasons.items():
+    for name, reason in compiled.reasons.items():
         lines.append(f"{name} is called as it is, because {reason}.")
     return "\n".join(lines)
 
 
 class _Jacobian(LinearOperator):
-    """The two linear maps of a point. Input of another kind goes to the plain Jacobian."""
+    """The Jacobian of a point. Input of another kind goes to the plain Jacobian."""
 
     recordable = False
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 
-    def __init__(self, op: Operator, position: Any, point: Point) -> None:
+    def __init__(self, op: Operator, position: AnyField, point: Point) -> None:
         self._domain, self._target = op.domain, op.target
         self._inner, self._position, self._point = op, position, point
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
-        source, target, _ = self._point.signatures[mode - 1]
+        name: MapName = "Jacobian" if mode == self.TIMES else "adjoint"
+        source, target, _ = self._point.layout.signatures[name]
         if Packing.of(x).key == source.key:
             try:
-                self._point.bind(mode - 1, source.pack(x), out := target.empty())()
+                self._point.bind(name, source.pack(x), out := target.empty())()
                 return target.unpack(out)
             except ComplexResult:
                 pass
@@ -72,47 +101,31 @@ class CompiledOperator(Operator):
     def __init__(self, op: Operator) -> None:
         self.plain, self._domain, self._target = op, op.domain, op.target
 
-    def _linearised(self, x: Any, want_metric: bool) -> Model:
-        op = self.plain
-
-        def function(position: Any) -> Outputs:
-            result = op(Linearization.make_var(position, want_metric))
-            value, jac = result.val, result.jac
-            maps = [LinearMap(jac, position, value), LinearMap(jac.adjoint, value, position)]
-            if result.metric is not None:
-                maps.append(LinearMap(result.metric, position, position))
-            return Outputs([value], maps)
-
-        return model_of(op, ("linearised", want_metric), function, [Packing.of(x)])
-
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         op, position = self.plain, value_of(x)
         if not _is_compilable(position):
             return op(x)
+        function = _Value(op) if x.jac is None else _Linearized(op, x.want_metric)
+        model = Model(function, [Packing.of(position)])
+        if model.compilation.refusal is not None:
+            return model.function.op(x)
+        point = model.at(position)
         if x.jac is None:
-            model = model_of(op, "value", lambda field: Outputs([op(field)]), [Packing.of(x)])
-        else:
-            model = self._linearised(position, x.want_metric)
-        if model.refusal is not None:
-            return op(x)
-        point = _evaluated(model, position)
-        if x.jac is None:
-            return point.field(0)
-        if model.refusal is not None:  # Its maps may not fit the packed vectors.
-            return op(x)
+            return _take_value(point)
+        if model.compilation.refusal is not None:  # Its maps may not fit the packed vectors.
+            return model.function.op(x)
         metric = None
-        if len(point.signatures) > 2:
-            packing = point.signatures[2].source
-            metric = FlatOperator(packing, [point], plain=lambda: op(x).metric, number=2)
-        return x.new(point.field(0), _Jacobian(op, position, point), metric)
+        if (signature := point.layout.signatures.get("metric")) is not None:
+            plain = functools.partial(_plain_metric, op, position)
+            metric = FlatOperator(signature.source, [point], plain=plain)
+        return x.new(_take_value(point), _Jacobian(op, position, point), metric)
 
-    def report(self, position: Any = None) -> str:
+    def report(self, position: AnyField | None = None) -> str:
         """Say what is fused at `position`, by default 0.1 on the host, what is not, and why."""
         position = full(self._domain, 0.1) if position is None else position
         self._check_input(position)
-        _evaluated(model := self._linearised(position, True), position)
-        return _report(model, _ENTRY_NAMES)
+        return _report(_Linearized(self.plain, True), position)
 
     def __repr__(self) -> str:
         return f"compile({self.plain!r})"
@@ -125,37 +138,44 @@ class CompiledLinearOperator(LinearOperator):
         self.plain, self._domain, self._target = op, op.domain, op.target
         self._capability = op.capability
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if _is_compilable(x):
-            model = linear_model(self.plain, mode, Packing.of(x))
-            if model.refusal is None:
-                return _evaluated(model, x).field(0)
+            model = Model(_Value(self.plain, mode), [Packing.of(x)])
+            if model.compilation.refusal is None:
+                return _take_value(model.at(x))
         return self.plain.apply(x, mode)
 
-    def report(self, position: Any = None) -> str:
+    def report(self, position: AnyField | None = None) -> str:
         """Say what is fused for input like `position`, what is not, and why."""
         position = full(self._domain, 0.1) if position is None else position
         self._check_input(position, self.TIMES)
-        _evaluated(model := linear_model(self.plain, self.TIMES, Packing.of(position)), position)
-        return _report(model, _ENTRY_NAMES)
+        return _report(_Value(self.plain, self.TIMES), position)
 
     def __repr__(self) -> str:
         return f"compile({self.plain!r})"
 
 
-def uncompiled(op: Any) -> Any:
+def uncompiled(op: object) -> Any:
     """Undo `compile`. Anything else is returned as it is."""
     return op.plain if isinstance(op, CompiledOperator | CompiledLinearOperator) else op
 
 
-def without_compiler(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
+def without_compiler(
+    op: Operator, apply: Callable[..., Any], args: tuple[object, ...], kwargs: dict[str, object]
+) -> Any:
     """An interceptor that runs the parts of compiled operators, so that checks can see them."""
     plain = uncompiled(op)
     return apply(op, *args, **kwargs) if plain is op else plain.apply(*args, **kwargs)
 
 
-def compile(op: Any) -> Any:
+@functools.singledispatch
+def compiled_form(op: Operator) -> Operator:
+    """The wrapper for `op`. Classes in higher layers register their own."""
+    return CompiledLinearOperator(op) if isinstance(op, LinearOperator) else CompiledOperator(op)
+
+
+def compile(op: Operator) -> Any:
     """Return an operator with the results of `op` that runs as fused kernels.
 
     It compiles on first use for each device and dtype; ``.report()`` says what was fused. A
@@ -163,8 +183,4 @@ def compile(op: Any) -> Any:
     """
     if not is_operator(op):
         raise TypeError(f"op must be an operator, got {describe(op)}")
-    if uncompiled(op) is not op:
-        return op
-    if hasattr(op, "_as_compiled"):
-        return op._as_compiled()
-    return CompiledLinearOperator(op) if isinstance(op, LinearOperator) else CompiledOperator(op)
+    return compiled_form(op) if uncompiled(op) is op else op

@@ -4,20 +4,29 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..algebra.linear_operator import EndomorphicOperator, sample_of
+from ..algebra.linear_operator import EndomorphicOperator, LinearOperator, sample_of
+from ..algebra.types import DeviceChoice
 from ..arrays.any_array import AnyArray
 from ..backends.host import HOST
 from ..base.dtypes import with_precision
+from ..base.mpi import tree_sum
 from ..base.threads import has_turn, parallel_map
-from ..compiler.fused import Work, is_capturable
-from ..fields.multi_field import arrays_of, from_arrays
+from ..compiler.fused import Work, fused, is_capturable
+from ..fields.multi_field import AnyField, arrays_of, from_arrays
 from ..fields.packing import Packing
-from .points import Point
+from .evaluation import new_operand, rows_of
+from .model import Point
 from .tally import count
 
 # Below this, handing work to another thread takes longer than the work.
 _SMALLEST_THREADED = 20_000
+# A solver's own kernel adds up this many parts.
 _MOST_PARTS = 8
+# A kernel's arguments are limited. Sums over groups of a power of two keep the order of the tree.
+_TERMS_PER_KERNEL = 64
+
+#: Adds this rank's vectors to those of the others. The second argument shows the device.
+SumOverRanks = Callable[[Sequence[AnyArray], AnyArray], AnyArray]
 
 
 def worth_threads(packing: Packing) -> bool:
@@ -26,19 +35,26 @@ def worth_threads(packing: Packing) -> bool:
     return big and not has_turn()
 
 
-def tree_sum(terms: Sequence[Any]) -> Any:
-    """Add neighbours, then neighbouring sums, and so on. MPI ranks add in the same order."""
+def _sum(*terms: AnyArray) -> list[AnyArray]:
+    return [tree_sum(terms)]
+
+
+def summing(terms: Sequence[AnyArray]) -> list[Work]:
+    """The works that, one after the other, leave ``tree_sum(terms)`` in the first term."""
+    works = []
     while len(terms) > 1:
-        terms = [a + b for a, b in zip(terms[::2], terms[1::2])] + [*terms[len(terms) & ~1 :]]
-    return terms[0]
+        groups = [terms[k : k + _TERMS_PER_KERNEL] for k in range(0, len(terms), _TERMS_PER_KERNEL)]
+        works += [fused(_sum, group, group[:1]) for group in groups if len(group) > 1]
+        terms = terms[::_TERMS_PER_KERNEL]
+    return works
 
 
 class Product(NamedTuple):
-    """After `work`, the operator applied to the bound vector is ``tree_sum(parts) / count``."""
+    """After `work`, the operator applied to the bound vector is ``tree_sum(parts) / terms``."""
 
     work: Work
     parts: Sequence[AnyArray]
-    count: int  # type: ignore[assignment]
+    terms: int = 1
     #: How many metrics of models it applies.
     cost: int = 0
 
@@ -46,27 +62,26 @@ class Product(NamedTuple):
         """Do the work, and return the product. It may be one of the parts."""
         self.work()
         count("metric products", self.cost)
-        return tree_sum(self.parts) if self.count == 1 else tree_sum(self.parts) * (1 / self.count)
+        return tree_sum(self.parts) if self.terms == 1 else tree_sum(self.parts) * (1 / self.terms)
 
 
 class _Terms:
-    """Applies each term into its own vector, and adds them up if they are many or far away."""
+    """Applies each term into its own vector, and then does the work of adding them up."""
 
-    def __init__(self, works: list[Work], parallel: bool, collect: Work | None) -> None:
-        self._works, self._parallel, self._collect = works, parallel, collect
-        self.capturable = collect is None and all(map(is_capturable, works))
+    def __init__(self, works: list[Work], parallel: bool, afterwards: list[Work]) -> None:
+        self._works, self._parallel, self._afterwards = works, parallel, afterwards
+        self.capturable = all(map(is_capturable, works + afterwards))
 
     def __call__(self) -> None:
         parallel_map(lambda work: work(), self._works, self._parallel)
-        if self._collect is not None:
-            self._collect()
+        for work in self._afterwards:
+            work()
 
 
 class FlatOperator(EndomorphicOperator):
-    """The mean of linear map `number` of `total` points, of which `points` are on this rank.
+    """The mean of the metrics of `total` samples, of which `points` hold those of this rank.
 
-    `sum_over_ranks` adds this rank's vectors to those of the others. `plain` makes the same
-    operator without the compiler, for its inverse and its samples.
+    `plain` makes the same operator without the compiler, for its inverse and its samples.
     """
 
     recordable = False
@@ -76,34 +91,29 @@ class FlatOperator(EndomorphicOperator):
         packing: Packing,
         points: Sequence[Point],
         total: int = 1,
-        sum_over_ranks: Callable[[Sequence[AnyArray], AnyArray], AnyArray] | None = None,
-        plain: Callable[[], Any] | None = None,
-        number: int = 0,
+        sum_over_ranks: SumOverRanks | None = None,
+        plain: Callable[[], LinearOperator] | None = None,
     ) -> None:
         self.packing, self._domain = packing, packing.domain
         self._points, self._total, self._sum_over_ranks = points, total, sum_over_ranks
-        self._make_plain, self._number = plain, number
-        self._capability = points[0].signatures[number].capability if plain else 3
+        self._make_plain, self._capability = plain, self.TIMES | self.ADJOINT_TIMES
+        if plain is not None:
+            self._capability = points[0].layout.signatures["metric"].capability
 
     def bind(self, source: AnyArray) -> Product:
         """Tie the operator to a vector, whose contents may change between products."""
-        parts = [self.packing.empty() for _ in self._points]
-        works = [point.bind(self._number, source, part) for point, part in zip(self._points, parts)]
-        if self._sum_over_ranks is None and len(parts) <= _MOST_PARTS:
-            work = works[0] if len(works) == 1 else _Terms(works, worth_threads(self.packing), None)
-            return Product(work, parts, self._total, len(works))
-        whole = parts[0] if parts else self.packing.empty()
-
-        def collect() -> None:
-            if self._sum_over_ranks is not None:
-                whole[...] = self._sum_over_ranks(parts, source)
-                return
-            for step in (1 << k for k in range((len(parts) - 1).bit_length())):
-                for left, right in zip(parts[:: 2 * step], parts[step :: 2 * step]):
-                    left += right
-
-        terms = _Terms(works, worth_threads(self.packing), collect)
-        return Product(terms, [whole], self._total, len(works))
+        targets = [new_operand(self.packing, point.samples) for point in self._points]
+        works = [point.bind("metric", source, own) for point, own in zip(self._points, targets)]
+        parts = terms = [row for target in targets for row in rows_of(target)]
+        afterwards: list[Work] = []
+        if (sum_over_ranks := self._sum_over_ranks) is not None:
+            parts = terms[:1] or [self.packing.empty()]
+            afterwards = [lambda: parts[0].__setitem__(..., sum_over_ranks(terms, source))]
+        elif len(terms) > _MOST_PARTS:
+            parts, afterwards = terms[:1], summing(terms)
+        if len(works) != 1 or afterwards:
+            works = [_Terms(works, worth_threads(self.packing), afterwards)]
+        return Product(works[0], parts, self._total, len(terms))
 
     @functools.cached_property
     def _plain(self) -> Any:
@@ -111,7 +121,7 @@ class FlatOperator(EndomorphicOperator):
             raise NotImplementedError("a metric that is averaged over samples cannot be sampled")
         return self._make_plain()
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if mode > self.ADJOINT_TIMES:
             return self._plain.apply(x, mode)
@@ -121,10 +131,11 @@ class FlatOperator(EndomorphicOperator):
         pairs = zip(arrays_of(result), arrays_of(x))
         return from_arrays(self._domain, [_like(values, model) for values, model in pairs])
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         return sample_of(self._plain, from_inverse, device_id)
 
     def __getattr__(self, name: str) -> Any:
+        """Users' code reaches into the metrics of their energies for these."""
         if name in ("special_draw_sample", "bun", "cheese"):
             return getattr(self._plain, name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")

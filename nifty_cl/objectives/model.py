@@ -1,161 +1,157 @@
-"""A function of fields that compiles itself on first use."""
+"""A function of fields that compiles itself on first use, and its linearisations."""
 
-import weakref
-from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
 
-from ..algebra.energy_sum import energies_are_wide
 from ..arrays.any_array import AnyArray
-from ..backends.protocol import Backend
 from ..base import config
-from ..base.locks import fork_safe_lock
 from ..base.log import logger
 from ..base.threads import in_turn, stop_if_cancelled
-from ..compiler.fused import Work, worth_compiling
+from ..compiler.fused import Work
 from ..compiler.passes.validation import CompilerError
 from ..compiler.primitives.call import ChangedResult
+from ..compiler.program import Operand
+from ..fields.multi_field import AnyField
 from ..fields.packing import Packing
-from .compiled import CompiledFunction, CompiledPoint
+from . import budget
+from .cache import look_up
+from .compiled import CompiledEvaluation, CompiledFunction
+from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, rows_of
+from .function import MapName, ModelFunction
 from .opaque import RecordingFailed
-from .points import Function, PlainPoint, Point
+from .references import Boundary, array_bytes
 
-_MOST_MODELS_PER_OPERATOR = 8
-_SHARE_OF_FREE_MEMORY = 0.5
+# A launch on this much memory fills a GPU, so a larger batch would gain nothing.
+_BATCH_BYTES = 256 << 20
+_MOST_SAMPLES_PER_LAUNCH = 1024
 
-_lock = fork_safe_lock()
-#: For each device: the bytes of each linearisation that is alive, under a weak reference to it.
-_held: defaultdict[Backend, dict[weakref.ref[Point], int]] = defaultdict(dict)
-_default_budgets: dict[Backend, int] = {}
-
-
-def _reserve(point: Point, backend: Backend) -> bool:
-    """Count a linearisation against the budget for as long as it lives, if it fits."""
-    with _lock:
-        budget = config.get("linearization_budget")
-        if budget is None:
-            if backend not in _default_budgets:
-                _default_budgets[backend] = int(_SHARE_OF_FREE_MEMORY * backend.free_memory())
-            budget = _default_budgets[backend]
-        held = _held[backend]
-        if sum(held.values()) + point.nbytes > budget:
-            return False
-        # A callback written in Python would swallow a Ctrl-C that arrives while it runs.
-        held[weakref.ref(point, held.pop)] = point.nbytes
-    return True
+#: Makes a model's packed inputs, which nobody may write to any more. It can be pickled.
+Inputs = Callable[[], Sequence[Operand]]
 
 
-class _RecomputedPoint(Point):
-    """Keeps the position only, and linearises again for each product. The bits are the same."""
-
-    nbytes = 0
-
-    def __init__(self, model: "Model", inputs: Sequence[AnyArray], point: Point) -> None:
-        self._model, self._inputs = model, inputs
-        self.packings, self.vectors = point.packings, point.vectors
-        self.signatures = point.signatures
-
-    def bind(self, k: int, source: AnyArray, target: AnyArray) -> Work:
-        return lambda: self._model.evaluate(self._inputs).bind(k, source, target)()
-
-
-class _Outcome:
-    """What is kept of a model on its operator.
-
-    The function is not, because it refers to the operator: that cycle would hold the program's
-    memory until the next full garbage collection.
-    """
-
-    def __init__(self, packings: Sequence[Packing], size: int) -> None:
-        self.compiled: CompiledFunction | None = None
-        self.refusal: str | None = None
-        backend = packings[0].backend
-        if {own for p in packings for own in p.backends} != {backend}:
-            self.refusal = "its input is not on one device"
-        elif not config.get("compile"):
-            self.refusal = "config 'compile' is off"
-        elif not (worth_compiling(backend, size) and all(p.size for p in packings)):
-            self.refusal = f"its {size} pixels are fewer than config 'compile_min_size'"
-
-
-class Model:
+class Model(Boundary):
     """`function` for inputs that are packed as `packings` say."""
 
-    def __init__(self, function: Function, packings: Sequence[Packing], outcome: _Outcome) -> None:
-        self._function, self.packings, self._outcome = function, packings, outcome
-        self.backend = packings[0].backend
+    def __init__(self, function: ModelFunction, packings: Sequence[Packing]) -> None:
+        self._given, self.packings = function, packings
+        self.function, self.compilation = look_up(function, packings)
 
-    @property
-    def compiled(self) -> CompiledFunction | None:
-        """The program, once there is one."""
-        return self._outcome.compiled
+    def __reduce__(self) -> tuple[type, tuple[ModelFunction, Sequence[Packing]]]:
+        return Model, (self._given, self.packings)
 
-    @property
-    def refusal(self) -> str | None:
-        """Why the function runs as it is, once that is known."""
-        return self._outcome.refusal
-
-    def _first(self, vectors: Sequence[AnyArray]) -> Point | None:
-        outcome = self._outcome
-        if outcome.compiled is not None or outcome.refusal is not None:
+    def _build(
+        self, vectors: Sequence[AnyArray], results: Results, into: Buffers
+    ) -> Evaluation | None:
+        compilation = self.compilation
+        if not compilation.is_pending:
             return None
         compiled = CompiledFunction(self.packings)
         try:
-            point = compiled.build(self._function, vectors)
+            first = compiled.build(self.function, vectors, results, into)
         except (RecordingFailed, CompilerError) as error:
             if (is_fault := isinstance(error, CompilerError)) and config.get("compile") == "strict":
                 raise
-            outcome.refusal = str(error)
+            results.clear()
+            compilation.refusal = str(error)
             report = logger.warning if is_fault else logger.info
             report(f"A model runs without the compiler, and so more slowly: {error}")
             return None
-        outcome.compiled = compiled
-        return point
+        compilation.compiled = compiled
+        return first
 
-    def evaluate(self, vectors: Sequence[AnyArray]) -> Point:
-        """Like `at`, outside the memory budget."""
+    def batch_size(self, example: Callable[[], Sequence[AnyArray]]) -> int:
+        """How many samples one launch should serve. It compiles at `example` to find out.
+
+        The budget has no say, because a library may round a batch of transforms differently.
+        """
+        if not self.packings[0].backend.capabilities.batches_samples:
+            return 1
+        if self.compilation.is_pending:
+            in_turn(self._build, example(), {}, {})
+        if (compiled := self.compilation.compiled) is None or compiled.reasons:
+            return 1
+        each = max(compiled.program.work_bytes, compiled.program.state_bytes, 1)
+        return max(1, min(_BATCH_BYTES // each, _MOST_SAMPLES_PER_LAUNCH))
+
+    def evaluate(self, inputs: Sequence[Operand], results: Results, into: Buffers) -> Evaluation:
+        """Evaluate outside the memory budget, and put the outputs into the empty `results`."""
         stop_if_cancelled()
-        outcome = self._outcome
-        undecided = outcome.compiled is None and outcome.refusal is None
-        # Taking turns saves the threads of one run from compiling the same model.
-        if undecided and (point := in_turn(self._first, vectors)) is not None:
-            return point
-        if outcome.compiled is not None:
+        is_single = len(rows_of(inputs[0])) == 1
+        if self.compilation.is_pending:
+            vectors = [rows_of(operand)[0] for operand in inputs]
+            # Taking turns saves the threads of one run from compiling the same model.
+            first = in_turn(self._build, vectors, results if is_single else {}, into)
+            if first is not None and is_single:
+                return first
+        compiled = self.compilation.compiled
+        if compiled is not None and (is_single or not compiled.reasons):
             try:
-                return CompiledPoint(outcome.compiled, self._function, vectors, {})
+                return CompiledEvaluation(compiled, self.function, inputs, results, into, {})
             except ChangedResult as change:
                 logger.info(f"One evaluation runs without the compiler: {change}")
-        return PlainPoint(self._function, [*map(Packing.unpack, self.packings, vectors)])
+        return PlainEvaluation(self.function, self.packings, inputs, results, into)
 
-    def at(self, *vectors: AnyArray) -> Point:
-        """Evaluate at packed inputs, which nobody may write to any more."""
-        point = self.evaluate(vectors)
-        if not point.signatures or _reserve(point, self.backend):
-            return point
-        return _RecomputedPoint(self, vectors, point)
+    def at(self, *fields: AnyField) -> "Point":
+        """Evaluate one sample."""
+        vectors = tuple(map(Packing.pack, self.packings, fields))
+        return Point(self, functools.partial(tuple, vectors))
 
 
-class _Models(OrderedDict[Any, _Outcome]):
-    """The models of one operator. They live and die with it, and copies of it start afresh."""
+class Point:
+    """A model at the position of one sample, or at those of a batch.
 
-    owner = 0
+    It keeps its evaluation while that fits the budget. Otherwise it evaluates again for each
+    product, which gives the same bits. So does a pickle or a deep copy, once.
+    """
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Models, ()
+    def __init__(self, model: Model, inputs: Inputs) -> None:
+        self._model, self._inputs, self._is_copy = model, inputs, False
+        #: The outputs. Whoever uses them may take them out.
+        self.results: Results = {}
+        operands = inputs()
+        evaluation = model.evaluate(operands, self.results, {})
+        self.layout, self.samples = evaluation.layout, len(rows_of(operands[0]))
+        self._keep(evaluation)
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": None, "_is_copy": True}
 
-def model_of(op: Any, purpose: Any, function: Function, packings: Sequence[Packing]) -> Model:
-    """The Model of a `function` that depends on nothing but `op` and the hashable `purpose`."""
-    settings = map(config.get, ("compile", "compile_min_size", "hartley_convention"))
-    key = purpose, energies_are_wide(), *settings, *(packing.key for packing in packings)
-    with _lock:
-        models = vars(op).get("_compiled_models")
-        if models is None or models.owner != id(op):
-            models = vars(op)["_compiled_models"] = _Models()
-            models.owner = id(op)
-        if key not in models:
-            models[key] = _Outcome(packings, op.domain.size)
-            if len(models) > _MOST_MODELS_PER_OPERATOR:
-                models.popitem(last=False)
-        models.move_to_end(key)
-        return Model(function, packings, models[key])
+    def _keep(self, evaluation: Evaluation) -> None:
+        fits = self.layout.signatures and self._reserve(evaluation)
+        self._kept = evaluation if fits else None
+
+    def _reserve(self, evaluation: Evaluation) -> bool:
+        nbytes, compilation = evaluation.state_bytes, self._model.compilation
+        if evaluation.objects:
+            most = compilation.object_bytes
+            if most is None or not budget.is_negligible(most * self.samples):
+                found = array_bytes(evaluation.objects, self._model.function) // self.samples
+                most = compilation.object_bytes = max(most or 0, found)
+            nbytes += most * self.samples
+        return budget.reserve(evaluation, nbytes, self._model.packings[0].backend)
+
+    def _evaluated_again(self) -> Evaluation:
+        return self._model.evaluate(self._inputs(), {}, {})
+
+    def bind(self, name: MapName, source: AnyArray, target: Operand) -> Work:
+        """The work of applying each sample's linear map to `source`, into its row of `target`."""
+        if self._is_copy:
+            self._keep(self._evaluated_again())
+            self._is_copy = False
+        if self._kept is not None and not self._kept.objects:
+            return self._kept.bind(name, source, target)
+        bound: Work | None = None
+
+        def work() -> None:
+            nonlocal bound
+            if (kept := self._kept) is None:
+                bound = None
+                self._evaluated_again().bind(name, source, target)()
+            elif bound is not None:
+                bound()
+            else:
+                (first := kept.bind(name, source, target))()
+                self._keep(kept)  # Operators fill their caches in the first product.
+                bound = None if self._kept is None else first
+
+        return work

@@ -3,22 +3,47 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..algebra.interception import apply_of
+from ..algebra.linear_combinations import identity
 from ..algebra.linear_operator import LinearOperator
 from ..algebra.linearization import Linearization
+from ..algebra.operator import Operator
 from ..arrays.any_array import AnyArray
 from ..compiler.graph import POSITION
 from ..compiler.primitives.call import ChangedResult
 from ..compiler.recording import Recording, concrete
-from ..fields.multi_field import arrays_of, from_arrays
+from ..fields.multi_field import AnyField, arrays_of, from_arrays
 from .user_code import apply_alone, guarded
+
+#: The Jacobians and metrics that the opaque calls of one evaluation returned.
+Derivatives = dict[object, Any]
+Apply = Callable[..., Any]
 
 
 class RecordingFailed(Exception):
     """The model as a whole cannot be compiled. The message says why."""
 
 
-def _concrete_field(field: Any) -> Any:
+def _concrete_field(field: AnyField) -> AnyField:
     return from_arrays(field.domain, map(concrete, arrays_of(field)))
+
+
+def _start(field: AnyField, want_metric: bool) -> Linearization:
+    """Unlike `make_var`, this leaves integers as they are."""
+    return Linearization(field, identity(field.domain), None, want_metric)
+
+
+def _caller(op: Operator, apply: Apply) -> Callable[..., Any]:
+    """Calls the `apply` that `op` has at the time, which a user may replace between products."""
+    # A parent's method, reached through super(), is not the operator's own.
+    recorded = op.apply if getattr(op.apply, "__wrapped__", None) is apply else None
+
+    def call(*args: object) -> Any:
+        if recorded is None or op.apply == recorded:
+            return apply_alone(op, apply, args, {})
+        return guarded(lambda: apply_of(op)(*args))
+
+    return call
 
 
 class _OpaqueDerivative(LinearOperator):
@@ -26,13 +51,13 @@ class _OpaqueDerivative(LinearOperator):
 
     recordable = False
 
-    def __init__(self, example: Any, owner: str) -> None:
+    def __init__(self, example: LinearOperator, owner: str) -> None:
         self._domain, self._target = example.domain, example.target
         self._capability, self.owner = example.capability, owner
         #: The operator from the recording. A replay finds its own under `key`.
         self.example, self.key = example, object()
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         return self.example.apply(x, mode)
 
 
@@ -43,14 +68,15 @@ class Recorder:
         self._recording = recording
         #: Why each kind of operator stayed a call.
         self.reasons: dict[str, str] = {}
-        #: The Jacobians and metrics that opaque calls returned.
-        self.objects: dict[Any, Any] = {}
+        self.derivatives: Derivatives = {}
         self._seen: dict[Any, Any] = {}
 
-    def __call__(self, op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
+    def __call__(
+        self, op: Operator, apply: Apply, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         recording = self._recording
         reason = "it is not marked as recordable"
-        if op.recordable:
+        if op._is_traceable:
             effects_before = len(recording.effects)
             try:
                 result = apply(op, *args, **kwargs)
@@ -68,7 +94,7 @@ class Recorder:
             return self._linearised(op, apply, x, name)
         return self._applied(op, apply, x, rest, name)
 
-    def _now(self, function: Callable[..., Any], *args: Any) -> Any:
+    def _now(self, function: Callable[..., Any], *args: object) -> Any:
         try:
             with self._recording.paused():
                 result = function(*args)
@@ -80,10 +106,16 @@ class Recorder:
         reason, self._recording.refused = self._recording.refused, None
         raise RecordingFailed(reason)
 
-    def _recorded(self, replay: Any, name: str, x: Any, result: Any) -> Any:
+    def _recorded(
+        self,
+        replay: Callable[[AnyField, Derivatives], AnyField],
+        name: str,
+        x: AnyField,
+        result: AnyField,
+    ) -> AnyField:
         domain, target = x.domain, result.domain
 
-        def call(arrays: Sequence[AnyArray], objects: dict[Any, Any]) -> list[AnyArray]:
+        def call(arrays: Sequence[AnyArray], objects: Derivatives) -> list[AnyArray]:
             output = replay(from_arrays(domain, arrays), objects)
             if output.domain is not target:
                 raise ChangedResult(f"{name} gave a field on {output.domain}, not on {target}")
@@ -93,39 +125,40 @@ class Recorder:
         return from_arrays(target, arrays)
 
     @staticmethod
-    def _situation(op: Any, x: Any, rest: Sequence[Any]) -> Any:
-        return op, *rest, *(array.dtype for array in arrays_of(x))
+    def _situation(op_id: int, x: AnyField, rest: Sequence[object]) -> tuple[object, ...]:
+        return op_id, *rest, *(array.dtype for array in arrays_of(x))
 
-    def _applied(self, op: Any, apply: Any, x: Any, rest: Sequence[Any], name: str) -> Any:
+    def _applied(
+        self, op: Operator, apply: Apply, x: AnyField, rest: Sequence[object], name: str
+    ) -> Any:
         key = op.key if type(op) is _OpaqueDerivative else None
-        callee = op if key is None else None
+        callee = _caller(op, apply) if key is None else None
 
-        def replay(field: Any, objects: dict[Any, Any]) -> Any:
+        def replay(field: AnyField, objects: Derivatives) -> Any:
             if callee is not None:
-                return apply_alone(callee, apply, (field, *rest), {})
-            return guarded(objects[key].apply, field, *rest)
+                return callee(field, *rest)
+            return guarded(lambda: apply_of(objects[key])(field, *rest))
 
         # Linear maps are recorded on made-up input, of which users' code should see nothing.
         # Only the kind of its output matters, so an earlier one will do.
         situation = self._situation(id(op), x, rest)
         if self._recording.stage == POSITION or situation not in self._seen:
-            self._seen[situation] = self._now(replay, _concrete_field(x), self.objects), op
+            self._seen[situation] = self._now(replay, _concrete_field(x), self.derivatives), op
         return self._recorded(replay, name, x, self._seen[situation][0])
 
-    def _linearised(self, op: Any, apply: Any, x: Linearization, name: str) -> Linearization:
-        want_metric = x.want_metric
-        start = Linearization.make_var(_concrete_field(x.val), want_metric)
-        result = self._now(apply_alone, op, apply, (start,), {})
+    def _linearised(self, op: Operator, apply: Apply, x: Linearization, name: str) -> Linearization:
+        want_metric, callee = x.want_metric, _caller(op, apply)
+        result = self._now(callee, _start(_concrete_field(x.val), want_metric))
         if not isinstance(result, Linearization):
             return result  # The caller reports it.
         jac = _OpaqueDerivative(result.jac, name)
         metric = None if result.metric is None else _OpaqueDerivative(result.metric, name)
         jac_key, metric_key = jac.key, metric and metric.key
-        self.objects |= {jac_key: result.jac, metric_key: result.metric}
+        self.derivatives |= {jac_key: result.jac, metric_key: result.metric}
         self._seen[self._situation(id(jac), x.val, [jac.TIMES])] = result.val, jac
 
-        def replay(field: Any, objects: dict[Any, Any]) -> Any:
-            output = apply_alone(op, apply, (Linearization.make_var(field, want_metric),), {})
+        def replay(field: AnyField, objects: Derivatives) -> Any:
+            output = callee(_start(field, want_metric))
             objects |= {jac_key: output.jac, metric_key: output.metric}
             return output.val
 

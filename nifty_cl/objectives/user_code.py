@@ -34,12 +34,14 @@ def apply_alone(
     return in_turn(call)
 
 
-def _alone_unless_recordable(
+def _alone_unless_thread_safe(
     op: Operator, apply: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Result:
-    return apply(op, *args, **kwargs) if op.recordable else apply_alone(op, apply, args, kwargs)
+    if op._is_thread_safe:
+        return apply(op, *args, **kwargs)
+    return apply_alone(op, apply, args, kwargs)
 
 
 def guarded(function: Callable[..., Result], *args: object) -> Result:
     """Call `function`, with `apply_alone` for each operator in it that may hold state."""
-    return intercepted_call(_alone_unless_recordable, function, *args)
+    return intercepted_call(_alone_unless_thread_safe, function, *args)

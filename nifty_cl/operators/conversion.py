@@ -12,26 +12,16 @@ from ..arrays.any_array import AnyArray
 from ..base.checks import check_integer, check_type, describe
 from ..base.dtypes import inexact, to_complex, to_real
 from ..domains.domain import UnstructuredDomain
-from ..domains.multi_domain import MultiDomain, makeDomain
+from ..domains.multi_domain import makeDomain
 from ..fields.arithmetic import floating
-from ..fields.multi_field import arrays_of, from_arrays
-
-
-def _flat(x: Any) -> np.ndarray:
-    return np.concatenate([values.asnumpy().ravel() for values in arrays_of(x)] or [np.zeros(0)])
-
-
-def _field(domain: Any, vector: np.ndarray, device_id: Any) -> Any:
-    parts = domain.values() if isinstance(domain, MultiDomain) else [domain]
-    pieces = np.split(vector, np.cumsum([part.size for part in parts])[:-1])
-    arrays = (AnyArray(piece.reshape(part.shape).copy()) for piece, part in zip(pieces, parts))
-    return from_arrays(domain, arrays).at(device_id)
+from ..fields.multi_field import arrays_of
+from ..fields.packing import from_host_vector, to_host_vector
 
 
 def _product(op: LinearOperator, vector: Any, mode: int, dtype: Any, device_id: Any) -> np.ndarray:
     is_complex = np.iscomplexobj(vector) or np.dtype(dtype).kind == "c"
     values = np.asarray(vector, to_complex(dtype) if is_complex else to_real(dtype)).ravel()
-    return _flat(op.apply(_field(op._dom(mode), values, device_id), mode))
+    return to_host_vector(op.apply(from_host_vector(op._dom(mode), values).at(device_id), mode))
 
 
 def to_scipy_operator(op: LinearOperator, dtype: Any = np.float64, device_id: Any = -1) -> Any:
@@ -102,11 +92,11 @@ class SciPyOperator(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
-        vector = _flat(floating(x))
+        vector = to_host_vector(floating(x))
         image = (self._matrix.matvec if mode == self.TIMES else self._matrix.rmatvec)(vector)
         convert = to_complex if np.iscomplexobj(image) else to_real
         values = np.asarray(image, convert(inexact(vector.dtype)))
-        return _field(self._tgt(mode), values, max(v.device_id for v in arrays_of(x)))
+        return from_host_vector(self._tgt(mode), values).at(max(v.device_id for v in arrays_of(x)))
 
 
 def _sized(name: str, domain: Any, size: int) -> Any:

@@ -1,5 +1,6 @@
 """Controllers, line search, conjugate gradient and descent methods."""
 
+from ..objectives.statistics import StatCalculator, approximation2endo
 from .adapter import EnergyAdapter
 from .advi import ADVIOptimizer
 from .controllers import (
@@ -21,12 +22,7 @@ from .energy import Energy
 from .linear.conjugate_gradient import ConjugateGradient
 from .linear.quadratic import QuadraticEnergy
 from .minimizer import Minimizer
-from .probing import (
-    StatCalculator,
-    approximation2endo,
-    probe_diagonal,
-    probe_with_posterior_samples,
-)
+from .probing import probe_diagonal, probe_with_posterior_samples
 from .scipy_minimizer import L_BFGS_B
 from .spectrum import operator_spectrum
 from .wiener_curvature import WienerFilterCurvature

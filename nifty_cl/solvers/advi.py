@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..base.checks import check_real, check_type
+from ..fields.multi_field import AnyField
 from .controllers import IterationController
 from .minimizer import Minimizer
 from .sharing import borrowed
@@ -40,7 +41,7 @@ class ADVIOptimizer(Minimizer):
         self.counter = 1
         self.s: Any = None
 
-    def _step(self, gradient: Any) -> Any:
+    def _step(self, gradient: AnyField) -> Any:
         square = (gradient.conjugate() * gradient).real
         self.s = square if self.s is None else square * self.alpha + self.s * (1 - self.alpha)
         rate = self.eta * self.counter ** (self.epsilon - 0.5)

@@ -62,11 +62,11 @@ class EnergyHistory:
         return joined
 
 
-def append_history(func: Callable[[Any, Any], int]) -> Callable[[Any, Any], int]:
+def append_history(func: Callable[[Any, Energy], int]) -> Callable[[Any, Energy], int]:
     """Decorate a controller's `start` or `check`, so that it logs the energy if asked to."""
 
     @functools.wraps(func)
-    def logging_first(self: Any, energy: Any) -> int:
+    def logging_first(self: "IterationController", energy: Energy) -> int:
         if self.history is not None:
             self.history.append((time.time(), energy.value))
         return func(self, energy)
@@ -88,11 +88,11 @@ class IterationController:
     def __init__(self) -> None:
         self._history = None
 
-    def start(self, energy: Any) -> int:
+    def start(self, energy: Energy) -> int:
         """Begin a run at `energy`, and return its status."""
         raise NotImplementedError(f"{type(self).__name__} must define start")
 
-    def check(self, energy: Any) -> int:
+    def check(self, energy: Energy) -> int:
         """Return the status after a step that led to `energy`."""
         raise NotImplementedError(f"{type(self).__name__} must define check")
 
@@ -128,7 +128,11 @@ def _ratio(top: float, bottom: float) -> float:
 class CountingController(IterationController):
     """Counts up when a test passes and down when it fails, until `convergence_level`."""
 
-    def __init__(self, convergence_level: int, iteration_limit: int | None, name: Any) -> None:
+    _iteration_limit: int | None = None
+
+    def __init__(
+        self, convergence_level: int, iteration_limit: int | None, name: str | None
+    ) -> None:
         super().__init__()
         self._convergence_level = check_integer("convergence_level", convergence_level, 0)
         unlimited = iteration_limit is None or iteration_limit == math.inf
@@ -138,13 +142,13 @@ class CountingController(IterationController):
         self._name = name
         self._itcount, self._ccount = -1, 0
 
-    def _begin(self, energy: Any) -> None:
+    def _begin(self, energy: Energy) -> None:
         """Set up what `_passes` remembers, in new objects: forks share the old ones."""
 
-    def _passes(self, energy: Any) -> bool:
+    def _passes(self, energy: Energy) -> bool:
         raise NotImplementedError(f"{type(self).__name__} must define _passes")
 
-    def _figures(self, energy: Any) -> str:
+    def _figures(self, energy: Energy) -> str:
         """What the last test saw, for the log."""
         raise NotImplementedError(f"{type(self).__name__} must define _figures")
 
@@ -152,13 +156,13 @@ class CountingController(IterationController):
         note(kind, self._name or type(self).__name__)
 
     @append_history
-    def start(self, energy: Any) -> int:
+    def start(self, energy: Energy) -> int:
         self._itcount, self._ccount, self._stopped_at_limit = -1, 0, False
         self._begin(energy)
         return self.check(energy)
 
     @append_history
-    def check(self, energy: Any) -> int:
+    def check(self, energy: Energy) -> int:
         self._itcount += 1
         self._ccount = self._ccount + 1 if self._passes(energy) else max(self._ccount - 1, 0)
         if self._name is not None:
@@ -200,15 +204,15 @@ class GradientNormController(CountingController):
         self._tol_abs_gradnorm = _tolerance("tol_abs_gradnorm", tol_abs_gradnorm)
         self._tol_rel_gradnorm = _tolerance("tol_rel_gradnorm", tol_rel_gradnorm)
 
-    def _begin(self, energy: Any) -> None:
+    def _begin(self, energy: Energy) -> None:
         self._bounds = [] if self._tol_abs_gradnorm is None else [self._tol_abs_gradnorm]
         if self._tol_rel_gradnorm is not None:
             self._bounds.append(self._tol_rel_gradnorm * energy.gradient_norm)
 
-    def _passes(self, energy: Any) -> bool:
+    def _passes(self, energy: Energy) -> bool:
         return bool(self._bounds) and energy.gradient_norm <= max(self._bounds)
 
-    def _figures(self, energy: Any) -> str:
+    def _figures(self, energy: Energy) -> str:
         return f"gradnorm={energy.gradient_norm:.2E}"
 
 
@@ -225,12 +229,12 @@ class GradInfNormController(CountingController):
         super().__init__(convergence_level, iteration_limit, name)
         self._tol = _tolerance("tol", tol)
 
-    def _passes(self, energy: Any) -> bool:
+    def _passes(self, energy: Energy) -> bool:
         if self._tol is not None or self._name is not None:
             self._measured = _ratio(energy.gradient.norm(np.inf), abs(energy.value))
         return self._tol is not None and self._measured <= self._tol
 
-    def _figures(self, energy: Any) -> str:
+    def _figures(self, energy: Energy) -> str:
         return f"crit={self._measured:.2E}"
 
 
@@ -243,7 +247,8 @@ class _ChangeController(CountingController):
     def _change(self, energy: Energy) -> float:
         """``E − E′``. Conjugate gradient's own figure for it is free of cancellation."""
         old, self._previous = self._previous, float(energy.value)
-        seen, gain = old - self._previous, getattr(energy, "_last_gain", None)
+        seen = old - self._previous
+        gain = energy._last_gain if isinstance(energy, Energy) else None
         # A tolerance that rounding puts out of reach must not keep a finished solve going.
         return seen if gain is None or abs(seen) < gain < _NEGLIGIBLE_GAIN else gain
 
@@ -264,12 +269,12 @@ class DeltaEnergyController(_ChangeController):
         super().__init__(convergence_level, iteration_limit, name)
         self._tol = _tolerance("tol_rel_deltaE", tol_rel_deltaE)
 
-    def _passes(self, energy: Any) -> bool:
+    def _passes(self, energy: Energy) -> bool:
         size = max(abs(self._previous), abs(float(energy.value)))
         self._measured = _ratio(abs(self._change(energy)), size)
         return self._itcount > 0 and self._tol is not None and self._measured < self._tol
 
-    def _figures(self, energy: Any) -> str:
+    def _figures(self, energy: Energy) -> str:
         return f"reldiff={self._measured:.6E}"
 
 
@@ -289,11 +294,11 @@ class AbsDeltaEnergyController(_ChangeController):
         super().__init__(convergence_level, iteration_limit, name)
         self._tol = _tolerance("deltaE", deltaE) or 0.0
 
-    def _passes(self, energy: Any) -> bool:
+    def _passes(self, energy: Energy) -> bool:
         self._measured = abs(self._change(energy))
         return self._itcount > 0 and self._measured < self._tol
 
-    def _figures(self, energy: Any) -> str:
+    def _figures(self, energy: Energy) -> str:
         return f"diff={self._measured:.6E} crit={self._tol:.1E}"
 
 
@@ -315,14 +320,14 @@ class StochasticAbsDeltaEnergyController(_ChangeController):
         self._tol = _tolerance("deltaE", deltaE) or 0.0
         self.memory_length = check_integer("memory_length", memory_length, 1)
 
-    def _begin(self, energy: Any) -> None:
+    def _begin(self, energy: Energy) -> None:
         super()._begin(energy)
         self._recent: list[float] = []
 
-    def _passes(self, energy: Any) -> bool:
+    def _passes(self, energy: Energy) -> bool:
         self._recent = [*self._recent, self._change(energy)][-self.memory_length :]
         self._measured = float(np.std(np.cumsum([0.0, *self._recent[1:]])))
         return self._itcount > 0 and self._measured < self._tol
 
-    def _figures(self, energy: Any) -> str:
+    def _figures(self, energy: Energy) -> str:
         return f"diff={self._measured:.6E} crit={self._tol:.1E}"

@@ -10,40 +10,31 @@ from ..algebra.linear_operator import (
     flipped_mode,
     sample_of,
 )
+from ..algebra.types import DeviceChoice
 from ..base.checks import check_type
-from ..domains.multi_domain import check_same_domain
-from ..fields.arithmetic import floating
+from ..domains.multi_domain import AnyDomain, check_same_domain
+from ..fields.multi_field import AnyField
 from .controllers import IterationController
-from .linear.conjugate_gradient import ConjugateGradient
-from .linear.quadratic import QuadraticEnergy
+from .linear.solve import from_zero, solve
 from .outcomes import note
-from .vectors import zeros_as
+from .residuals import ResidualSampler
 
 
-def solve_from_zero(
-    op: Any, b: Any, controller: IterationController, preconditioner: Any = None, nreset: int = 20
-) -> tuple[Any, int]:
-    """Solve ``op(x) = b`` by conjugate gradient. Returns ``x`` and the status."""
-    b = floating(b)
-    start = QuadraticEnergy(zeros_as(b), op, b, _grad=-b)
-    end, status = ConjugateGradient(controller, nreset)(start, preconditioner)
-    return end.position, status
-
-
-def _checked_controller(controller: Any) -> Any:
+def _checked_controller(controller: IterationController | None) -> IterationController | None:
     if controller is not None:
         check_type("iteration_controller", controller, IterationController)
     return controller
 
 
-def _for_one_run(controller: IterationController | None) -> IterationController:
-    """A fork where there is one, so that threads and nested solves can share a controller."""
+def _required(controller: IterationController | None) -> IterationController:
     if controller is None:
         raise ValueError("iteration_controller must be given to run conjugate gradient, got None")
-    return controller.fork() or controller
+    return controller
 
 
-def _checked_approximation(approximation: Any, domain: Any) -> Any:
+def _checked_approximation(
+    approximation: LinearOperator | None, domain: AnyDomain
+) -> LinearOperator | None:
     if approximation is not None:
         check_type("approximation", approximation, LinearOperator)
         check_same_domain("approximation", approximation.domain, domain)
@@ -60,7 +51,10 @@ class InversionEnabler(EndomorphicOperator):
     recordable = False
 
     def __init__(
-        self, op: Any, iteration_controller: IterationController | None, approximation: Any = None
+        self,
+        op: LinearOperator,
+        iteration_controller: IterationController | None,
+        approximation: LinearOperator | None = None,
     ) -> None:
         self._inner = check_type("op", op, LinearOperator)
         check_same_domain("the target of op", op.target, op.domain)
@@ -69,7 +63,7 @@ class InversionEnabler(EndomorphicOperator):
         self._domain = op.domain
         self._capability = op.capability | flipped_capability(op.capability, self.INVERSE_BIT)
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if self._inner.capability & mode:
             return self._inner.apply(x, mode)
@@ -77,17 +71,18 @@ class InversionEnabler(EndomorphicOperator):
         preconditioner = self._approximation
         if preconditioner is not None:
             preconditioner = preconditioner._flip_modes(mode.bit_length() - 1)
-        controller = _for_one_run(self._controller)
-        solution, status = solve_from_zero(forward, x, controller, preconditioner)
-        if status != IterationController.CONVERGED:
+        controller = _required(self._controller)
+        # With a fork, threads and nested solves can share the controller.
+        solution = solve(from_zero(forward, x), controller.fork() or controller, preconditioner)
+        if solution.has_failed:
             note("inversion_failed", "InversionEnabler")
-        return solution
+        return solution.x
 
     @property
     def sampling_dtype(self) -> Any:
         return getattr(self._inner, "sampling_dtype", None)
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         return sample_of(self._inner, from_inverse, device_id)
 
     def __repr__(self) -> str:
@@ -105,10 +100,10 @@ class SamplingEnabler(EndomorphicOperator):
 
     def __init__(
         self,
-        likelihood: Any,
-        prior: Any,
+        likelihood: LinearOperator,
+        prior: LinearOperator,
         iteration_controller: IterationController | None,
-        approximation: Any = None,
+        approximation: LinearOperator | None = None,
         start_from_zero: bool = False,
     ) -> None:
         self._likelihood = check_type("likelihood", likelihood, LinearOperator)
@@ -119,7 +114,7 @@ class SamplingEnabler(EndomorphicOperator):
         self._approximation = _checked_approximation(approximation, self._domain)
         self._start_from_zero = bool(start_from_zero)
 
-    def apply(self, x: Any, mode: int) -> Any:
+    def apply(self, x: AnyField, mode: int) -> Any:
         return self._sum.apply(x, mode)
 
     @property
@@ -127,17 +122,17 @@ class SamplingEnabler(EndomorphicOperator):
         return getattr(self._prior, "sampling_dtype", None)
 
     def special_draw_sample(
-        self, from_inverse: bool = False, device_id: Any = -1
+        self, from_inverse: bool = False, device_id: DeviceChoice = -1
     ) -> tuple[Any, Any]:
         """Return ``((L + P) x, x)`` for a sample ``x``; the first is the drawn right side."""
         sample = self._direct_sample(from_inverse, device_id)
         return self._solved_sample(device_id) if sample is None else (self._sum(sample), sample)
 
-    def draw_sample(self, from_inverse: bool = False, device_id: Any = -1) -> Any:
+    def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         sample = self._direct_sample(from_inverse, device_id)
         return self._solved_sample(device_id)[1] if sample is None else sample
 
-    def _direct_sample(self, from_inverse: bool, device_id: Any) -> Any:
+    def _direct_sample(self, from_inverse: bool, device_id: DeviceChoice) -> Any:
         try:
             return sample_of(self._sum, from_inverse, device_id)
         except NotImplementedError:
@@ -145,24 +140,21 @@ class SamplingEnabler(EndomorphicOperator):
                 return None
             raise
 
-    def _solved_sample(self, device_id: Any) -> tuple[Any, Any]:
+    def _solved_sample(self, device_id: DeviceChoice) -> tuple[Any, Any]:
+        preconditioner = None if self._approximation is None else self._approximation.inverse
+        controller = _required(self._controller)
+        sampler = ResidualSampler(
+            self._sum, controller, preconditioner, self._prior, self._likelihood
+        )
         if self._start_from_zero:
-            source = sample_of(self._sum, False, device_id)
-            start = QuadraticEnergy(zeros_as(source), self._sum, source, _grad=-source)
+            source, solution = sampler.from_source(sample_of(self._sum, False, device_id))
         else:
             signal = sample_of(self._prior, True, device_id)
             noise = sample_of(self._likelihood, False, device_id)
-            source = self._prior(signal).flexible_addsub(noise, False)
-            gradient = self._likelihood.force(signal) - noise
-            if gradient.domain is not source.domain:
-                gradient = zeros_as(source).flexible_addsub(gradient, False)
-            start = QuadraticEnergy(signal, self._sum, source, _grad=gradient)
-        preconditioner = None if self._approximation is None else self._approximation.inverse
-        controller = _for_one_run(self._controller)
-        end, status = ConjugateGradient(controller)(start, preconditioner)
-        if status != IterationController.CONVERGED:
+            source, solution = sampler.from_signal(signal, noise)
+        if solution.has_failed:
             note("inversion_failed", "SamplingEnabler")
-        return source, end.position
+        return source, solution.x
 
     def __repr__(self) -> str:
         return tree_repr(

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..fields.multi_field import AnyField
+
 
 class Energy:
     """A scalar function at one position. It never changes: `at` gives it at another.
@@ -14,13 +16,13 @@ class Energy:
     #: The most that conjugate gradient could still gain, if the metric is at least the identity.
     _gain_bound: float | None = None
 
-    def __init__(self, position: Any) -> None:
-        self._position = position
+    def __init__(self, position: AnyField) -> None:
+        self._position: Any = position
 
     def _undefined(self, what: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} does not define {what}")
 
-    def at(self, position: Any) -> "Energy":
+    def at(self, position: AnyField) -> "Energy":
         """The same function at another position."""
         return type(self)(position)
 
@@ -52,10 +54,10 @@ class Energy:
         """A positive operator that stands in for the second derivative."""
         raise self._undefined("metric")
 
-    def apply_metric(self, x: Any) -> Any:
+    def apply_metric(self, x: AnyField) -> Any:
         """The metric applied to a field."""
         return self.metric(x)
 
-    def longest_step(self, direction: Any) -> float | None:
+    def longest_step(self, direction: AnyField) -> float | None:
         """How far along `direction` the function is defined, or None if there is no limit."""
         return None

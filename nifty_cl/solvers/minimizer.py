@@ -2,11 +2,16 @@
 
 from typing import Any, Self
 
+from ..algebra.linear_operator import LinearOperator
+from .energy import Energy
+
 
 class Minimizer:
     """Calling it with an `Energy` returns the energy at the end, and the controller's status."""
 
-    def __call__(self, energy: Any, preconditioner: Any = None) -> tuple[Any, int]:
+    def __call__(
+        self, energy: Energy, preconditioner: LinearOperator | None = None
+    ) -> tuple[Any, int]:
         raise NotImplementedError(f"{type(self).__name__} must define __call__")
 
     @property

@@ -6,12 +6,12 @@ gain next to nothing. No eigenvalue of such a metric is below 1, which bounds th
 
 import math
 
+from ..fields.packing import Packing
 from .controllers import AbsDeltaEnergyController, IterationController
 from .descent.line_search import rounding_of
 from .descent.newton import NewtonCG
 from .energy import Energy
-from .linear.conjugate_gradient import ConjugateGradient
-from .linear.iteration import Iteration
+from .linear.solve import Result, Solution
 from .outcomes import note
 
 # Solves that have converged end with bounds of up to about 10, a few times their true error.
@@ -33,18 +33,13 @@ class SamplingController(AbsDeltaEnergyController):
         return super()._passes(energy) and (energy._gain_bound or 0.0) <= _HARMLESS_BOUND
 
 
-class SamplingCG(ConjugateGradient):
-    """Reports a solve that met its controller's tolerance far from the solution."""
-
-    def _solve(
-        self, energy: Energy, iteration: Iteration, controller: IterationController
-    ) -> tuple[Energy, int]:
-        end, status = super()._solve(energy, iteration, controller)
-        in_proportion = min(_MOST_STEPS_WORTH * (iteration.gain or 0.0), iteration.packing.size)
-        is_far = (iteration.gain_bound or 0.0) > max(_HARMLESS_BOUND, in_proportion)
-        if is_far and status == controller.CONVERGED and not controller._stopped_at_limit:
-            note("unfinished", "ConjugateGradient")
-        return end, status
+def note_unfinished_sample(solution: Solution) -> None:
+    """Report a solve that met its controller's tolerance far from the solution."""
+    statistics, size = solution.statistics, Packing.of(solution.x).size
+    in_proportion = min(_MOST_STEPS_WORTH * (statistics.last_gain or 0.0), size)
+    is_far = (statistics.gain_bound or 0.0) > max(_HARMLESS_BOUND, in_proportion)
+    if is_far and solution.result is Result.CONVERGED:
+        note("unfinished", "ConjugateGradient")
 
 
 class _DirectionController(IterationController):

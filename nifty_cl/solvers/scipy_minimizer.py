@@ -6,16 +6,17 @@ import numpy as np
 
 from ..base.checks import check_integer, check_real, describe
 from ..base.log import logger
+from ..fields.packing import RealCoordinates
 from .controllers import IterationController
+from .energy import Energy
 from .minimizer import Minimizer
 from .outcomes import note
-from .vectors import RealCoordinates
 
 
-class _Objective:
+class _SciPyFunction:
     """An energy as SciPy wants it. Only the latest point is kept."""
 
-    def __init__(self, energy: Any, verbose: bool) -> None:
+    def __init__(self, energy: Energy, verbose: bool) -> None:
         self._energy, self._verbose = energy, verbose
         self._coordinates = RealCoordinates(energy.position)
         self.point = self._coordinates.vector(energy.position)
@@ -34,13 +35,15 @@ class _Objective:
 
 
 class _BoundedBFGS(Minimizer):
-    def __init__(self, options: dict[str, Any], bounds: Any, verbose: bool) -> None:
+    def __init__(
+        self, options: dict[str, Any], bounds: tuple[float, float] | None, verbose: bool
+    ) -> None:
         self._options, self._bounds, self._verbose = options, bounds, verbose
 
-    def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
+    def __call__(self, energy: Energy) -> tuple[Any, int]:  # type: ignore[override]
         from scipy.optimize import Bounds, minimize
 
-        objective = _Objective(energy, self._verbose)
+        objective = _SciPyFunction(energy, self._verbose)
         result = minimize(
             objective,
             objective.point.copy(),

@@ -10,8 +10,8 @@ from ..base.checks import check_integer, check_real, check_type
 from ..base.log import logger
 from ..base.memory import require_memory
 from ..domains.multi_domain import check_same_domain
+from ..fields.packing import from_host_vector, to_host_vector
 from .arpack_search import RANKS, ArpackSearch, Pairs, Product, decomposed
-from .vectors import from_host_vector, to_host_vector
 
 _HERMITIAN_NAMES = ("LM", "SM", "LR", "SR", "BE", "LA", "SA")
 # The largest matrices that are built: at once, for eigenvalues inside the spectrum, which ARPACK
@@ -59,7 +59,7 @@ def _candidates(
 
 
 def operator_spectrum(
-    A: Any,
+    A: LinearOperator,
     k: int,
     hermitian: bool,
     which: str = "LM",

@@ -1,15 +1,14 @@
 """The posterior precision of a linear Gaussian model."""
 
-from typing import Any
-
 from ..algebra.linear_operator import LinearOperator
 from ..algebra.sandwich import SandwichOperator
 from ..base.checks import check_type
 from ..domains.multi_domain import check_same_domain
+from .controllers import IterationController
 from .enablers import InversionEnabler, SamplingEnabler
 
 
-def check_linear_model(R: Any, N: Any, S: Any) -> None:
+def check_linear_model(R: LinearOperator, N: LinearOperator, S: LinearOperator) -> None:
     """Refuse a response and covariances that do not fit together."""
     check_type("R", R, LinearOperator)
     for name, covariance, domain in ("N", N, R.target), ("S", S, R.domain):
@@ -23,11 +22,11 @@ def check_linear_model(R: Any, N: Any, S: Any) -> None:
 
 
 def WienerFilterCurvature(
-    R: Any,
-    N: Any,
-    S: Any,
-    iteration_controller: Any = None,
-    iteration_controller_sampling: Any = None,
+    R: LinearOperator,
+    N: LinearOperator,
+    S: LinearOperator,
+    iteration_controller: IterationController | None = None,
+    iteration_controller_sampling: IterationController | None = None,
 ) -> InversionEnabler:
     """Return ``Rᴴ N⁻¹ R + S⁻¹`` for a response `R` and noise and signal covariances `N` and `S`.
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays.any_array import AnyArray
 from ..base import config, random
 from ..base.dtypes import issingleprec
-from ..fields.multi_field import arrays_of, from_arrays
+from ..fields.multi_field import arrays_of
+from ..fields.packing import cast_like, from_host_vector, to_host_vector
 
 
 def private_stream() -> random.Context:
@@ -33,17 +33,13 @@ def undisturbed() -> Iterator[None]:
 
 def vector(x: Any) -> np.ndarray:
     """A copy of all values of a field."""
-    return np.concatenate([np.zeros(0), *(values.asnumpy().ravel() for values in arrays_of(x))])
+    values = to_host_vector(x)
+    return values.astype(np.result_type(values, float), copy=False)
 
 
 def field_like(model: Any, values: np.ndarray) -> Any:
     """Undo `vector`: a host field with the domain and the dtypes of `model`."""
-    parts, start = [], 0
-    for array in arrays_of(model):
-        part = values[start : start + array.size].reshape(array.shape)
-        parts.append(AnyArray((part if array.dtype.kind == "c" else part.real).astype(array.dtype)))
-        start += array.size
-    return from_arrays(model.domain, parts)
+    return cast_like(from_host_vector(model.domain, values), model)
 
 
 def noise_like(model: Any) -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 from ...algebra.energy_sum import wide_energies
 from ...algebra.interception import intercepting
 from ...algebra.linear_operator import LinearOperator
-from ...algebra.linearization import Linearization
 from ...arrays.any_array import AnyArray
 from ...base.log import logger
 from ...base.origin import is_built_in
@@ -16,6 +15,8 @@ from ...fields.field import Field
 from ...fields.multi_field import arrays_of, from_arrays
 from ...fields.packing import Packing
 from ...objectives.compiled_operator import without_compiler
+from ...objectives.energy import split_keys, variable
+from ...objectives.objective import integer_keys
 from .diagnosis import first_non_finite, is_finite, name_of, not_finite_error
 from .position import own_copies
 from .precision import RangeWatch, require_range
@@ -75,6 +76,7 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
     """Take one gradient, and test the adjoint of each of the user's operators that it passes."""
     met: dict[int, tuple[Any, int, Any]] = {}
     watch = RangeWatch(position)
+    free, integers = split_keys(position, integer_keys(position), "position")
 
     def watched(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
         result = without_compiler(op, apply, args, kwargs)
@@ -90,9 +92,9 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
 
     with own_copies(), aside(), np.errstate(all="ignore"):
         with intercepting(watched), wide_energies():
-            result = likelihood(Linearization.make_var(position))
+            result = likelihood(variable(free) if integers is None else variable(free, integers))
         with intercepting(collect):
-            gradient = result.jac.adjoint_times(_one_like(result.val, position))
+            gradient = result.jac.adjoint_times(_one_like(result.val, free))
         if watch.alarmed:
             require_range(likelihood, position, result, gradient)
         if not is_finite(gradient):

@@ -58,7 +58,7 @@ def optimize_kl(
     :param kl_minimizer: (i) Moves the mean. None takes up to 20 steps of `NewtonCG`.
     :param sampling_iteration_controller: (i) Stops the CG that draws a residual. None allows up to
         500 steps.
-    :param nonlinear_sampling_minimizer: (i) Bends each residual (geoVI). None leaves it (MGVI).
+    :param nonlinear_sampling_minimizer: (i) Refines each residual (geoVI). None leaves it (MGVI).
     :param constants: (i) Keys whose mean stays where it is.
     :param point_estimates: (i) Keys that are not sampled.
     :param transitions: A function of the index. It returns None, or a function that turns the last
@@ -132,7 +132,7 @@ def optimize_kl(
             run.check_all_iterations(exports if root is not None else {})
         run.take_seeds()
         if dry_run:
-            run.rehearse()
+            run.dry_run()
         else:
             run.go()
     return (run.state.samples, run.state.position) if as_pair else run.state.samples

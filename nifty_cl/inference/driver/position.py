@@ -1,6 +1,6 @@
 """Where an iteration starts: its keys, its device and its precision."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -14,6 +14,7 @@ from ...domains.multi_domain import MultiDomain
 from ...energies.inputs import require
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
+from ...objectives.objective import integer_keys
 
 _START_SPREAD = 0.1
 _REMEDY = "Use dtype=np.float64, or other units"
@@ -87,21 +88,33 @@ class Placement:
             )
 
     def _placed(self, key: str, field: Field) -> Field:
+        return field.at(self._backends[key] if isinstance(self._backends, dict) else self._backends)
+
+    def _rounded(self, key: str, field: Field) -> Field:
         dtype = inexact(field.dtype)
         if self._dtype is not None and issingleprec(self._dtype) and field.dtype.char in "dD":
             name, largest = f"key {key!r} of the position", float(np.finfo(np.float32).max)
             require(name, field, lambda x: abs(x) <= largest, "below 3e38 for float32", _REMEDY)
-        field = field.astype(dtype if self._dtype is None else with_precision(dtype, self._dtype))
-        return field.at(self._backends[key] if isinstance(self._backends, dict) else self._backends)
+        return field.astype(dtype if self._dtype is None else with_precision(dtype, self._dtype))
 
-    def completed(self, position: MultiField, domain: MultiDomain) -> MultiField:
-        """Draw the keys of `domain` that `position` lacks, and put all where they belong."""
+    def completed(
+        self, position: MultiField, domain: MultiDomain, varying: Container[str] = ()
+    ) -> MultiField:
+        """Draw the keys of `domain` that `position` lacks, and put all where they belong.
+
+        Integers become floats in the keys that are `varying`.
+        """
         self.check_covers(domain)
         fields = position.to_dict()
-        dtypes = [to_real(inexact(field.dtype)) for field in fields.values()] or [FLOAT64]
+        integers = {key for key in integer_keys(position) if key not in varying}
+        dtypes = [to_real(inexact(fields[key].dtype)) for key in fields.keys() - integers] or [
+            FLOAT64
+        ]
         dtype = np.result_type(*dtypes) if self._dtype is None else self._dtype
         with own_copies():
             for key, part in domain.items():
                 if key not in fields:
                     fields[key] = Field.from_random(part, dtype=dtype, std=_START_SPREAD)
+                if key not in integers:
+                    fields[key] = self._rounded(key, fields[key])
             return MultiField(domain, [self._placed(key, fields[key]) for key in domain])

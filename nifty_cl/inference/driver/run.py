@@ -138,7 +138,7 @@ class Run:
             name = f"the result of transitions({index})"
             position = check_position(name, transition(self.state.samples))
         check_fits(name, position.domain, settings.likelihood.domain, index)
-        position = self.placement.completed(position, settings.likelihood.domain)
+        position = self.placement.completed(position, settings.likelihood.domain, settings.varying)
         if index == self.first or transition is not None:
             with own_copies():
                 mpi.require_agreement(f"the start of iteration {index}", position, self.comm)
@@ -190,7 +190,7 @@ class Run:
             if ranks.is_master(self.comm):
                 logger.info(str(self.state.samples.verdict))
 
-    def rehearse(self) -> None:
+    def dry_run(self) -> None:
         """Pass through all iterations with their transitions, but neither sample nor minimise."""
         streams = seeds.Seeds(self.origin, self.schedule.is_fresh)
         for index in range(self.first, self.total):

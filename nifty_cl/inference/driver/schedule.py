@@ -53,6 +53,12 @@ class Settings:
         return method_of(self.n_samples, self.sampling_minimizer)
 
     @property
+    def varying(self) -> set[str]:
+        """The keys that are moved or sampled."""
+        unsampled = self.point_estimates if self.n_samples else self.constants
+        return set(self.likelihood.domain) - ({*self.constants} & {*unsampled})
+
+    @property
     def solvers(self) -> list[object]:
         """The minimisers and controllers, with the parts that they hold."""
         minimizers = self.minimizer, self.sampling_minimizer
@@ -128,7 +134,7 @@ class Schedule:
         return uncompiled(_check_likelihood(*self._entry("likelihood_energy", index)))
 
     def sampling(self, index: int) -> tuple[int, Minimizer | None]:
-        """The number of mirrored pairs of an iteration, and the minimiser that bends them."""
+        """The number of mirrored pairs of an iteration, and the minimiser of geoVI."""
         pairs = check_integer(*self._entry("n_samples", index), 0)
         return pairs, self._optional("nonlinear_sampling_minimizer", index, Minimizer)
 

@@ -15,6 +15,7 @@ from ...solvers.posterior import note_coarse_energy
 from .. import ranks
 from ..kl.factory import SampledKLEnergy
 from ..samples import SampleList, SampleListBase
+from .compiling import compiling_what_repays
 from .diagnosis import first_non_finite, is_finite, not_finite_error
 from .history import Record
 from .position import own_copies
@@ -105,7 +106,11 @@ def iterate(
     index: int, settings: Settings, position: MultiField, announce: Callable[[str], None]
 ) -> tuple[State, Record]:
     """Run one iteration from `position`. `announce` is told the name of each phase."""
-    with outcomes.collect() as ended, tally() as evaluations:
+    with (
+        outcomes.collect() as ended,
+        tally() as evaluations,
+        compiling_what_repays(index, settings),
+    ):
         first, energy = _minimised(index, settings, position, announce)
     state = _state_of(energy, settings, position)
     _require_finite(index, settings, energy, state)

@@ -7,21 +7,22 @@ from ...base.checks import check_integer, check_type
 from ...base.errors import UsageError
 from ...domains.multi_domain import check_same_domain
 from ...energies.hamiltonian import StandardHamiltonian
+from ...fields.arithmetic import floating
 from ...fields.field import Field
-from ...fields.multi_field import MultiField, arrays_of
-from ...fields.packing import Packing
+from ...fields.multi_field import AnyField, MultiField, arrays_of
 from ...objectives.compiled_operator import uncompiled
 from ...objectives.energy import split_keys
 from ...solvers.minimizer import Minimizer
+from ..samples.residual_list import ResidualSampleList
 from .sampled_energy import SampledKLEnergyClass
 from .sampling import draw_residuals
 
 
 def SampledKLEnergy(
-    position: Any,
+    position: AnyField,
     hamiltonian: StandardHamiltonian,
     n_samples: int,
-    minimizer_sampling: Any,
+    minimizer_sampling: Minimizer | None,
     mirror_samples: bool = True,
     constants: Iterable[str] = (),
     point_estimates: Iterable[str] = (),
@@ -54,16 +55,18 @@ def SampledKLEnergy(
         raise ValueError("hamiltonian must have a controller for sampling, got ic_samp=None")
     if isinstance(device_id, dict) or device_id != -1:
         position = position.at(device_id)
-    if any(array.dtype.kind not in "fc" for array in arrays_of(position)):
-        position = (packing := Packing.of(position)).unpack(packing.pack(position))
     constants = [constants] if isinstance(constants, str) else list(constants)
     split_keys(position, constants, "constants")
-    parts = split_keys(position, point_estimates, "point_estimates")
-    if not arrays_of(parts[0]):
+    sampled, fixed = split_keys(position, point_estimates, "point_estimates")
+    if not arrays_of(sampled):
         raise UsageError(
             "point_estimates must leave a key to sample, got all; minimise an EnergyAdapter instead"
         )
-    samples = draw_residuals(
-        position, parts, hamiltonian, minimizer_sampling, n_samples, mirror_samples, napprox, comm
+    mean, sampled = floating(position), floating(sampled)
+    if fixed is not None:  # A key that is neither sampled nor moved may hold integers.
+        mean = MultiField.union([mean, fixed.extract_by_keys({*constants} & {*fixed.keys()})])
+    residuals, signs = draw_residuals(
+        sampled, fixed, hamiltonian, minimizer_sampling, n_samples, mirror_samples, napprox, comm
     )
+    samples = ResidualSampleList(mean, residuals, signs, comm)
     return SampledKLEnergyClass(samples, hamiltonian, constants, None, nanisinf)

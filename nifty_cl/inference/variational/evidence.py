@@ -13,9 +13,10 @@ from ...domains.multi_domain import check_same_domain
 from ...energies.hamiltonian import StandardHamiltonian
 from ...energies.likelihood import is_likelihood_energy
 from ...fields.field import Field
+from ...fields.packing import RealCoordinates
 from ...objectives.compiled_operator import uncompiled
 from ...solvers.adapter import EnergyAdapter
-from ...solvers.vectors import RealCoordinates, epsilon_of
+from ...solvers.vectors import epsilon_of
 from .. import ranks
 from ..samples import ResidualSampleList, SampleList
 from ..storage.obstacles import check_folder

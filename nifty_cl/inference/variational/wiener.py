@@ -16,7 +16,8 @@ from ...domains.multi_domain import check_same_domain
 from ...fields.field import Field
 from ...fields.multi_field import MultiField, arrays_of
 from ...solvers.controllers import GradientNormController, IterationController
-from ...solvers.enablers import solve_from_zero
+from ...solvers.linear.solve import Solution, from_zero, solve
+from ...solvers.residuals import ResidualSampler
 from ...solvers.vectors import device_of
 from ...solvers.wiener_curvature import check_linear_model
 from .. import ranks
@@ -40,6 +41,12 @@ def _covariance(name: str, value: Any, like: Any) -> Any:
         _require(name, value, lambda v: np.isfinite(v) & (v > 0), "finite and positive")
         return makeOp(value, sampling_dtype=like.dtype)
     return check_type(name, value, (LinearOperator, Field, MultiField, Real))
+
+
+def _checked(solution: Solution) -> Any:
+    if solution.has_failed:
+        raise ValueError("N and S must be finite and positive definite, but the solver failed")
+    return solution.x
 
 
 def wiener_filter(
@@ -72,7 +79,8 @@ def wiener_filter(
     signal = R.adjoint_times(data)
     S = _covariance("S", S, signal)
     check_linear_model(R, N, S)
-    curvature = SandwichOperator.make(R, N.inverse) + S.inverse
+    likelihood = SandwichOperator.make(R, N.inverse)
+    curvature = likelihood + S.inverse
     if iteration_controller is None:
         single = any(np.finfo(array.dtype).bits < 64 for array in arrays_of(data))
         iteration_controller = GradientNormController(
@@ -80,12 +88,10 @@ def wiener_filter(
         )
     controller = check_type("iteration_controller", iteration_controller, IterationController)
 
-    def filtered(observed: Any) -> Any:
-        source = R.adjoint_times(N.inverse_times(observed))
-        solution, status = solve_from_zero(curvature, source, controller, S)
-        if status != IterationController.CONVERGED:
-            raise ValueError("N and S must be finite and positive definite, but the solver failed")
-        return solution
+    sampler = ResidualSampler(curvature, controller, S, S.inverse, likelihood)
+
+    def weighted(observed: Any) -> Any:
+        return R.adjoint_times(N.inverse_times(observed))
 
     def draw(covariance: Any, like: Any) -> Any:
         return sample_of(covariance, False, device_of(like)).astype(like.dtype)
@@ -96,8 +102,9 @@ def wiener_filter(
         for index in ranks.local_range(n_samples, comm):
             with random.PrivateContext(seeds[index]):
                 truth, noise = draw(S, signal), draw(N, data)
-            # The filter's error on mock data has the posterior's covariance.
-            residuals.append(truth - filtered(R(truth) + noise))
-    mean, signs = filtered(data), [False, True] if mirror_samples else [False]
+            # This is the filter's error on the mock data R(truth) + noise.
+            residuals.append(_checked(sampler.from_signal(truth, -weighted(noise)).solution))
+    mean = _checked(solve(from_zero(curvature, weighted(data)), controller, S))
+    signs = [False, True] if mirror_samples else [False]
     repeated = [residual for residual in residuals for _ in signs]
     return mean, ResidualSampleList(mean, repeated, signs * len(residuals), comm)

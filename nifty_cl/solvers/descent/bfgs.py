@@ -6,8 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...base.checks import check_integer
+from ...fields.multi_field import AnyField
 from ..controllers import IterationController
+from ..energy import Energy
 from ..vectors import real_dot
+from .line_search import LineSearch
 from .loop import DescentMinimizer
 
 
@@ -15,7 +18,7 @@ class _LimitedMemoryBFGS(DescentMinimizer):
     def __init__(
         self,
         controller: IterationController,
-        line_searcher: Any = None,
+        line_searcher: LineSearch | None = None,
         max_history_length: int = 5,
     ) -> None:
         super().__init__(controller, line_searcher)
@@ -38,7 +41,7 @@ class _LimitedMemoryBFGS(DescentMinimizer):
         self._last: tuple[Any, Any] | None = None
         self._scale = 1.0
 
-    def _remember(self, position: Any, gradient: Any) -> None:
+    def _remember(self, position: AnyField, gradient: AnyField) -> None:
         if self._last is not None:
             step, change = position - self._last[0], gradient - self._last[1]
             # Without positive curvature the pair would turn the direction uphill.
@@ -47,7 +50,7 @@ class _LimitedMemoryBFGS(DescentMinimizer):
                 self._scale = curvature / real_dot(change, change)
         self._last = position, gradient
 
-    def get_descent_direction(self, energy: Any, _: float | None = None) -> Any:
+    def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
         self._remember(energy.position, energy.gradient)
         direction, weights = -energy.gradient, []
         for step, change, curvature in reversed(self._pairs):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...base.checks import check_integer, check_real
+from ...fields.multi_field import AnyField
 from ..energy import Energy
 from ..outcomes import note
 from ..vectors import epsilon_of
@@ -27,7 +28,7 @@ class LineEnergy:
     """
 
     def __init__(
-        self, line_position: float, energy: Any, line_direction: Any, offset: float = 0.0
+        self, line_position: float, energy: Energy, line_direction: AnyField, offset: float = 0.0
     ) -> None:
         self._step, self._direction = float(line_position), line_direction
         distance = self._step - float(offset)
@@ -157,7 +158,7 @@ class LineSearch:
         self.max_zoom_iterations = check_integer("max_zoom_iterations", max_zoom_iterations, 1)
 
     def perform_line_search(
-        self, energy: Any, pk: Any, f_k_minus_1: float | None = None
+        self, energy: Energy, pk: AnyField, f_k_minus_1: float | None = None
     ) -> tuple[Any, bool]:
         """Search from `energy` along `pk`; `f_k_minus_1` is the energy one step earlier.
 
@@ -175,7 +176,9 @@ class LineSearch:
         found, success = self._bracket(origin, float(step), longest) if step else (origin, False)
         return found.energy, success
 
-    def _first_step(self, origin: LineEnergy, direction: Any, old_value: float | None) -> float:
+    def _first_step(
+        self, origin: LineEnergy, direction: AnyField, old_value: float | None
+    ) -> float:
         if self.preferred_initial_step_size is not None:
             return self.preferred_initial_step_size
         if old_value is None:

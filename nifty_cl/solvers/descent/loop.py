@@ -21,13 +21,15 @@ class DescentMinimizer(Minimizer):
     `line_searcher` defaults to ``LineSearch()``.
     """
 
-    def __init__(self, controller: IterationController, line_searcher: Any = None) -> None:
+    def __init__(
+        self, controller: IterationController, line_searcher: LineSearch | None = None
+    ) -> None:
         self._controller = check_type("controller", controller, IterationController)
         self.line_searcher = LineSearch() if line_searcher is None else line_searcher
         if not hasattr(self.line_searcher, "perform_line_search"):
             raise TypeError(f"line_searcher must be a LineSearch, got {describe(line_searcher)}")
 
-    def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
+    def __call__(self, energy: Energy) -> tuple[Any, int]:  # type: ignore[override]
         """Minimise from `energy`. Returns the last energy, and ``CONVERGED`` or ``ERROR``."""
         with borrowed(self) as own, borrowed(self._controller) as controller, own._one_run():
             if own is not self:
@@ -65,7 +67,7 @@ class DescentMinimizer(Minimizer):
     def reset(self) -> None:
         """Forget earlier steps. Called when a line search fails."""
 
-    def get_descent_direction(self, energy: Any, old_value: float | None = None) -> Any:
+    def get_descent_direction(self, energy: Energy, old_value: float | None = None) -> Any:
         """The direction to search from `energy`. `old_value` is the energy one step earlier."""
         raise NotImplementedError(f"{type(self).__name__} must define get_descent_direction")
 
@@ -84,5 +86,5 @@ class DescentMinimizer(Minimizer):
 class SteepestDescent(DescentMinimizer):
     """Searches along ``−g``."""
 
-    def get_descent_direction(self, energy: Any, _: float | None = None) -> Any:
+    def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
         return -energy.gradient

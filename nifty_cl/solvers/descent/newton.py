@@ -2,27 +2,26 @@
 
 from typing import Any, Self
 
-from ...algebra.blocks import makeOp
 from ...base.checks import check_integer, check_real
+from ...objectives.statistics import diagonal_preconditioner
 from ..controllers import (
     AbsDeltaEnergyController,
     EnergyHistory,
     GradientNormController,
     IterationController,
 )
-from ..enablers import solve_from_zero
 from ..energy import Energy
+from ..linear.solve import from_zero, solve
 from ..outcomes import note
-from ..probing import approximation2endo
 from .line_search import LineEnergy, LineSearch, tried
 from .loop import DescentMinimizer
 
-_FIRST_CG_STEPS = 5
+FIRST_CG_STEPS = 5
 # On a parabola, any step that the default search accepts gains 0.05 of what the slope promises.
 _LEAST_SHARE_OF_PROMISE = 0.02
 
 
-def _metric_of(energy: Any) -> Any:
+def _metric_of(energy: Energy) -> Any:
     if (metric := energy.metric) is None:
         raise ValueError(
             f"energy must have a metric for a Newton method, but this {type(energy).__name__} has"
@@ -32,7 +31,9 @@ def _metric_of(energy: Any) -> Any:
 
 
 class _Newton(DescentMinimizer):
-    def __init__(self, controller: IterationController, line_searcher: Any = None) -> None:
+    def __init__(
+        self, controller: IterationController, line_searcher: LineSearch | None = None
+    ) -> None:
         super().__init__(controller, LineSearch(1.0) if line_searcher is None else line_searcher)
 
     def _step(self, energy: Energy, old_value: float | None) -> tuple[Energy, bool]:
@@ -54,13 +55,13 @@ class _Newton(DescentMinimizer):
 class RelaxedNewton(_Newton):
     """Searches along ``−M⁻¹ g``. The metric must offer its inverse, see `InversionEnabler`."""
 
-    def get_descent_direction(self, energy: Any, _: float | None = None) -> Any:
+    def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
         return -_metric_of(energy).inverse_times(energy.gradient)
 
 
 class _FirstStepController(GradientNormController):
     def _report(self, kind: str) -> None:
-        """Its fixed number of steps is no news."""
+        """It always stops at its limit, so there is nothing to report."""
 
 
 class _LaterStepController(AbsDeltaEnergyController):
@@ -79,11 +80,13 @@ class NewtonCG(_Newton):
     `enable_logging` keeps the energies of all in `inversion_history`.
     """
 
+    _max_cg_iterations: int | None = None
+
     def __init__(
         self,
         controller: IterationController,
         napprox: int = 0,
-        line_searcher: Any = None,
+        line_searcher: LineSearch | None = None,
         name: str | None = None,
         nreset: int = 20,
         max_cg_iterations: int | None = 200,
@@ -108,28 +111,25 @@ class NewtonCG(_Newton):
     def _inner_controller(self, energy: Energy, old_value: float | None) -> IterationController:
         inner: IterationController
         if old_value is None:
-            inner = _FirstStepController(iteration_limit=_FIRST_CG_STEPS)
+            inner = _FirstStepController(iteration_limit=FIRST_CG_STEPS)
         else:
             gain = max(self._share * float(old_value - energy.value), 0.0)
             inner = _LaterStepController(gain, 1, self._max_cg_iterations, self._name)
         inner._history = self._history
         return inner
 
-    def get_descent_direction(self, energy: Any, old_value: float | None = None) -> Any:
+    def get_descent_direction(self, energy: Energy, old_value: float | None = None) -> Any:
         inner = self._inner_controller(energy, old_value)
         metric, preconditioner = _metric_of(energy), None
         if self._napprox > 1:
-            diagonal = approximation2endo(metric, self._napprox, like=energy.gradient)
-            preconditioner = makeOp(diagonal).inverse
-        direction, status = solve_from_zero(
-            metric, -energy.gradient, inner, preconditioner, self._nreset
-        )
-        if status == IterationController.ERROR:
+            preconditioner = diagonal_preconditioner(metric, self._napprox, energy.gradient)
+        solution = solve(from_zero(metric, -energy.gradient), inner, preconditioner, self._nreset)
+        if solution.has_failed:
             raise ValueError(
                 "NewtonCG found no direction: the metric must be finite and positive definite."
                 " Check the model for overflow at this position, and that the energy has a prior"
             )
-        return direction
+        return solution.x
 
     def fork(self) -> Self | None:
         # Preconditioners draw from the random stream, whose order threads would change.

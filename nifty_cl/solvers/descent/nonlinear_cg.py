@@ -4,7 +4,9 @@ import copy
 from typing import Any, Self
 
 from ...base.checks import check_type
+from ...fields.multi_field import AnyField
 from ..controllers import IterationController
+from ..energy import Energy
 from ..minimizer import Minimizer
 from ..outcomes import note
 from ..sharing import borrowed
@@ -38,7 +40,7 @@ class NonlinearCG(Minimizer):
         self._heuristic = beta_heuristics
         self._line_searcher = LineSearch(c2=0.1)
 
-    def _beta(self, old: Any, new: Any, direction: Any) -> float:
+    def _beta(self, old: Any, new: AnyField, direction: AnyField) -> float:
         if self._heuristic == "Fletcher-Reeves":
             return real_dot(new, new) / real_dot(old, old)
         change = new - old
@@ -48,7 +50,7 @@ class NonlinearCG(Minimizer):
             return max(0.0, real_dot(new, change) / real_dot(change, direction))
         return real_dot(new, new) / real_dot(change, direction)
 
-    def __call__(self, energy: Any) -> tuple[Any, int]:  # type: ignore[override]
+    def __call__(self, energy: Energy) -> tuple[Any, int]:  # type: ignore[override]
         """Minimise from `energy`. Returns the last energy, and ``CONVERGED`` or ``ERROR``."""
         search = self._line_searcher.perform_line_search
         with borrowed(self._controller) as controller:

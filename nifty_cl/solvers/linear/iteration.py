@@ -3,18 +3,18 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ...arrays.any_array import AnyArray
 from ...arrays.primitives import read_scalars, total
+from ...base.mpi import tree_sum
 from ...base.threads import stop_if_cancelled
-from ...compiler.fused import Repeated, fused
+from ...compiler.fused import Repeated, Work, fused
+from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
-from ...objectives.flat_operator import tree_sum
 from ...objectives.tally import count
-from .products import bound
+from .products import FieldMap, bound
 
 Arrays = tuple[AnyArray, ...]
 
@@ -32,7 +32,9 @@ def _measures(x: AnyArray, r: AnyArray, b: AnyArray) -> Arrays:
 def _advance(terms: int) -> Callable[..., Arrays]:
     """The step along `d`, where the operator applied to `d` is the mean of `terms` terms."""
 
-    def advance(x: Any, r: Any, d: Any, b: Any, report: Any, *parts: Any) -> Arrays:
+    def advance(
+        x: AnyArray, r: AnyArray, d: AnyArray, b: AnyArray, report: AnyArray, *parts: AnyArray
+    ) -> Arrays:
         product = tree_sum(parts) * (1 / terms)
         gamma, curvature = report[0:1].reshape(()), _dot(d, product)
         length = gamma / curvature
@@ -44,7 +46,9 @@ def _advance(terms: int) -> Callable[..., Arrays]:
     return advance
 
 
-def _turn(d: Any, r: Any, sums: Any, preconditioned: Any = None) -> Arrays:
+def _turn(
+    d: AnyArray, r: AnyArray, sums: AnyArray, preconditioned: AnyArray | None = None
+) -> Arrays:
     """The next direction, and a report: rᴴ P r, the curvature, rᴴ r and the energy."""
     old, curvature, square, value = (sums[k : k + 1].reshape(()) for k in range(4))
     gamma = square if preconditioned is None else _dot(r, preconditioned)
@@ -62,13 +66,21 @@ class Iteration:
     """Solves ``A x = b``, with the residual ``r = A x − b``. Each step reads the device once."""
 
     def __init__(
-        self, packing: Packing, op: Any, preconditioner: Any, x: Any, b: Any, r: Any = None
+        self,
+        packing: Packing,
+        op: FieldMap,
+        preconditioner: FieldMap | None,
+        x: AnyField,
+        b: AnyField,
+        r: AnyField | None = None,
     ) -> None:
         self.packing = packing
         self.x, self._b, self._d = packing.pack(x), packing.pack(b), packing.empty()
         self._product = bound(op, packing, self._d)
         self.r = self._fresh_residual() if r is None else packing.pack(r)
-        self._preconditioner = preconditioner and bound(preconditioner, packing, self.r)
+        self._preconditioner = (
+            None if preconditioner is None else bound(preconditioner, packing, self.r)
+        )
         self._sums = AnyArray.full(4, 1.0, packing.backend)
         self._d[...] = self._preconditioner.result() if self._preconditioner else self.r
         square, value = _measures(self.x, self.r, self._b)
@@ -89,11 +101,11 @@ class Iteration:
         return self._product.result() - self._b
 
     @functools.cached_property
-    def _pieces(self) -> tuple[list[Any], list[Any]]:
+    def _pieces(self) -> tuple[list[Work], list[Work]]:
         """The work before and after the place where the residual may be renewed."""
         x, r, d, product = self.x, self.r, self._d, self._product
         inputs = [x, r, d, self._b, self._report, *product.parts]
-        before = [product.work, fused(_advance(product.count), inputs, [x, r, self._sums])]
+        before = [product.work, fused(_advance(product.terms), inputs, [x, r, self._sums])]
         after, inputs = [], [d, r, self._sums]
         if self._preconditioner:
             inputs.append(preconditioned := self.packing.empty())

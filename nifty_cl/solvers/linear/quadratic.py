@@ -6,14 +6,20 @@ from ...algebra.linear_operator import LinearOperator
 from ...base.checks import check_type
 from ...domains.multi_domain import check_same_domain
 from ...fields.field import Field
-from ...fields.multi_field import MultiField
+from ...fields.multi_field import AnyField, MultiField
 from ..energy import Energy
 
 
 class QuadraticEnergy(Energy):
     """``½ xᴴ A x − Re bᴴ x`` for a Hermitian operator `A`. It is least where ``A x = b``."""
 
-    def __init__(self, position: Any, A: Any, b: Any, _grad: Any = None) -> None:
+    def __init__(
+        self,
+        position: AnyField,
+        A: LinearOperator,
+        b: AnyField | None,
+        _grad: AnyField | None = None,
+    ) -> None:
         super().__init__(check_type("position", position, (Field, MultiField)))
         check_same_domain("position", position.domain, check_type("A", A, LinearOperator).domain)
         check_same_domain("the target of A", A.target, A.domain)
@@ -22,10 +28,10 @@ class QuadraticEnergy(Energy):
         self._A, self._b, self._grad = A, b, _grad
         self._value: float | None = None
 
-    def at(self, position: Any) -> "QuadraticEnergy":
+    def at(self, position: AnyField) -> "QuadraticEnergy":
         return QuadraticEnergy(position, self._A, self._b)
 
-    def at_with_grad(self, position: Any, grad: Any) -> "QuadraticEnergy":
+    def at_with_grad(self, position: AnyField, grad: AnyField) -> "QuadraticEnergy":
         """The energy at a position whose gradient is known, which saves applying `A`."""
         return QuadraticEnergy(position, self._A, self._b, grad)
 

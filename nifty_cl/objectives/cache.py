@@ -1,0 +1,97 @@
+"""What is kept on an operator: its programs, for as long as its code stays the same."""
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+
+from ..algebra.energy_sum import energies_are_wide
+from ..algebra.operator import Operator, is_operator
+from ..algebra.sharing import with_shared_parts
+from ..base import config
+from ..base.locks import fork_safe_lock
+from ..base.origin import is_built_in
+from ..compiler.fused import worth_compiling
+from ..fields.packing import Packing
+from .compiled import CompiledFunction
+from .function import ModelFunction
+from .references import Boundary, reachable
+
+_ATTRIBUTE = "_compiled_models"
+_MOST_PER_OPERATOR = 8
+_lock = fork_safe_lock()
+
+
+class Compilation:
+    """The program of one function, or the reason why it has none."""
+
+    def __init__(self, packings: Sequence[Packing], size: int) -> None:
+        self.compiled: CompiledFunction | None = None
+        self.refusal: str | None = None
+        #: The most that the Python objects of one sample were found to hold.
+        self.object_bytes: int | None = None
+        backend = packings[0].backend
+        if {own for p in packings for own in p.backends} != {backend}:
+            self.refusal = "its input is not on one device"
+        elif not config.get("compile"):
+            self.refusal = "config 'compile' is off"
+        elif not (worth_compiling(backend, size) and all(p.size for p in packings)):
+            self.refusal = f"its {size} pixels are fewer than config 'compile_min_size'"
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether compiling is still to be tried."""
+        return self.compiled is None and self.refusal is None
+
+
+def _code_of(op: Operator) -> tuple[object, bool, bool]:
+    """What changes when an operator is patched."""
+    return type(op).apply, "apply" in vars(op), is_built_in(type(op)) or op._is_stateless
+
+
+class _Cache(OrderedDict[Hashable, Compilation], Boundary):
+    """It lives and dies with its operator, and copies of the operator start afresh.
+
+    It must not refer to the operator: that cycle would hold the programs' memory until the next
+    full garbage collection.
+    """
+
+    def __init__(self, op: Operator | None = None) -> None:
+        self._owner = id(op)
+        parts = filter(is_operator, reachable([op]).values())
+        self._code = [(weakref.ref(part), _code_of(part)) for part in parts]
+        #: The operator with its repeated parts shared, if it has any.
+        self.shared: Operator | None = None
+        if op is not None and (shared := with_shared_parts(op)) is not op:
+            self.shared = shared
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _Cache, ()
+
+    def is_valid_for(self, op: Operator) -> bool:
+        """False for a copy of the operator, and once a part of it has been patched."""
+        return self._owner == id(op) and all(
+            (part := ref()) is None or _code_of(part) == code for ref, code in self._code
+        )
+
+
+def look_up(
+    function: ModelFunction, packings: Sequence[Packing]
+) -> tuple[ModelFunction, Compilation]:
+    """The function that computes repeated parts once, and its entry under the current settings."""
+    op, settings = function.op, ("compile", "compile_min_size", "hartley_convention")
+    key = function.purpose, energies_are_wide(), *map(config.get, settings)
+    key += tuple(packing.key for packing in packings)
+    cache = vars(op).get(_ATTRIBUTE)
+    if cache is None or not cache.is_valid_for(op):
+        fresh = _Cache(op)
+        with _lock:
+            if vars(op).get(_ATTRIBUTE) is cache:  # Else another thread was faster.
+                vars(op)[_ATTRIBUTE] = fresh
+            cache = vars(op)[_ATTRIBUTE]
+    with _lock:
+        if key not in cache:
+            cache[key] = Compilation(packings, op.domain.size)
+        cache.move_to_end(key)
+        if len(cache) > _MOST_PER_OPERATOR:
+            cache.popitem(last=False)
+        return function if cache.shared is None else function.of_operator(cache.shared), cache[key]
