@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra.linear_operator import MODE_NAMES, LinearOperator
+from ..algebra.linear_operator import FROM_DOMAIN, MODE_NAMES, LinearOperator
 from ..backends.protocol import Backend
 from ..base.checks import check_real, check_type
 from ..fields.constructors import from_random
@@ -38,7 +38,7 @@ class LinearCheck:
         self._name, self._op_on, self._rules = name, op_on, rules
         self._op, self._only_real = op_on(rules.devices[0]), only_r_linear
         modes = [mode for mode in MODE_NAMES if mode & wanted_modes & self._op.capability]
-        self.inputs = {mode: noise_like(x if mode & 9 else y) for mode in modes}
+        self.inputs = {mode: noise_like(x if mode & FROM_DOMAIN else y) for mode in modes}
         self.outputs = {
             mode: rules.run_everywhere(
                 self._label(mode), functools.partial(self._mode_on, mode), v, self._op._tgt(mode)

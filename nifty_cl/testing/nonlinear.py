@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..algebra.interception import intercepting
-from ..algebra.linear_operator import LinearOperator
+from ..algebra.linear_operator import BOTH_WAYS, LinearOperator
 from ..algebra.linearization import Linearization
 from ..algebra.operator import Operator, is_operator
 from ..backends.host import HOST
@@ -119,7 +119,7 @@ def check_operator(
         rules.require_equal("value of the Linearization", claim, same, value, x)
 
         jacobian = lins[first].jac
-        if jacobian.domain is not op.domain or jacobian.capability & 3 != 3:
+        if jacobian.domain is not op.domain or jacobian.capability & BOTH_WAYS != BOTH_WAYS:
             raise failure(
                 "Jacobian",
                 f"that of {name} must offer times and adjoint_times on {op.domain},"

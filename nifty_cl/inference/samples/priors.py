@@ -8,14 +8,12 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ... import models
 from ...algebra.keys import FieldAdapter
 from ...algebra.nonlinear import Composition
 from ...algebra.operator import is_operator
+from ...base.origin import is_built_in
 from ...domains.multi_domain import MultiDomain
 from ...energies.likelihood import LikelihoodChain
-
-_DISTRIBUTIONS = f"{models.__name__}.distributions"
 
 
 class Prior(NamedTuple):
@@ -56,7 +54,7 @@ def _operators_in(model: Any) -> Iterator[Prior]:
 
 
 def _is_distribution(op: Any) -> bool:
-    return any(kind.__module__.startswith(_DISTRIBUTIONS) for kind in type(op).__mro__)
+    return any(is_built_in(kind, "models.distributions") for kind in type(op).__mro__)
 
 
 def _candidates(op: Any) -> Iterator[tuple[str, Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import spaces
 from ...base.log import logger
+from ...base.origin import is_built_in
 from ...domains.domain import Domain, UnstructuredDomain
 from ...domains.domain_tuple import DomainTuple
 from ...domains.multi_domain import MultiDomain
@@ -45,7 +46,7 @@ def defined_domain_class(module: str, name: str) -> Any:
     while pending:
         kind = pending.pop(0)
         pending += kind.__subclasses__()
-        if kind.__qualname__ == name and not kind.__module__.startswith("nifty_cl."):
+        if kind.__qualname__ == name and not is_built_in(kind):
             found.append(kind)
     exact = [kind for kind in found if kind.__module__ == module]
     # A script's class is in "__main__" when the script runs, and elsewhere when it is imported.

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...base.log import logger
 from ...base.memory import require_memory
+from ...base.origin import is_built_in
 from ...domains.domain import Domain
 from ...domains.domain_tuple import DomainTuple
 from ...domains.multi_domain import MultiDomain, check_same_domain
@@ -79,7 +80,7 @@ _PACKAGES: dict[str, dict[str, Any]] = {
 
 def _user_domain(callee: Name, state: Any) -> Domain:
     kind = defined_domain_class(*callee)
-    if any(base.__module__.startswith("nifty_cl.spaces") for base in kind.__mro__):
+    if any(is_built_in(base, "spaces") for base in kind.__mro__):
         raise UnsupportedFileError(
             f"{callee.name} derives from one of the library's spaces, whose attributes differ here"
         )
