@@ -52,18 +52,19 @@ def _toolchain() -> tuple[Any, Any, Any, str]:
 
 def _compiled(source: str) -> bytes:
     llvm, machine, _, _ = _toolchain()
-    module = llvm.parse_assembly(source, llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(machine.target_data)
-    module.verify()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization, options.loop_unrolling = True, False
-    builder = llvm.create_pass_builder(machine, options)
-    passes = builder.getModulePassManager()
-    passes.run(module, builder)
-    # llvmlite never frees a pass manager: the empty method of another base class hides this one.
-    llvm.NewPassManager._dispose(passes)
-    passes.detach()
-    return bytes(machine.emit_object(module))
+    # Ctrl-C's traceback keeps this frame, and the collector would free the context first.
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization, options.loop_unrolling = True, False
+        builder = llvm.create_pass_builder(machine, options)
+        passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        # llvmlite never frees a pass manager: another base class's empty method hides this one.
+        llvm.NewPassManager._dispose(passes)
+        passes.detach()
+        return bytes(machine.emit_object(module))
 
 
 def _checksum(path: Path, code: bytes) -> bytes:

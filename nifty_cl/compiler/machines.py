@@ -54,7 +54,9 @@ class _HostRunner:
         self._plan = llvm_source.launch_plan(
             [(library["kernel"], places) for library, (_, places) in zip(self._libraries, kernels)]
         )
-        self._pointer, self._launch = self._plan.ctypes.data, _launcher()[0]
+        self._pointer = self._plan.ctypes.data
+        # Threads that miss the cache together each link a launcher, and it keeps only one.
+        self._launch, self._launcher_library = _launcher()
 
     def __call__(self, addresses: Addresses) -> None:
         self._launch(self._pointer, addresses.pointer, addresses.room)
