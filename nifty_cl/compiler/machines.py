@@ -66,7 +66,9 @@ class _NativeRun:
         self._plan = llvm_source.launch_plan(
             [*zip((own["kernel"] for own in self._libraries), places)]
         )
-        self._pointer, self._launch = self._plan.ctypes.data, _launcher()[0]
+        self._pointer = self._plan.ctypes.data
+        # Threads that miss the cache together each link a launcher, and it keeps only one.
+        self._launch, self._launcher_library = _launcher()
 
     def __call__(self, memory: Memory, parts: tuple[int, int] = (0, _ALL_PARTS)) -> None:
         self._launch(self._pointer, memory.pointer, *parts)
