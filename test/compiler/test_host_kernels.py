@@ -1,9 +1,11 @@
 """Linking and freeing the host's machine code."""
 
 import ctypes
+import gc
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -57,6 +59,41 @@ def test_each_pass_manager_is_freed_once(monkeypatch):
     monkeypatch.setattr(llvm.NewPassManager, "_dispose", lambda p: freed.append(dispose(p)))
     host_kernels._compiled("define void @kernel() {\n ret void\n}")
     assert len(freed) == 1
+
+
+def test_a_module_is_freed_before_its_context_even_if_a_traceback_keeps_both(monkeypatch):
+    def interrupt(passes, module, builder):
+        raise KeyboardInterrupt
+
+    freed = []
+    for kind in (llvm.ModuleRef, llvm.ContextRef):
+
+        def dispose(self, original=kind._dispose):
+            freed.append(type(self))
+            original(self)
+
+        monkeypatch.setattr(kind, "_dispose", dispose)
+    monkeypatch.setattr(llvm.NewPassManager, "run", interrupt)
+    with pytest.raises(KeyboardInterrupt) as kept:
+        host_kernels._compiled("define void @kernel() {\n ret void\n}")
+    assert kept.tb and freed == [llvm.ModuleRef, llvm.ContextRef]
+
+
+def test_a_program_keeps_the_code_that_no_cache_holds(monkeypatch):
+    """Threads that link the same code at once each get a library, and a cache keeps only one."""
+    libraries, load = [], host_kernels.load.__wrapped__
+
+    def uncached(source):
+        libraries.append(weakref.ref(library := load(source)))
+        return library
+
+    monkeypatch.setattr(host_kernels, "load", uncached)
+    for name in ("_launcher", "_host_library"):
+        monkeypatch.setattr(machines, name, getattr(machines, name).__wrapped__)
+    op = ift.compile(ift.ScalingOperator(ift.RGSpace(601), 3.0))
+    op(ift.full(op.domain, 1.0))
+    gc.collect()
+    assert libraries and all(library() is not None for library in libraries)
 
 
 def test_a_transform_holds_its_arrays_while_threads_work_on_them(monkeypatch):
