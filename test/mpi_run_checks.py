@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from run_problems import SIZE, infer, likelihood, logged, newton, same_bits, stop_after
+from run_problems import SIZE, likelihood, logged, newton, same_bits, stop_after
+from run_problems import infer_compiled as infer
 
 import nifty_cl as ift
 

@@ -14,11 +14,12 @@ from stored_samples import STORED, residual_list
 
 import nifty_cl as ift
 from nifty_cl.backends.devices import backend_for
-from nifty_cl.base import mpi, threads
+from nifty_cl.base import memory, mpi, threads
 from nifty_cl.inference import ranks
 from nifty_cl.inference.diagnostics import minisanity
 from nifty_cl.inference.samples import load_with_state
 
+ift.config.update("compile", "strict")
 COMM, SIZE, RANK, _ = mpi.get_MPI_params()
 DIRECTORY = Path(sys.argv[1])
 LINE = ift.RGSpace(50)
@@ -50,6 +51,7 @@ def both_lists(count, device_id=-1):
 def check_ranks_share_the_node():
     ranks.join(COMM)
     assert backend_for("auto").device_id == RANK % 2
+    assert memory._ranks_on_node == SIZE
     assert threads._ranks_on_node == SIZE and ift.nthreads() <= max(
         1, threads.available_cores() // SIZE
     )

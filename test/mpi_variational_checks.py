@@ -4,9 +4,13 @@ import sys
 
 import numpy as np
 from mpi4py import MPI
+from run_problems import assert_compiled
 from solver_problems import flat, vector
 
 import nifty_cl as ift
+
+ift.config.update("compile", "strict")
+ift.config.update("compile_min_size", 0)
 
 
 def results(comm):
@@ -21,6 +25,7 @@ def results(comm):
         fit = ift.MeanFieldVI(mean, hamiltonian, 2, True, comm=comm)
         for minimizer in ift.NewtonCG, ift.ADVIOptimizer:
             fit.minimize(minimizer(ift.GradientNormController(iteration_limit=2)))
+    assert_compiled(fit.KL._objective)
     return np.hstack([flat(x) for x in (*samples.iterator(), *stats.values(), fit.KL.position)])
 
 

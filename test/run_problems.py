@@ -40,6 +40,28 @@ def infer(energy=None, iterations=3, pairs=1, ift=nifty_cl, seed=5, **options):
         )
 
 
+def compilations(energy):
+    return list(vars(energy).get("_compiled_models", {}).values())
+
+
+def assert_compiled(energy):
+    """An MPI rank without samples has looked up programs that it never needed."""
+    assert [own.refusal for own in compilations(energy) if own.refusal] == []
+    assert any(own.compiled for own in compilations(energy))
+
+
+_USUAL = likelihood()  # Its programs serve all tests.
+
+
+def infer_compiled(energy=_USUAL, *arguments, **options):
+    """`infer` with the compiler, which the problems are too small for by default."""
+    with nifty_cl.config.override(compile="strict", compile_min_size=0):
+        result = infer(energy, *arguments, **options)
+    if compilations(energy):  # A run that has no iteration left evaluates nothing.
+        assert_compiled(energy)
+    return result
+
+
 def numbers(result):
     """The mean and all samples in one array."""
     samples, mean = result

@@ -48,6 +48,12 @@ def geovi():
     ift.NewtonCG(steps)(energy)
 
 
+def shared_model():
+    sky = Through() @ ift.Variable(GRID, "a").exp()
+    first, second = (ift.GaussianEnergy(ift.from_random(GRID)) @ sky for _ in range(2))
+    ift.EnergyAdapter(ift.from_random(sky.domain), 2 * (first + second), want_metric=True)
+
+
 def long_solve():
     op = ift.makeOp(ift.makeField(GRID, np.geomspace(1, 1e6, 24))) @ Through()
     energy = ift.QuadraticEnergy(ift.full(GRID, 0.0), op, ift.from_random(GRID))
@@ -59,7 +65,7 @@ def compiled_operator():
     op(ift.Linearization.make_var(x := ift.from_random(op.domain), True)).metric(x)
 
 
-@pytest.mark.parametrize("work", [geovi, long_solve, compiled_operator])
+@pytest.mark.parametrize("work", [geovi, shared_model, long_solve, compiled_operator])
 def test_no_cycle_holds_a_program(work, monkeypatch):
     work()  # The solver's own kernels are kept for good.
     made = []
@@ -154,4 +160,4 @@ def test_streams_do_not_share_work_space(device_id):
     with backend.entered(), backend.cupy.cuda.Stream(non_blocking=True):
         np.testing.assert_array_equal(compiled(x).asnumpy(), wanted)
     (outcome,) = op._compiled_models.values()
-    assert [*map(len, outcome.compiled.program._idle_by_queue.values())] == [1, 1]
+    assert [*map(len, outcome.compiled.program._idle.values())] == [1, 1]

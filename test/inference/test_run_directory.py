@@ -11,10 +11,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import run_problems
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from run_problems import DATA, infer, likelihood, logged, numbers, same_bits, stop_after
+from run_problems import DATA, likelihood, logged, numbers, same_bits, stop_after
+from run_problems import infer_compiled as infer
 
 import nifty_cl as ift
 from nifty_cl.inference.driver import fingerprint
@@ -145,7 +147,7 @@ def test_a_failure_of_any_write_leaves_one_run_that_resumes(
 
 SCRIPT = """
 import os, sys, time
-from run_problems import infer
+from run_problems import infer_compiled as infer
 
 def wait(samples):
     if os.fork() == 0:  # A worker that outlives the run.
@@ -276,7 +278,7 @@ def test_a_damaged_or_lost_checkpoint_is_named_and_never_a_silent_restart(tmp_pa
 
 
 def test_a_run_of_the_incumbent_can_be_taken_over(tmp_path, incumbent):
-    infer(iterations=1, ift=incumbent, output_directory=str(tmp_path))
+    run_problems.infer(iterations=1, ift=incumbent, output_directory=str(tmp_path))
     result = infer(iterations=2, output_directory=tmp_path, resume=True)
     assert_allclose(numbers(result), numbers(infer(iterations=2)), atol=1e-10)
     assert "superseded/pickle/latest.0.pickle" in files(tmp_path)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from run_problems import assert_compiled
 
 import nifty_cl as ift
 from nifty_cl.base import threads
@@ -99,6 +100,7 @@ def test_runs_may_share_their_solvers(make):
 
     for found in in_threads(run, run, run):
         assert_array_equal(found, run())
+    assert_compiled(energy)
 
 
 @pytest.mark.parametrize("kind", [ift.NewtonCG, ift.L_BFGS, ift.NonlinearCG])
@@ -111,6 +113,7 @@ def test_direct_calls_may_share_a_minimiser(kind):
 
     starts = [0.1, -0.3, 0.7]
     assert in_threads(*(lambda s=s: run(s) for s in starts)) == [*map(run, starts)]
+    assert_compiled(energy.likelihood_energy)
 
 
 def test_a_controller_may_serve_a_solve_inside_its_own():
@@ -271,6 +274,7 @@ def test_ctrl_c_or_an_error_stops_the_solves_of_all_threads(event, geometric):
     finally:
         signal.signal(signal.SIGINT, before)
     assert 30 <= len(calls) < 90
+    assert_compiled(energy)
     armed = False
     assert_array_equal(run(2, energy), run(2, likelihood(Custom(apply, LARGE), LARGE)))
 
@@ -280,14 +284,17 @@ import atexit, threading
 
 def run():
     import nifty_cl as ift
+    ift.config.update("compile", "strict")
     ift.set_nthreads(2)
     grid = ift.RGSpace(20000)
     sky = ift.SimpleCorrelatedField(grid, 0, (1, 0.1), (1, 0.1), (1, 0.1), None, (-3, 0.1))
     steps = ift.GradientNormController(iteration_limit=1)
+    energy = ift.GaussianEnergy(ift.full(grid, 1.0)) @ sky
     samples = ift.optimize_kl(
-        ift.GaussianEnergy(ift.full(grid, 1.0)) @ sky, 1, 2, ift.NewtonCG(steps), steps,
+        energy, 1, 2, ift.NewtonCG(steps), steps,
         output_directory="out", export_operator_outputs={"sky": sky},
     )
+    assert all(own.compiled for own in energy._compiled_models.values())
     print(samples.n_samples)
 
 atexit.register(run)

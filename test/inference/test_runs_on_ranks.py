@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from run_problems import infer, same_bits
+from run_problems import infer_compiled as infer
+from run_problems import same_bits
 
 SCRIPT = Path(__file__).parents[1] / "mpi_run_checks.py"
 

@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from run_problems import assert_compiled
 
 import nifty_cl as ift
 
@@ -85,6 +86,7 @@ def test_threads_and_the_budget_change_no_bit():
     finally:
         ift.set_nthreads(0)
     assert len(set(results)) == 1
+    assert_compiled(lh)
 
 
 def test_the_budget_bounds_what_an_energy_keeps():
