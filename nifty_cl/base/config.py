@@ -16,7 +16,7 @@ Key                                               Meaning
                                                   Until it is set, `optimize_kl` also compiles
                                                   smaller models that repay it
 ``linearization_budget``                          Bytes for cached linearisations; None takes
-                                                  half of the device's free memory
+                                                  up to half of the device's free memory
 ``tune_allocator``                                Whether the first compilation makes glibc keep
                                                   freed arrays for reuse
 ================================================  ==============================================

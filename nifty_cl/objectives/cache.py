@@ -43,9 +43,9 @@ class Compilation:
         return self.compiled is None and self.refusal is None
 
 
-def _code_of(op: Operator) -> tuple[object, bool, bool]:
+def _code_of(op: Operator, is_users: bool) -> tuple[object, bool, bool]:
     """What changes when an operator is patched."""
-    return type(op).apply, "apply" in vars(op), is_built_in(type(op)) or op._is_stateless
+    return type(op).apply, "apply" in op.__dict__, is_users and op._is_stateless
 
 
 class _Cache(OrderedDict[Hashable, Compilation], Boundary):
@@ -58,7 +58,8 @@ class _Cache(OrderedDict[Hashable, Compilation], Boundary):
     def __init__(self, op: Operator | None = None) -> None:
         self._owner = id(op)
         parts = filter(is_operator, reachable([op]).values())
-        self._code = [(weakref.ref(part), _code_of(part)) for part in parts]
+        kinds = ((part, not is_built_in(type(part))) for part in parts)
+        self._code = [(weakref.ref(part), users, _code_of(part, users)) for part, users in kinds]
         #: The operator with its repeated parts shared, if it has any.
         self.shared: Operator | None = None
         if op is not None and (shared := with_shared_parts(op)) is not op:
@@ -70,7 +71,8 @@ class _Cache(OrderedDict[Hashable, Compilation], Boundary):
     def is_valid_for(self, op: Operator) -> bool:
         """False for a copy of the operator, and once a part of it has been patched."""
         return self._owner == id(op) and all(
-            (part := ref()) is None or _code_of(part) == code for ref, code in self._code
+            (part := ref()) is None or _code_of(part, users) == code
+            for ref, users, code in self._code
         )
 
 

@@ -17,6 +17,7 @@ from ...algebra.operator import is_identity
 from ...algebra.sandwich import SandwichOperator
 from ...base import random
 from ...base.dtypes import with_precision
+from ...base.log import logger
 from ...base.threads import parallel_map
 from ...compiler.checking import probe
 from ...energies.gaussian import GaussianEnergy
@@ -106,6 +107,12 @@ class _LinearSampler:
             if own is None:
                 raise ValueError(f"sampling needs a Hamiltonian with a metric, got {hamiltonian}")
             self._own_metric = None if _agree(own, usual, usual.packing) else own
+        if geometric and self._own_metric is not None:
+            logger.warning(
+                f"The metric of {type(hamiltonian).__name__} is not that of its likelihood_energy"
+                " plus the identity. geoVI takes the samples' spread from the former, and their"
+                " curvature from the latter. Override likelihood_energy to make them agree."
+            )
         preconditioner = None
         if probes > 1:
             covariance = self._own_metric or self._data_metric + self._prior
