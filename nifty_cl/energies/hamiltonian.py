@@ -72,8 +72,11 @@ class StandardHamiltonian(EnergyOperator, SumWithPrior):
             name not in vars(self) and getattr(type(self), name) is _MEMBERS[name] for name in names
         )
 
-    def _likelihood_and_prior(self) -> tuple[Operator, PriorClass] | None:
-        return (self._likelihood, GaussianEnergy) if self._keeps("apply", "__call__") else None
+    @property
+    def terms_for_compiler(self) -> tuple[Operator, PriorClass | None]:
+        """The likelihood and the prior's class, so that Hamiltonians share compiled programs."""
+        is_usual = self._keeps("apply", "__call__")
+        return (self._likelihood, GaussianEnergy) if is_usual else (self, None)
 
     @property
     def _is_standard(self) -> bool:
@@ -93,7 +96,7 @@ class StandardHamiltonian(EnergyOperator, SumWithPrior):
         _, likelihood = self._likelihood.simplify_for_constant_input(c_inp)
         if likelihood is self._likelihood:
             return None, self
-        if self._likelihood_and_prior() is None:
+        if not self._keeps("apply", "__call__"):
             return None, _PartlyFixedHamiltonian(self, likelihood, c_inp)
         return None, StandardHamiltonian(likelihood, self._controller, self._prior_dtype)
 

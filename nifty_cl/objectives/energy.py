@@ -88,9 +88,10 @@ def energy_outputs(result: Linearization, free: AnyField) -> Outputs:
 class SumWithPrior:
     """The base of energies that may be just a likelihood plus a prior of a known class."""
 
-    def _likelihood_and_prior(self) -> tuple[Operator, PriorClass] | None:
-        """The two terms, or None if the energy does anything else."""
-        raise NotImplementedError(f"{type(self).__name__} must define _likelihood_and_prior")
+    @property
+    def terms_for_compiler(self) -> tuple[Operator, PriorClass | None]:
+        """The two terms; or the energy itself and None, if it does anything else."""
+        raise NotImplementedError(f"{type(self).__name__} must define terms_for_compiler")
 
 
 @dataclass(frozen=True)
@@ -103,8 +104,7 @@ class EnergyFunction(ModelFunction):
     @staticmethod
     def of(op: Operator, want_metric: bool) -> "EnergyFunction":
         """The function of any energy. Hamiltonians share the programs of their likelihood."""
-        terms = op._likelihood_and_prior() if isinstance(op, SumWithPrior) else None
-        likelihood, prior = terms or (op, None)
+        likelihood, prior = op.terms_for_compiler if isinstance(op, SumWithPrior) else (op, None)
         return EnergyFunction(likelihood, want_metric, prior)
 
     def __call__(self, x: AnyField, /, *fixed: AnyField) -> Outputs:

@@ -39,8 +39,11 @@ class _Same:
 
 
 @dataclass(frozen=True)
-class _WithIntegers(ModelFunction):
-    """Holds the fixed keys that have integers or bools, which a vector of floats would spoil."""
+class WithIntegers(ModelFunction):
+    """Passes on keys with integers or bools, which a vector of floats would spoil, as fixed ones.
+
+    Such a key may be in the position too. It then has these values, and a gradient.
+    """
 
     function: ModelFunction
     integers: MultiField
@@ -71,7 +74,7 @@ class Objective:
     """`function` of a position, with further inputs that stay as they are.
 
     The function gets the position, the `constants`, and then the `fixed` keys of its operator in
-    one or two MultiFields. With `plain_metric`, the metric has samples, and may have an inverse.
+    one or more MultiFields. With `plain_metric`, the metric has samples, and may have an inverse.
     """
 
     def __init__(
@@ -82,7 +85,7 @@ class Objective:
         plain_metric: PlainMetric | None = None,
     ) -> None:
         if fixed is not None and (integers := integer_keys(fixed)):
-            function = _WithIntegers(function.op, function, fixed.extract_by_keys(integers))
+            function = WithIntegers(function.op, function, fixed.extract_by_keys(integers))
             others = [key for key in fixed.domain if key not in integers]
             fixed = fixed.extract_by_keys(others) if others else None
         self._function, self._plain_metric = function, plain_metric
@@ -93,16 +96,18 @@ class Objective:
         fields = [position, *self._constants]
         return fields if dtype is None else [_in_precision(field, dtype) for field in fields]
 
-    def _model_and_vectors(self, fields: Sequence[AnyField]) -> tuple[Model, list[AnyArray]]:
+    def _model_and_vectors(
+        self, function: ModelFunction, fields: Sequence[AnyField]
+    ) -> tuple[Model, list[AnyArray]]:
         """The constants are packed once for all positions."""
         packings = [*map(Packing.of, fields)]
         if (key := tuple(packings[1:])) not in self._packed:
             self._packed[key] = [*map(Packing.pack, packings[1:], fields[1:])]
-        return Model(self._function, packings), [packings[0].pack(fields[0]), *self._packed[key]]
+        return Model(function, packings), [packings[0].pack(fields[0]), *self._packed[key]]
 
     def _points(self, fields: Sequence[AnyField]) -> tuple[list[Point], Packing]:
         """The points of this rank, and the packing of the position."""
-        model, vectors = self._model_and_vectors(fields)
+        model, vectors = self._model_and_vectors(self._function, fields)
         count("linearisations")
         return [Point(model, functools.partial(tuple, vectors))], model.packings[0]
 
@@ -126,7 +131,7 @@ class Objective:
         return self._value_and_gradient(position, gradient)
 
     def _value_and_gradient(self, position: AnyField, gradient: AnyArray) -> float:
-        model, vectors = self._model_and_vectors(self._inputs(position, None))
+        model, vectors = self._model_and_vectors(self._function, self._inputs(position, None))
         results: Results = {}
         model.evaluate(vectors, results, {"gradient": gradient})
         count("linearisations")

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .energy import complex_where, on_keys_of
 from .flat_operator import FlatOperator, SumOverRanks, summing, worth_threads
 from .function import FieldName, ModelFunction
 from .model import Model, Point
-from .objective import Objective
+from .objective import Objective, WithIntegers, integer_keys
 from .tally import count
 
 
@@ -95,11 +95,15 @@ class SampledObjective(Objective):
         return self._groups[key]
 
     def _points(self, fields: Sequence[AnyField]) -> tuple[list[Point], Packing]:
-        # A complex response without a Realizer gives complex residuals around a real mean.
+        function = self._function
         for residual in self._residuals.fields[:1]:
+            # A complex response without a Realizer gives complex residuals around a real mean.
             if any(array.dtype.kind == "c" for array in arrays_of(residual)):
                 fields = [complex_where(part, on_keys_of(residual, part)) for part in fields]
-        model, means = self._model_and_vectors(fields)
+            if unsampled := [key for key in integer_keys(fields[0]) if key not in residual.domain]:
+                integers = cast(MultiField, fields[0]).extract_by_keys(unsampled)
+                function = WithIntegers(function.op, function, integers)
+        model, means = self._model_and_vectors(function, fields)
         with self._residuals.together():
             groups = self._grouped(model, fields, means)
             inputs = [functools.partial(group.around, means) for group in groups]

@@ -156,6 +156,26 @@ def test_integer_constants_stay_as_they_are(labels, fixed):
         assert_array_equal(kl.samples.local_item(0)["class"].asnumpy(), labels, strict=True)
 
 
+@pytest.mark.parametrize("labels", LABELS[1:], ids=["bool", "uint8"])
+def test_integer_point_estimates_stay_until_they_are_moved(labels):
+    hamiltonian = ift.StandardHamiltonian(gaussian() @ Lookup(labels), steps(3))
+    kl = ift.SampledKLEnergy(labelled(labels), hamiltonian, 1, None, point_estimates=["class"])
+    assert_allclose(kl.value, np.mean([hamiltonian(x).asnumpy() for x in kl.samples.iterator()]))
+    assert_array_equal(kl.gradient["class"].asnumpy(), labels.astype(float), strict=True)
+
+
+def test_an_integer_point_estimate_moves_like_a_float():
+    def end(start):
+        hamiltonian = ift.StandardHamiltonian(gaussian() @ (A * B.exp()), steps(3))
+        with ift.random.Context(1):
+            kl = ift.SampledKLEnergy(
+                ift.full(hamiltonian.domain, start), hamiltonian, 1, None, point_estimates=["b"]
+            )
+        return to_host_vector(ift.NewtonCG(steps(1))(kl)[0].position)
+
+    assert_allclose(end(1), end(1.0), 1e-9)
+
+
 def test_other_integers_are_seen():
     likelihood = gaussian() @ (A * B)
     for factor in (2, 3):

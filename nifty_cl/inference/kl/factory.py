@@ -1,7 +1,7 @@
 """Drawing samples and building the energy that averages over them, in one call."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 from ...base.checks import check_integer, check_type
 from ...base.errors import UsageError
@@ -62,9 +62,8 @@ def SampledKLEnergy(
         raise UsageError(
             "point_estimates must leave a key to sample, got all; minimise an EnergyAdapter instead"
         )
-    mean, sampled = floating(position), floating(sampled)
-    if fixed is not None:  # A key that is neither sampled nor moved may hold integers.
-        mean = MultiField.union([mean, fixed.extract_by_keys({*constants} & {*fixed.keys()})])
+    sampled = floating(sampled)
+    mean = sampled if fixed is None else MultiField.union([cast(MultiField, sampled), fixed])
     residuals, signs = draw_residuals(
         sampled, fixed, hamiltonian, minimizer_sampling, n_samples, mirror_samples, napprox, comm
     )
