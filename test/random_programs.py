@@ -96,6 +96,7 @@ DIFFERENTIABLE_STEPS = [
     lambda rng, pool, x: -x.conjugate(),
     lambda rng, pool, x: x.imag + x.real,
     lambda rng, pool, x: np.tanh(x.real),
+    lambda rng, pool, x: x - np.max(x.real, _axes(rng, x), keepdims=True),
     lambda rng, pool, x: np.where(_constant(rng, x) > 0, x, 0.5),
     lambda rng, pool, x: np.transpose(x, rng.permutation(x.ndim).tolist()),
     lambda rng, pool, x: np.flip(x, _axis(rng, x)),

@@ -12,10 +12,10 @@ from ..base.dtypes import accumulator, summable
 from . import gate
 from .any_array import AnyArray, wrap
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Marked = TypeVar("Marked", bound=Callable[..., Any])
 
 
-def primitive(function: Function) -> Function:
+def primitive(function: Marked) -> Marked:
     """Mark a function of one array, its first argument, as a single step for the compiler.
 
     Its body may use raw arrays and backends. It must not change its input, and its other
@@ -28,7 +28,7 @@ def primitive(function: Function) -> Function:
             return function(x, *args)
         return x._execute(recorded_or_run, (x, *args), {})
 
-    return cast(Function, recorded_or_run)
+    return cast(Marked, recorded_or_run)
 
 
 def ready_to_add(x: AnyArray) -> AnyArray:

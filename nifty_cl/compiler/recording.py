@@ -28,7 +28,7 @@ _SHAPED_BY_VALUES = frozenset(
 )
 # Calls of these can be dropped if nothing uses their values. Others may have told a shape.
 _SHAPED_BY_SHAPES = frozenset(
-    {np.max, np.min, np.sum, np.prod, np.mean, np.einsum, np.tensordot, np.dot, np.vdot, np.take}
+    {np.min, np.sum, np.prod, np.mean, np.einsum, np.tensordot, np.dot, np.vdot, np.take}
     | {np.clip, np.where, np.concatenate, np.stack, np.pad, np.roll, *array_methods.ALL}
 )
 

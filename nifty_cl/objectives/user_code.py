@@ -1,37 +1,67 @@
 """Calling operators that may hold state, and so must not run in two threads at once."""
 
-import functools
+import os
+import sys
+import threading
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..algebra.interception import intercepted_call
-from ..algebra.linear_operator import LinearOperator
+from ..algebra.linear_operator import INVERSE_MODES, LinearOperator
 from ..algebra.operator import Operator
 from ..base.locks import lock_of
 from ..base.threads import in_turn
 
 Result = TypeVar("Result")
 
-_INVERSE_MODES = (LinearOperator.INVERSE_TIMES, LinearOperator.ADJOINT_INVERSE_TIMES)
+_SECONDS_BETWEEN_LOOKS = 0.001
+#: For the id of each operator that is in an inverse mode: the thread that applies it.
+_inverting: dict[int, int] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_inverting.clear)
+
+
+def _waits_for_threads(thread: int) -> bool:
+    frame = sys._current_frames().get(thread)
+    return frame is not None and frame.f_globals.get("__name__") == "threading"
+
+
+def _lock_for_this_thread(op: Operator) -> "threading.RLock":
+    """An inverse may have threads of its own solve with the operator. They share a second lock."""
+    while (holder := _inverting.get(id(op))) not in (None, threading.get_ident()):
+        if holder is not None and _waits_for_threads(holder):
+            return lock_of(op, "own threads")
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    return lock_of(op)
+
+
+def apply_locked(
+    op: Operator, apply: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Result:
+    """Return ``apply(op, *args, **kwargs)``, once no run in another thread is applying `op`."""
+    mode = args[1] if args[1:] else kwargs.get("mode")
+    if not (isinstance(op, LinearOperator) and isinstance(mode, int) and mode & INVERSE_MODES):
+        with _lock_for_this_thread(op):
+            return apply(op, *args, **kwargs)
+    with lock_of(op):
+        is_outermost = id(op) not in _inverting
+        try:
+            _inverting[id(op)] = threading.get_ident()
+            return apply(op, *args, **kwargs)
+        finally:
+            if is_outermost:
+                _inverting.pop(id(op), None)
 
 
 def apply_alone(
     op: Operator, apply: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Result:
-    """Return ``apply(op, *args, **kwargs)``, with locks that an operator's own threads can pass.
+    """`apply_locked`, and in turn with the other samples of the run, as operators may share state.
 
-    Operators may share state with each other, so the samples of a run take turns. Runs in users'
-    threads wait only for the operators that they share.
+    Threads that the operator starts itself belong to no run, so they do not wait for its turn.
     """
-    mode = args[1] if args[1:] else kwargs.get("mode")
-    # An inverse may have its own threads solve with the operator itself.
-    lock = lock_of(op, isinstance(op, LinearOperator) and mode in _INVERSE_MODES)
-
-    def call() -> Result:
-        with lock:
-            return guarded(functools.partial(apply, op, *args, **kwargs))
-
-    return in_turn(call)
+    return in_turn(guarded, apply_locked, op, apply, args, kwargs)
 
 
 def _alone_unless_thread_safe(

@@ -14,6 +14,7 @@ KINDS: dict[str, tuple[int, str]] = {
     "converged": (logging.NOTSET, "reached its tolerance"),
     "iteration_limit": (logging.WARNING, "stopped at its iteration limit"),
     "unfinished": (logging.WARNING, "CG stopped gaining, but may be far from the solution"),
+    "missed_gain": (logging.WARNING, "met its tolerance, but a careful step still gains much"),
     "coarse_energy": (logging.WARNING, "the energy is so large that rounding hides its changes"),
     "cg_limit": (logging.WARNING, "a Newton step's CG stopped at max_cg_iterations"),
     "line_search_limit": (logging.WARNING, "the line search ran out of trials"),

@@ -7,12 +7,12 @@ gain next to nothing. No eigenvalue of such a metric is below 1, which bounds th
 import math
 
 from ..fields.packing import Packing
-from .controllers import AbsDeltaEnergyController, IterationController
-from .descent.line_search import rounding_of
+from .controllers import AbsDeltaEnergyController, GradientNormController, IterationController
+from .descent.line_search import LineSearch, rounding_of
 from .descent.newton import NewtonCG
 from .energy import Energy
-from .linear.solve import Result, Solution
-from .outcomes import note
+from .linear.solve import Result, Solution, from_zero, solve
+from .outcomes import collect, note
 
 # Solves that have converged end with bounds of up to about 10, a few times their true error.
 _HARMLESS_BOUND = 20.0
@@ -81,6 +81,23 @@ class MeanNewtonCG(NewtonCG):
         small = self._tolerance * (1 if may_be_last else 0.01)
         usual = super()._inner_controller(energy, old_value)
         return _DirectionController(usual, small, _harmless_for_the_mean(energy))
+
+
+def note_missed_gain(energy: Energy) -> None:
+    """Report a supposed minimum from which one careful Newton step still gains what matters."""
+    harmless = _harmless_for_the_mean(energy)
+    if not harmless < 0.5 * energy.gradient_norm**2 < math.inf or (metric := energy.metric) is None:
+        return
+    with collect():
+        thorough = _DirectionController(
+            GradientNormController(iteration_limit=1), math.inf, harmless
+        )
+        solution = solve(from_zero(metric, -energy.gradient), thorough)
+        if solution.has_failed or -solution.energy.value <= harmless:
+            return
+        end, _ = LineSearch(1.0).perform_line_search(energy, solution.x)
+    if energy.value - end.value > harmless:
+        note("missed_gain")
 
 
 def note_coarse_energy(energy: Energy) -> None:

@@ -7,10 +7,20 @@ from typing import TypeVar
 
 from ..base.locks import lock_of
 from ..base.origin import is_built_in
+from .controllers import IterationController
 
 Solver = TypeVar("Solver")
 
 _borrowers: dict[int, object] = {}
+
+
+def _twin(solver: Solver, depth: int = 4) -> Solver:
+    """A shallow copy, with copies of the controllers that it wraps."""
+    twin = copy.copy(solver)
+    for name, part in getattr(twin, "__dict__", {}).items():
+        if depth and isinstance(part, IterationController):
+            vars(twin)[name] = _twin(part, depth - 1)
+    return twin
 
 
 @contextmanager
@@ -21,7 +31,7 @@ def borrowed(solver: Solver) -> Iterator[Solver]:
     """
     token = object()
     if _borrowers.setdefault(id(solver), token) is not token:
-        yield copy.copy(solver)
+        yield _twin(solver)
         return
     try:
         yield solver

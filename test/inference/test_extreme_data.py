@@ -39,6 +39,19 @@ def test_a_noise_level_is_found_from_far_away(level, dtype, pairs, geometric, rn
     assert_allclose(samples.average(sigma.force).asnumpy(), data.std() * np.exp(-pull), rtol=0.02)
 
 
+@pytest.mark.parametrize(("level", "geometric"), [(1e9, False), (1e6, True)])
+def test_a_gradient_may_be_too_large_to_multiply_by_the_metric(level, geometric, rng):
+    points, data = ift.UnstructuredDomain(200), rng.normal(0, level, 200)
+    spread = ift.ContractionOperator(points, None).adjoint
+    sigma = ift.NormalTransform(0, 10, "sigma").exp()
+    residual = spread @ ift.NormalTransform(0, 0.01 * level, "mu") - ift.makeField(points, data)
+    inputs = residual.ducktape_left("r") + (spread @ sigma**-2).ducktape_left("w")
+    energy = ift.VariableCovarianceGaussianEnergy(points, "r", "w", float) @ inputs
+    bend = ift.NewtonCG(ift.AbsDeltaEnergyController(0.01, 1, 10)) if geometric else None
+    samples = ift.optimize_kl(energy, 5, 1, None, None, bend, dtype=np.float32)
+    assert_allclose(samples.average(sigma.force).asnumpy(), data.std(), rtol=0.05)
+
+
 def test_a_line_search_backs_off_from_a_gradient_that_is_not_finite():
     start = array_energy(
         ift,
@@ -108,6 +121,17 @@ def test_a_gain_counts_although_the_energy_is_too_large_to_show_it(controller):
     end, _ = ift.ConjugateGradient(controller)(energy)
     assert end.value == pytest.approx(energy.value, rel=1e-15)
     assert_allclose(end.position.asnumpy(), wanted, atol=0.2, rtol=0)
+
+
+@pytest.mark.parametrize("pairs", [0, 4])
+def test_the_verdict_notices_a_minimiser_that_stops_on_a_plateau(pairs):
+    newton = ift.NewtonCG(ift.AbsDeltaEnergyController(0.5, 2, 35))
+    for ratio, is_wrong in ((1e4, True), (3, False)):
+        energy, mean, variance = bright_and_faint(ratio, 12)
+        samples = ift.optimize_kl(energy, 4, pairs, newton)
+        misfit = np.mean((samples.average()["a"].asnumpy()[:60] - mean) ** 2 / variance)
+        assert (misfit > 1) == is_wrong
+        assert (("minimisation", "missed_gain") in samples.verdict.solver_stops) == is_wrong
 
 
 def test_a_tolerance_below_rounding_still_ends_a_solve():

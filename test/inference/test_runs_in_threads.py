@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -237,6 +238,42 @@ def test_runs_take_turns_in_an_operator_that_they_share():
     nested = ift.InversionEnabler(op, steps(1)).inverse
     in_threads(lambda: run(op), lambda: run(op), lambda: run(nested))
     assert not overlaps
+
+
+def test_an_operator_and_its_inverse_take_turns_also_in_the_checks_of_a_run():
+    inside, overlaps = [], []
+
+    def apply(x, mode):
+        overlaps.extend(inside)
+        inside.append(mode)
+        time.sleep(0.001)
+        inside.pop()
+        return x
+
+    def run(response):
+        return ift.optimize_kl(likelihood(response), 2, 1, ift.NewtonCG(steps(1)), steps(3))
+
+    op = Custom(apply, capability=15)
+    in_threads(lambda: run(op), lambda: run(op.inverse), lambda: run(op))
+    assert not overlaps
+
+
+def test_direct_calls_may_share_a_controller_that_wraps_another():
+    class Wrapper(ift.IterationController):
+        def __init__(self):
+            self.inner = steps(6)
+
+        start = property(lambda self: self.inner.start)
+        check = property(lambda self: self.inner.check)
+
+    minimizer, energy = ift.NewtonCG(Wrapper()), ift.StandardHamiltonian(likelihood())
+
+    def run(start):
+        position = ift.full(energy.domain, start)
+        return minimizer(ift.EnergyAdapter(position, energy, want_metric=True))[0].value
+
+    starts = [0.1, -0.3, 0.7]
+    assert in_threads(*(lambda s=s: run(s) for s in starts)) == [*map(run, starts)]
 
 
 def test_the_samples_of_a_run_take_turns_in_all_operators():

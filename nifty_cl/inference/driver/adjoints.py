@@ -6,7 +6,7 @@ import numpy as np
 
 from ...algebra.energy_sum import wide_energies
 from ...algebra.interception import intercepting
-from ...algebra.linear_operator import LinearOperator
+from ...algebra.linear_operator import BOTH_WAYS, LinearOperator
 from ...arrays.any_array import AnyArray
 from ...base.log import logger
 from ...base.origin import is_built_in
@@ -17,13 +17,13 @@ from ...fields.packing import Packing
 from ...objectives.compiled_operator import without_compiler
 from ...objectives.energy import split_keys, variable
 from ...objectives.objective import integer_keys
+from ...objectives.user_code import apply_locked, guarded
 from .diagnosis import first_non_finite, is_finite, name_of, not_finite_error
 from .position import own_copies
 from .precision import RangeWatch, require_range
 from .seeds import aside
 
 _GROSS, _NOTICEABLE = 0.1, 1e-3
-_BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 _RUN_USERS_FUNCTIONS = ("FunctionOperator", "SciPyOperator", "JaxLinearOperator")
 
 
@@ -49,7 +49,7 @@ def _check_adjoint(op: Any, mode: int, example: Any) -> None:
             length = float(image.norm())
             unit = image / length if 0 < length < np.inf else image
             # The next round goes the other way, which shows an adjoint that gives only zeros.
-            example, mode = image, _BOTH_WAYS - mode
+            example, mode = image, BOTH_WAYS - mode
             back = op.apply(unit, mode)
         except NotImplementedError:
             return
@@ -79,14 +79,15 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
     free, integers = split_keys(position, integer_keys(position), "position")
 
     def watched(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
-        result = without_compiler(op, apply, args, kwargs)
+        own = apply if op._is_thread_safe else lambda _, *a, **k: apply_locked(op, apply, a, k)
+        result = without_compiler(op, own, args, kwargs)
         return watch.passed(op, (*args, *kwargs.values())[0], result)
 
     def collect(op: Any, apply: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(op, LinearOperator) and _runs_user_code(op):
             given = [*args, *kwargs.values()]
             x, mode = given[0], given[1]
-            if mode & _BOTH_WAYS and op.capability & _BOTH_WAYS == _BOTH_WAYS:
+            if mode & BOTH_WAYS and op.capability & BOTH_WAYS == BOTH_WAYS:
                 met.setdefault(id(op), (op, mode, x))
         return watched(op, apply, args, kwargs)
 
@@ -100,6 +101,7 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
         if not is_finite(gradient):
             raise not_finite_error(index, first_non_finite(likelihood, [position]))
         if hasattr(likelihood, "normalized_residual"):
-            likelihood.normalized_residual(position)  # The verdict would fail only at the end.
+            # The verdict would fail only at the end.
+            guarded(likelihood.normalized_residual, position)
         for case in met.values():
-            _check_adjoint(*case)
+            guarded(_check_adjoint, *case)

@@ -9,6 +9,7 @@ from typing import Any
 from ...base import mpi
 from ...base.log import logger
 from ...fields.multi_field import MultiField
+from ...objectives.user_code import guarded
 from ...solvers.sharing import taking_turns
 from .. import ranks
 from ..diagnostics import fit_statistics
@@ -27,7 +28,7 @@ def _fit_of(likelihood: Any, samples: Any) -> dict[str, Any] | None:
     if not hasattr(likelihood, "normalized_residual"):
         return None
     with own_copies(), seeds.aside():
-        return fit_statistics(likelihood, samples)
+        return guarded(fit_statistics, likelihood, samples)
 
 
 def _chi_squares(fit: dict[str, Any]) -> dict[str, dict[str, list[Any]]]:
@@ -155,8 +156,9 @@ class Run:
             position = self._start_of(index, settings)
         self.state = State.at_point(position, None)  # This frees the old samples.
         with taking_turns(settings.solvers):
+            announce = functools.partial(display.phase, index)
             self.state, record = iterate(
-                index, settings, position, functools.partial(display.phase, index)
+                index, settings, position, announce, index == self.total - 1
             )
         samples, self._likelihood, self._fit = self.state.samples, settings.likelihood, None
         record.seconds, record.finished_at = (
@@ -169,7 +171,7 @@ class Run:
             self._fit = _fit_of(self._likelihood, samples)
             record.chi_square = _chi_squares(self._fit) if self._fit else {}
             with own_copies(), seeds.aside():
-                self.directory.commit(self.state, record, self._likelihood, self._fit)
+                guarded(self.directory.commit, self.state, record, self._likelihood, self._fit)
         if display.is_shown:
             fit = self._fit or _fit_of(self._likelihood, SampleList([samples.local_item(0)]))
             display.finished(record, _overall_chi_square(fit))

@@ -11,7 +11,7 @@ from ...fields.packing import Packing
 from ...objectives.tally import tally
 from ...solvers import outcomes
 from ...solvers.adapter import EnergyAdapter
-from ...solvers.posterior import note_coarse_energy
+from ...solvers.posterior import MeanNewtonCG, note_coarse_energy, note_missed_gain
 from .. import ranks
 from ..kl.factory import SampledKLEnergy
 from ..samples import SampleList, SampleListBase
@@ -103,7 +103,11 @@ def _finding_after_failure(settings: Settings, drawn: SampleListBase) -> str | N
 
 
 def iterate(
-    index: int, settings: Settings, position: MultiField, announce: Callable[[str], None]
+    index: int,
+    settings: Settings,
+    position: MultiField,
+    announce: Callable[[str], None],
+    is_last: bool,
 ) -> tuple[State, Record]:
     """Run one iteration from `position`. `announce` is told the name of each phase."""
     with (
@@ -112,6 +116,18 @@ def iterate(
         compiling_what_repays(index, settings),
     ):
         first, energy = _minimised(index, settings, position, announce)
+        claims_minimum = ended.count("converged", "minimisation") + ended.count(
+            "stalled", "minimisation"
+        )
+        is_limited = ended.count("iteration_limit", "minimisation")
+        if (
+            is_last
+            and claims_minimum
+            and not is_limited
+            and type(settings.minimizer) is not MeanNewtonCG
+        ):
+            with outcomes.phase("minimisation"), tally():
+                note_missed_gain(energy)
     state = _state_of(energy, settings, position)
     _require_finite(index, settings, energy, state)
     reports = _from_all_ranks((ended.counts, dict(evaluations)), settings.comm)

@@ -29,6 +29,9 @@ _REMEDIES = {
         "float64, or a floor under the smallest noise levels: the data's weights differ so much"
         " that the mean may not have been found."
     ),
+    ("minimisation", "missed_gain"): (
+        "the default kl_minimizer, or a much lower tolerance: the mean has not been found."
+    ),
     ("minimisation", "coarse_energy"): (
         "float64, or a likelihood without a large constant: kl_minimizer cannot see its progress."
     ),

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
 
 from ...base.checks import check_type, describe
+from ...base.origin import is_built_in
 from ..controllers import IterationController
 from ..energy import Energy
 from ..minimizer import Minimizer
@@ -73,7 +74,7 @@ class DescentMinimizer(Minimizer):
 
     def fork(self) -> Self | None:
         """An independent copy for another thread, or None if a user could tell the difference."""
-        built_in = type(self).__module__.startswith(f"{__package__}.")
+        built_in = is_built_in(type(self))
         controller = self._controller.fork()
         if not built_in or controller is None or type(self.line_searcher) is not LineSearch:
             return None

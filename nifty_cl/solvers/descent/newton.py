@@ -1,8 +1,11 @@
 """Descent along the inverse metric times the gradient."""
 
+import math
 from typing import Any, Self
 
+from ...arrays.magnitudes import reach
 from ...base.checks import check_integer, check_real
+from ...fields.packing import Packing
 from ...objectives.statistics import diagonal_preconditioner
 from ..controllers import (
     AbsDeltaEnergyController,
@@ -123,13 +126,25 @@ class NewtonCG(_Newton):
         metric, preconditioner = _metric_of(energy), None
         if self._napprox > 1:
             preconditioner = diagonal_preconditioner(metric, self._napprox, energy.gradient)
-        solution = solve(from_zero(metric, -energy.gradient), inner, preconditioner, self._nreset)
+        source, unit = -energy.gradient, 1.0
+        if self._may_overflow(energy):
+            # This far from the minimum, a rough direction will do.
+            unit = 2.0 ** math.frexp(energy.gradient_norm)[1]
+            source, inner = source / unit, _FirstStepController(iteration_limit=FIRST_CG_STEPS)
+        solution = solve(from_zero(metric, source), inner, preconditioner, self._nreset)
         if solution.has_failed:
             raise ValueError(
                 "NewtonCG found no direction: the metric must be finite and positive definite."
                 " Check the model for overflow at this position, and that the energy has a prior"
             )
-        return solution.x
+        return solution.x if unit == 1 else solution.x * unit
+
+    @staticmethod
+    def _may_overflow(energy: Energy) -> bool:
+        """Whether the metric times the gradient might not fit its dtype, although both do."""
+        return (
+            2.0 ** (reach(Packing.of(energy.gradient).dtype) / 4) < energy.gradient_norm < math.inf
+        )
 
     def fork(self) -> Self | None:
         # Preconditioners draw from the random stream, whose order threads would change.
