@@ -251,6 +251,9 @@ class AnyArray(NdarrayMethods):
         x = AnyArray(x)
         if x.size != self.size:
             raise ValueError(f"x must have {self.size} elements, got shape {x.shape}")
+        is_plain = type(self) is type(x) is AnyArray and self._backend is x._backend is HOST
+        if is_plain and self.shape == x.shape and self.dtype.char == x.dtype.char == "d":
+            return float(np.add.reduce(self._raw * x._raw, None))  # As below, without dispatch.
         left, right = self.conjugate(), x
         if left.shape != right.shape:
             left, right = left.reshape(-1), right.reshape(-1)

@@ -7,7 +7,6 @@ in another thread or in an ``atexit`` function. Ctrl-C can also leave its locks 
 import os
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from queue import SimpleQueue
 
 
@@ -17,6 +16,8 @@ class Offer:
     def __init__(self, work: Callable[[], None]) -> None:
         self._work: Callable[[], None] | None = work
         self._busy = threading.RLock()
+        #: That of the thread which has the offer, until the offer is closed.
+        self._mailbox: SimpleQueue[Offer] | None = None
 
     def submit(self) -> None:
         """Hand the work to an idle thread, or to a new one."""
@@ -26,14 +27,20 @@ class Offer:
             mailbox = SimpleQueue()
             worker = threading.Thread(target=_serve, args=[mailbox], name="nifty_cl", daemon=True)
             # Python starts no threads at exit or beyond a quota. The caller then does all the work.
-            with suppress(RuntimeError):
+            try:
                 worker.start()
+            except RuntimeError:
+                return
+        self._mailbox = mailbox
         mailbox.put(self)
 
     def close(self) -> None:
         """Wait for the work if it has begun, and withdraw it otherwise."""
         with self._busy:
-            self._work = None
+            self._work, mailbox, self._mailbox = None, self._mailbox, None
+        # The thread counts as idle at once. A further one would bring a heap of its own.
+        if mailbox is not None:
+            _idle.append(mailbox)
 
 
 _idle: list[SimpleQueue[Offer]] = []
@@ -47,4 +54,3 @@ def _serve(mailbox: SimpleQueue[Offer]) -> None:
         with offer._busy:
             if offer._work is not None:
                 offer._work()
-            _idle.append(mailbox)  # Before the caller goes on, so that it finds this thread again.

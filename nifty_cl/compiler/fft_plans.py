@@ -31,13 +31,20 @@ class _CompiledPass:
         self._kernel = _Kernel(self._library["kernel"])
         self._addresses = [table.ctypes.data for table in self._tables]
         self._batches, self._scratch_bytes = axis.batches, axis.scratch_bytes + CACHE_LINE
+        self._idle_scratch: list[tuple[np.ndarray, int]] = []
         self._most_threads = axis.before * axis.length * axis.after // _PIXELS_PER_THREAD
 
     def _run(self, source: np.ndarray, target: np.ndarray, batches: tuple[int, int]) -> None:
         """It gets arrays and not addresses, because after Ctrl-C it may outlast their owner."""
-        scratch = np.empty(self._scratch_bytes, np.uint8)
-        address, ends = scratch.ctypes.data, (source.ctypes.data, target.ctypes.data)
-        self._kernel(*ends, *self._addresses, address + -address % CACHE_LINE, *batches)
+        try:
+            scratch, address = self._idle_scratch.pop()
+        except IndexError:
+            scratch = np.empty(self._scratch_bytes, np.uint8)
+            address = scratch.ctypes.data + -scratch.ctypes.data % CACHE_LINE
+        start = source.ctypes.data
+        end = start if target is source else target.ctypes.data
+        self._kernel(start, end, *self._addresses, address, *batches)
+        self._idle_scratch.append((scratch, address))
 
     def __call__(self, source: np.ndarray, target: np.ndarray) -> None:
         if self._most_threads < 2 or (threads := min(self._most_threads, threads_here())) == 1:
