@@ -29,6 +29,13 @@ def _same_view(first: Raw, second: Raw, backend: Backend) -> bool:
     return first is second or next(layouts) == next(layouts)
 
 
+def _each(function: Callable[[Raw], Raw], value: Raw) -> Raw:
+    """Not a closure: one that calls itself is a cycle, which would keep the arrays alive."""
+    if type(value) in (list, tuple):
+        return type(value)(_each(function, part) for part in value)
+    return function(value)
+
+
 def separated(
     function: Callable[..., Any], args: Any, kwargs: dict[str, Any], backend: Backend
 ) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -49,13 +56,11 @@ def separated(
             )
         return in_step and _same_view(value, target, backend)
 
-    def safe(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(safe, value))
+    def safe(value: Raw) -> Raw:
         if not backend.is_array(value) or all(is_safe(value, target) for target in targets):
             return value
         return backend.call(array_methods.astype, (value, value.dtype), {})
 
     kept = int(out is None)
-    named = {name: value if name == "out" else safe(value) for name, value in kwargs.items()}
-    return (*args[:kept], *map(safe, args[kept:])), named
+    named = {name: value if name == "out" else _each(safe, value) for name, value in kwargs.items()}
+    return (*args[:kept], *_each(safe, args[kept:])), named

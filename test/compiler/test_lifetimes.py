@@ -161,3 +161,16 @@ def test_streams_do_not_share_work_space(device_id):
         np.testing.assert_array_equal(compiled(x).asnumpy(), wanted)
     (outcome,) = op._compiled_models.values()
     assert [*map(len, outcome.compiled.program._idle.values())] == [1, 1]
+
+
+def test_an_array_that_was_written_to_goes_without_a_collection():
+    gc.disable()
+    try:
+        target = ift.AnyArray(np.zeros(5))
+        np.add(ift.AnyArray(np.ones(5)), 1, out=target)
+        target[1:] = target[:-1]
+        memory = weakref.ref(target.val if target.val.base is None else target.val.base)
+        del target
+        assert memory() is None
+    finally:
+        gc.enable()
