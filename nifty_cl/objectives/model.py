@@ -1,7 +1,9 @@
 """A function of fields that compiles itself on first use, and its linearisations."""
 
+import contextvars
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from ..arrays.any_array import AnyArray
 from ..base import config
@@ -24,9 +26,25 @@ from .references import Boundary, array_bytes
 # A launch on this much memory fills a GPU, so a larger batch would gain nothing.
 _BATCH_BYTES = 256 << 20
 _MOST_SAMPLES_PER_LAUNCH = 1024
+_repeatable = contextvars.ContextVar("nifty_cl.repeatable", default=False)
 
 #: Makes a model's packed inputs, which nobody may write to any more. It can be pickled.
 Inputs = Callable[[], Sequence[Operand]]
+
+
+@contextmanager
+def repeatable_bits() -> Iterator[None]:
+    """Repeat the evaluation that compiles a model with opaque calls.
+
+    Those calls saw uncompiled inputs, which round differently. So a result would depend on which
+    sample came first, and on where a run resumed. Outside this block, a user's operator is spared
+    the further call.
+    """
+    token = _repeatable.set(True)
+    try:
+        yield
+    finally:
+        _repeatable.reset(token)
 
 
 class Model(Boundary):
@@ -57,6 +75,9 @@ class Model(Boundary):
             report(f"A model runs without the compiler, and so more slowly: {error}")
             return None
         compilation.compiled = compiled
+        if compiled.reasons and _repeatable.get():
+            results.clear()
+            return None
         return first
 
     def batch_size(self, example: Callable[[], Sequence[AnyArray]]) -> int:

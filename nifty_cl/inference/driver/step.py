@@ -8,6 +8,7 @@ from ...base import mpi
 from ...energies.hamiltonian import StandardHamiltonian
 from ...fields.multi_field import MultiField
 from ...fields.packing import Packing
+from ...objectives.model import repeatable_bits
 from ...objectives.tally import tally
 from ...solvers import outcomes
 from ...solvers.adapter import EnergyAdapter
@@ -114,6 +115,7 @@ def iterate(
         outcomes.collect() as ended,
         tally() as evaluations,
         compiling_what_repays(index, settings),
+        repeatable_bits(),
     ):
         first, energy = _minimised(index, settings, position, announce)
         claims_minimum = ended.count("converged", "minimisation") + ended.count(

@@ -12,6 +12,7 @@ from ...fields.field import Field
 from ...fields.multi_field import AnyField, MultiField, arrays_of
 from ...objectives.compiled_operator import uncompiled
 from ...objectives.energy import split_keys
+from ...objectives.model import repeatable_bits
 from ...solvers.minimizer import Minimizer
 from ..samples.residual_list import ResidualSampleList
 from .sampled_energy import SampledKLEnergyClass
@@ -64,8 +65,16 @@ def SampledKLEnergy(
         )
     sampled = floating(sampled)
     mean = sampled if fixed is None else MultiField.union([cast(MultiField, sampled), fixed])
-    residuals, signs = draw_residuals(
-        sampled, fixed, hamiltonian, minimizer_sampling, n_samples, mirror_samples, napprox, comm
-    )
-    samples = ResidualSampleList(mean, residuals, signs, comm)
-    return SampledKLEnergyClass(samples, hamiltonian, constants, None, nanisinf)
+    with repeatable_bits():
+        residuals, signs = draw_residuals(
+            sampled,
+            fixed,
+            hamiltonian,
+            minimizer_sampling,
+            n_samples,
+            mirror_samples,
+            napprox,
+            comm,
+        )
+        samples = ResidualSampleList(mean, residuals, signs, comm)
+        return SampledKLEnergyClass(samples, hamiltonian, constants, None, nanisinf)
