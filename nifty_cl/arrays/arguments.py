@@ -7,7 +7,6 @@ gate, while shapes, axes and the like stay on the host.
 import functools
 import inspect
 import itertools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +14,10 @@ import numpy as np
 from ..backends import array_methods, cupy_api
 from ..backends.host import HOST
 from ..backends.naming import qualified_name
-from ..backends.protocol import Backend
+from ..backends.protocol import Backend, Function
 from . import gate
 from .storage import Storage, leaves, numeric_ndarray
 
-Function = Callable[..., Any]
 Call = tuple[Function, tuple[Any, ...], dict[str, Any]]
 
 # Parameters of NumPy's functions, by the way in which their values are treated.

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,7 @@ import numpy as np
 from ..base import config
 from . import array_methods, cuda_order, cuda_writes, cupy_api
 from .naming import qualified_name
-from .protocol import Raw
-
-Function = Callable[..., Any]
+from .protocol import Function, Raw
 
 _MOST_JOINED = 8  # For more arrays, CuPy uploads a table of their addresses.
 _compute_type = threading.RLock()  # CuPy has one setting for all threads.

@@ -11,6 +11,7 @@ from . import array_methods
 
 Raw = Any  # An ndarray, a CuPy array or a SimulatedArray.
 Shape = tuple[int, ...]
+Function = Callable[..., Any]  # Any of NumPy's functions, or its counterpart on a device.
 
 
 def check_device_dtype(dtype: np.dtype) -> None:
