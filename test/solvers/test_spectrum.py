@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse import linalg
 
 import nifty_cl as ift
 from nifty_cl.inference.variational.eigensystem import Eigensystem
 from nifty_cl.solvers import spectrum
+from nifty_cl.solvers.arpack_search import ArpackSearch
 
 SIZE = 120
 KEYS = {"LM": lambda w: -abs(w), "SM": abs, "LR": lambda w: -w, "SR": lambda w: w}
@@ -67,13 +69,48 @@ def with_eigenvalues(values, kind, hermitian):
 )
 def test_any_end_in_any_unit(method, name, which, kind, hermitian, k, unit):
     values = SPECTRA[name]
-    matrix, error = with_eigenvalues(values, kind, hermitian), 1e-10 * abs(values).max()
+    matrix, error = with_eigenvalues(values, kind, hermitian), 1e-12 * abs(values).max()
     found, vectors = ift.operator_spectrum(Matrix(unit * matrix), k, hermitian, which, 0, True)
     wanted = sorted(sorted(values, key=KEYS[which])[:k], reverse=True)
     np.testing.assert_allclose(found / unit, wanted, rtol=0, atol=error)
     np.testing.assert_allclose(matrix @ vectors, vectors * found / unit, rtol=0, atol=error)
     if hermitian:
         np.testing.assert_allclose(vectors.conj().T @ vectors, np.eye(k), atol=1e-10)
+
+
+def assert_search_is_exact(matrix, hermitian, wanted):
+    dtype = complex if np.iscomplexobj(matrix) else float
+    search = ArpackSearch(matrix.__matmul__, SIZE, dtype, hermitian, 2.3e-16, 2.3e-16)
+    search.find("LM", len(wanted), None)
+    values, vectors = search.pairs()
+    np.testing.assert_allclose(np.sort(values.real)[-len(wanted) :], wanted, atol=1e-13)
+    np.testing.assert_allclose(matrix @ vectors, vectors * values, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("kind", ["real", "complex"])
+@pytest.mark.parametrize("fault", ["unconverged", "parallel"])
+def test_poor_copies_of_an_eigenvector_are_mended(monkeypatch, rng, kind, fault):
+    exact = linalg.eigs
+
+    def poor(matrix, count, **options):
+        values, vectors = exact(matrix, count, **options)
+        if count > 1 and fault == "unconverged":
+            vectors += 1e-9 * rng.normal(size=vectors.shape)
+        elif count > 1:
+            top, second = np.argsort(-values.real)[:2]
+            vectors[:, second] = vectors[:, top] + 1e-7 * vectors[:, second]
+        return values, vectors
+
+    monkeypatch.setattr(linalg, "eigs", poor)
+    matrix = with_eigenvalues(SPECTRA["quadruples"] / 29, kind, kind == "complex")
+    assert_search_is_exact(matrix, kind == "complex", [28 / 29] * 2 + [1] * 4)
+
+
+@pytest.mark.parametrize("kind", ["real", "complex"])
+@pytest.mark.parametrize("k", [3, 6])
+def test_null_vectors_of_a_skew_matrix_are_exact(kind, k):
+    matrix = with_eigenvalues(abs(SPECTRA["rank two"]), kind, False)
+    assert_search_is_exact(matrix, False, [0] * (k - 2) + [2, 3])
 
 
 @pytest.mark.parametrize("kind", ["real", "complex"])
