@@ -11,7 +11,7 @@ from typing import Any
 from ..fields.multi_field import AnyField
 from .interception import apply_of
 from .linear_operator import LinearOperator, flipped_mode, root_of, sample_of
-from .operator import Operator
+from .operator import Operator, StandIn
 from .table import make
 from .types import DeviceChoice, Input
 
@@ -28,28 +28,28 @@ def _derives_by_itself(op: LinearOperator) -> bool:
     )
 
 
-class _Followed(LinearOperator):
+class _Followed(StandIn, LinearOperator):
     """`op` after some `flips`, as it is whenever it is used."""
 
-    recordable = False
+    _source: LinearOperator
 
     def __init__(self, op: LinearOperator, flips: int) -> None:
-        self._inner, self._flips = op, flips
+        self._source, self._flips = op, flips
         now = self._now()
         self._domain, self._target, self._capability = now.domain, now.target, now.capability
 
     def _now(self) -> Any:
         if self._flips in (self.ADJOINT_BIT, self.INVERSE_BIT):
-            return self._inner.adjoint if self._flips == self.ADJOINT_BIT else self._inner.inverse
-        return self._inner._flip_modes(self._flips) if self._flips else self._inner
+            return self._source.adjoint if self._flips == self.ADJOINT_BIT else self._source.inverse
+        return self._source._flip_modes(self._flips) if self._flips else self._source
 
     def _flip_modes(self, trafo: int) -> LinearOperator:
-        return _Followed(self._inner, self._flips ^ trafo)
+        return _Followed(self._source, self._flips ^ trafo)
 
     def apply(self, x: AnyField, mode: int) -> Any:
         own_mode = flipped_mode(mode, self._flips)
-        if self._inner.capability & own_mode:  # Building a flipped operator may be costly.
-            return apply_of(self._inner)(x, own_mode)
+        if self._source.capability & own_mode:  # Building a flipped operator may be costly.
+            return apply_of(self._source)(x, own_mode)
         return apply_of(self._now())(x, mode)
 
     def __repr__(self) -> str:
@@ -58,7 +58,7 @@ class _Followed(LinearOperator):
 
 class _FollowedCovariance(_Followed):
     def _flip_modes(self, trafo: int) -> LinearOperator:
-        return _FollowedCovariance(self._inner, self._flips ^ trafo)
+        return _FollowedCovariance(self._source, self._flips ^ trafo)
 
     def scale(self, factor: complex) -> Any:
         if factor.imag == 0 and factor.real >= 0:  # As a sandwich it can still draw samples.
@@ -83,10 +83,8 @@ def followed(op: LinearOperator, flips: int = 0) -> LinearOperator:
     return (_FollowedCovariance if hasattr(op, "draw_sample") else _Followed)(op, flips)
 
 
-class Rederived(LinearOperator):
-    """The operator ``derive(source)`` at the time of each use. No compiled program keeps it."""
-
-    recordable = False
+class Rederived(StandIn, LinearOperator):
+    """The operator ``derive(source)`` at the time of each use."""
 
     def __init__(self, derive: Callable[[Any], LinearOperator], source: Operator) -> None:
         self._derive, self._source = derive, source
@@ -97,10 +95,8 @@ class Rederived(LinearOperator):
         return apply_of(self._derive(self._source))(x, mode)
 
 
-class RederivedMap(Operator):
+class RederivedMap(StandIn):
     """Like `Rederived` for any operator, such as `example`. A Jacobian keeps what it came from."""
-
-    recordable = False
 
     def __init__(self, derive: Callable[[Any], Operator], source: Operator, example: Operator):
         self._derive, self._source = derive, source

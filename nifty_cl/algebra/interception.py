@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ..base.origin import is_built_in
 from ..base.stack import deeper_stack
+from .host_calls import with_host_fallback
 
 if TYPE_CHECKING:
     from .operator import Operator
@@ -47,6 +49,8 @@ def is_intercepting() -> bool:
 
 def interceptable(apply: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap an `apply` method."""
+    if not is_built_in(apply):
+        apply = with_host_fallback(apply)
 
     @functools.wraps(apply)
     def intercepted(self: "Operator", *args: object, **kwargs: object) -> Any:
@@ -66,6 +70,7 @@ def is_interceptable(apply: Callable[..., Any]) -> bool:
     return getattr(apply, "__code__", None) is _WRAPPER
 
 
+@with_host_fallback
 def _current_apply(op: "Operator", *args: object, **kwargs: object) -> Any:
     return op.apply(*args, **kwargs)
 
@@ -76,6 +81,4 @@ _patched_apply = interceptable(_current_apply)
 def apply_of(op: "Operator") -> Callable[..., Any]:
     """``op.apply``, which passes the interceptor even if it was put there by a patch."""
     apply = op.apply
-    if _active.get() is None or is_interceptable(apply):
-        return apply
-    return functools.partial(_patched_apply, op)
+    return apply if is_interceptable(apply) else functools.partial(_patched_apply, op)

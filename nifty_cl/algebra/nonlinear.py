@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..arrays import pointwise
@@ -11,6 +11,7 @@ from ..domains.multi_domain import check_same_domain, domain_union, makeDomain
 from ..fields.arithmetic import floating
 from ..fields.multi_field import AnyField
 from .constants import FieldConstant, value_of
+from .host_calls import with_host_fallback
 from .linear_combinations import SumOperator, tree_repr, united
 from .linear_operator import LinearOperator
 from .linearization import Linearization
@@ -197,10 +198,14 @@ class PointwiseOperator(Operator):
         return constant
 
     @property
-    def recordable(self) -> bool:  # type: ignore[override]
-        """Whether the function is one of the library's own."""
-        return pointwise.is_built_in(self._name)
+    def recordable(self) -> bool | None:  # type: ignore[override]
+        """True if the function is one of the library's own."""
+        return pointwise.is_built_in(self._name) or None
 
+    def _given_functions(self) -> Sequence[Callable[..., object]]:
+        return pointwise.lookup(self._name)
+
+    @with_host_fallback
     def apply(self, x: Input) -> Any:
         self._check_input(x)
 

@@ -62,14 +62,15 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     A subclass sets ``_domain`` and ``_target`` and defines `apply`. Operators combine with ``@``
     (one after the other), with ``+ - * / **`` (pixel by pixel), and with numbers and fields.
 
-    The compiler calls a user's operator as it is. With the class attribute ``recordable = True``
-    it records `apply` once and fuses the work, which requires that `apply` holds no state.
-    A subclass that adds or overrides code must say so again, and patching code ends the promise.
+    The compiler records or measures a user's operator where it can, and keeps checking the result.
+    The class attribute ``recordable = False`` forbids that. ``recordable = True`` promises that
+    `apply` holds no state, which saves the checks. A subclass that adds or overrides code must say
+    so again, and patching code ends the promise.
     """
 
     _domain: Any
     _target: Any
-    recordable = True
+    recordable: bool | None = True
     #: For classes of the library that hold no state, though the compiler cannot follow them.
     _is_pure_call = False
 
@@ -79,8 +80,8 @@ class Operator(Operand, metaclass=abc.ABCMeta):
             cls.apply = interceptable(cls.apply)  # type: ignore[method-assign]
         if inspect.isfunction(call := cls.__call__) and not is_built_in(call):
             cls.__call__ = _as_one_step(call)  # type: ignore[method-assign]
-        if "recordable" not in vars(cls) and unpromised_classes(cls):
-            cls.recordable = False
+        if "recordable" not in vars(cls) and cls.recordable and unpromised_classes(cls):
+            cls.recordable = None
         remember_code(cls)
 
     @property
@@ -97,6 +98,14 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def _is_thread_safe(self) -> bool:
         """Whether several threads may run its own code at once."""
         return keeps_promise(self, self.recordable)
+
+    def _given_functions(self) -> Sequence[Callable[..., object]]:
+        """The user's functions that an operator of the library calls."""
+        return ()
+
+    def _known_as(self) -> "Operator":
+        """The operator that messages name: itself, or the user's that it stands for."""
+        return self
 
     @property
     def domain(self) -> Any:
@@ -358,17 +367,29 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         return make.squeeze(self.target, aggressive) @ self
 
 
-class _OwnCall(Operator):
+class StandIn(Operator):
+    """An operator of the library that runs code of `_source`, and so promises nothing."""
+
+    _source: Operator
+
+    @property
+    def recordable(self) -> bool | None:  # type: ignore[override]
+        """False if the source says so."""
+        return False if self._source.recordable is False else None
+
+    def _known_as(self) -> Operator:
+        return self._source._known_as()
+
+
+class _OwnCall(StandIn):
     """A user's ``__call__`` as an `apply`, so that a recording does not run through it."""
 
-    recordable = False
-
     def __init__(self, op: Operator, call: Callable[..., Any]) -> None:
-        self._op, self._call = op, call
+        self._source, self._call = op, call
         self._domain, self._target = op.domain, op.target
 
     def apply(self, x: Input) -> Any:
-        return self._call(self._op, x)
+        return self._call(self._source, x)
 
 
 def _as_one_step(call: Callable[..., Any]) -> Callable[..., Any]:

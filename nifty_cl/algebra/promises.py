@@ -116,7 +116,7 @@ def _finding(cls: type) -> _Finding:
     return finding
 
 
-def keeps_promise(op: "Operator", promised: bool, thorough: bool = False) -> bool:
+def keeps_promise(op: "Operator", promised: bool | None, thorough: bool = False) -> bool:
     """Whether what is `promised` about `op` still speaks of the code that it runs.
 
     In the library's own classes, patches of other methods than `apply` are looked for only if

@@ -1,22 +1,20 @@
 """The one place where data cross devices, and are logged, counted and guarded."""
 
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base import config
 from ..base.log import is_traced, trace
-from ..base.origin import is_built_in_file
+from ..base.origin import is_users_file
 
-_NUMPY = os.path.dirname(np.__file__) + os.sep
-_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+
+class ForbiddenCopy(RuntimeError):
+    """A copy between devices while config ``fail_on_device_copy`` is set."""
 
 
 class Transfer(NamedTuple):
@@ -56,12 +54,6 @@ def listening(records: list[Transfer]) -> Iterator[None]:
         _listeners.reset(token)
 
 
-def _is_users(file: str) -> bool:
-    # Installed packages may lie below the standard library's folder.
-    standard = file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
-    return not (standard or file.startswith(_NUMPY) or is_built_in_file(file))
-
-
 def _culprits() -> tuple[str, str]:
     """The innermost operator on the stack, and the innermost line outside the library."""
     operator = line = None
@@ -71,7 +63,7 @@ def _culprits() -> tuple[str, str]:
         if operator is None and code.co_varnames[:1] == ("self",):
             kind = type(frame.f_locals.get("self"))
             operator = kind.__name__ if hasattr(kind, "recordable") else None
-        if line is None and _is_users(code.co_filename):
+        if line is None and is_users_file(code.co_filename):
             line = f"{code.co_filename}:{frame.f_lineno}"
         frame = frame.f_back
     return operator or "no operator", line or "a worker thread"
@@ -96,7 +88,7 @@ def announce(
     if guarded and config.get("break_on_device_copy"):
         breakpoint()  # Go up the stack to find what asked for the copy.
     if fail:
-        raise RuntimeError(f"config 'fail_on_device_copy' forbids this {record}")
+        raise ForbiddenCopy(f"config 'fail_on_device_copy' forbids this {record}")
     for records in listeners:
         records.append(record)
 

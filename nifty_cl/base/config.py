@@ -15,6 +15,8 @@ Key                                               Meaning
 ``compile_min_size``                              Unknowns from which they do so on the host.
                                                   Until it is set, `optimize_kl` also compiles
                                                   smaller models that repay it
+``replace_operators``                             Whether users' operators are recorded or
+                                                  measured, and their Jacobians fused
 ``linearization_budget``                          Bytes for cached linearisations; None takes
                                                   up to half of the device's free memory
 ``tune_allocator``                                Whether the first compilation makes glibc keep
@@ -79,6 +81,7 @@ _SETTINGS = {
         lambda value: value in (True, False, "strict"),
     ),
     "compile_min_size": _count(512),
+    "replace_operators": _flag(True),
     "linearization_budget": _Setting(
         None,
         "None or a non-negative integer number of bytes",

@@ -1,11 +1,11 @@
 """Locks that a forked process never inherits in a locked state."""
 
-import functools
 import os
 import threading
-import weakref
 from collections.abc import Hashable
 from typing import Any
+
+from .notes import Notes
 
 
 def fork_safe_lock() -> Any:
@@ -21,16 +21,11 @@ def fork_safe_lock() -> Any:
     return lock
 
 
-_by_owner: dict[int, tuple[weakref.ref[object], dict[Hashable, Any]]] = {}
+_locks: Notes["threading.RLock"] = Notes()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_by_owner.clear)
+    os.register_at_fork(after_in_child=_locks.clear)
 
 
 def lock_of(owner: object, purpose: Hashable = None) -> "threading.RLock":
     """A reentrant lock that belongs to an object, without changing the object or its copies."""
-    key = id(owner)
-    if (entry := _by_owner.get(key)) is None:
-        # A callback written in Python would swallow a Ctrl-C that arrives while it runs.
-        watcher = weakref.ref(owner, functools.partial(_by_owner.pop, key))
-        entry = _by_owner.setdefault(key, (watcher, {}))
-    return entry[1].setdefault(purpose, threading.RLock())
+    return _locks.on(owner).setdefault(purpose, threading.RLock())

@@ -123,8 +123,10 @@ class Program:
     def __init__(self, computation: Computation, backend: Backend) -> None:
         self.backend, self._machine = backend, machine_for(backend)
         graph, entries, effects = legalize(simplify(computation), backend.capabilities)
-        #: Whether a call in it may give another kind of result than in the recording.
-        self.has_effects = bool(effects)
+        #: Whether it calls users' code, which takes one sample at a time.
+        self.has_opaque_calls = any(effect.params.is_opaque for effect in effects)
+        #: Whether a call in a later entry may give another kind of result than in the recording.
+        self.has_later_effects = any(effect.stage > POSITION for effect in effects)
         regions = itertools.count(FOLDED_CONSTANTS + 1)
         fixed: dict[Node, Place] = {}
         outputs: dict[Node, Place] = {}

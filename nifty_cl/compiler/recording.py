@@ -3,15 +3,16 @@
 import functools
 import inspect
 import itertools
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import arguments, dispatch
-from ..arrays.any_array import AnyArray
+from ..arrays.any_array import AnyArray, wrap
 from ..backends import array_methods
 from ..backends.protocol import Backend, Raw
 from ..base.dtypes import weak
@@ -51,6 +52,8 @@ class RecordedArray(AnyArray):
 
     @property
     def _raw(self) -> Raw:
+        if self.recording.is_released:
+            return self.concrete.val
         raise self.recording.refusal("it reads the values of an array")
 
     shape = property(lambda self: self.concrete.shape)
@@ -70,11 +73,21 @@ class RecordedArray(AnyArray):
         return self.recording.execute(function, args, kwargs)
 
 
-def _replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
+class _Blank(NamedTuple):
+    """All that is known of an array without values."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    ndim: int
+    size: int
+
+
+def replaced(value: Any, replace: Callable[[Any], Any]) -> Any:
+    """Nested lists, tuples and dicts, with `replace` applied to all else in them."""
     if type(value) in (list, tuple):
-        return type(value)(_replaced(item, replace) for item in value)
+        return type(value)(replaced(item, replace) for item in value)
     if type(value) is dict:
-        return {key: _replaced(item, replace) for key, item in value.items()}
+        return {key: replaced(item, replace) for key, item in value.items()}
     return replace(value)
 
 
@@ -124,6 +137,8 @@ def _arrays_in(result: Any) -> list[AnyArray]:
 
 
 _signature = functools.cache(inspect.signature)
+#: Takes the place of `Recording.execute`.
+Observer = Callable[[Callable[..., Any], Any, dict[str, Any]], Any]
 
 
 class Recording:
@@ -139,6 +154,11 @@ class Recording:
         #: Set by `refusal`, in case users' code swallows the exception.
         self.refused: str | None = None
         self._paused = False
+        #: Whether users' code has stored an array. It becomes an ordinary one afterwards.
+        self.has_escaped = self.is_released = False
+        #: How many calls had no rule.
+        self.library_calls = 0
+        self._observer: Observer | None = None
 
     def refusal(self, reason: str) -> Unrecordable:
         self.refused = reason
@@ -153,9 +173,18 @@ class Recording:
         finally:
             self._paused = before
 
+    @contextmanager
+    def observed(self, observer: Observer | None) -> Iterator[None]:
+        """Hand each NumPy call in a block to `observer`."""
+        before, self._observer = self._observer, observer
+        try:
+            yield
+        finally:
+            self._observer = before
+
     def close(self) -> None:
-        """Refuse the recorded arrays that someone has kept."""
-        self._paused = True
+        """Refuse the recorded arrays that someone has kept against a promise."""
+        self._paused, self.is_released = True, self.has_escaped
 
     def computation(self, entries: Sequence[Entry]) -> Computation:
         """What was recorded, with these ways into it."""
@@ -168,6 +197,21 @@ class Recording:
         recorded._backend, recorded._locked, recorded._aliased = self.backend, True, False
         recorded.concrete, recorded.recording, recorded.value = array, self, value
         return recorded
+
+    def renamed(self, array: AnyArray) -> AnyArray:
+        """A new recorded array with the values of any array."""
+        if type(array) is RecordedArray:
+            return self._recorded(array.concrete, self.value_of(array))
+        if array.size:
+            array = array.at(self.backend)
+            return self._recorded(array, self.value_of(array))
+        return array
+
+    def blank(self, spec: Spec) -> AnyArray:
+        """An array without values, which only an observer can work on."""
+        if not (size := math.prod(spec.shape)):
+            return wrap(self.backend.empty(*spec), self.backend)
+        return self._recorded(_Blank(*spec, len(spec.shape), size), None)  # type: ignore[arg-type]
 
     def input(self, array: AnyArray) -> tuple[AnyArray, Node]:
         """Declare a real, contiguous input of the current stage."""
@@ -186,15 +230,19 @@ class Recording:
 
     def execute(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Do one NumPy call, and record it."""
+        if self.is_released:
+            return _plain_call(function, *replaced((args, kwargs), concrete))
         if self._paused:
             raise self.refusal("an opaque call uses an array of the recording")
         if threading.get_ident() != self._thread:
             raise self.refusal("it works in threads of its own")
+        if self._observer is not None:
+            return self._observer(function, args, kwargs)
         if len(self.graph.nodes) > _MOST_NODES:
             raise TooLong(f"its graph has more than {_MOST_NODES} nodes")
         if reason := _reason_to_refuse(function, args, kwargs):
             raise self.refusal(reason)
-        result = _plain_call(function, *_replaced((args, kwargs), concrete))
+        result = _plain_call(function, *replaced((args, kwargs), concrete))
         arrays = _arrays_in(result)
         if not arrays:
             raise self.refusal(f"it reads values with {function.__name__}")
@@ -226,13 +274,14 @@ class Recording:
             _signature(rule).bind(self.graph, out, *args, **kwargs)
         except TypeError:
             raise NoRule from None
-        args, kwargs = _replaced((args, kwargs), lambda item: self.value_of(weak(item)))
+        args, kwargs = replaced((args, kwargs), lambda item: self.value_of(weak(item)))
         return rule(self.graph, out, *args, **kwargs)
 
     def _library_call(
         self, function: Any, args: Any, kwargs: Any, results: list[AnyArray]
     ) -> list[Value]:
         inputs: list[Value] = []
+        self.library_calls += 1
 
         def slot(item: Any) -> Any:
             if type(item) is RecordedArray:
@@ -243,11 +292,11 @@ class Recording:
                 return array if array.readonly else array.copy()
             return item
 
-        template = _replaced((args, kwargs), slot)
+        template = replaced((args, kwargs), slot)
 
         def replay(arrays: list[AnyArray], _: Any) -> list[AnyArray]:
             counter = itertools.count()
-            filled = _replaced(
+            filled = replaced(
                 template, lambda x: arrays[next(counter)] if x is RecordedArray else x
             )
             return _arrays_in(_plain_call(function, *filled))
@@ -266,12 +315,19 @@ class Recording:
         label: str,
         inputs: Sequence[AnyArray],
         results: Sequence[AnyArray],
+        stage: int | None = None,
     ) -> list[AnyArray]:
         """Record that `function` turned `inputs` into `results`, and must do so in each replay."""
-        callee = Callee(
-            function, label, [*map(Spec.of, inputs)], [*map(Spec.of, results)], self.stage
-        )
+        specs = [*map(Spec.of, inputs)], [*map(Spec.of, results)]
+        callee = Callee(function, label, *specs, stage or self.stage)
         call, outputs = called(self.graph, callee, [*map(self.value_of, inputs)])
         self.effects.append(call)
         self.opaque[callee] = results
         return [self._recorded(r.at(self.backend), value) for r, value in zip(results, outputs)]
+
+    def watcher(self, function: ArrayFunction, label: str, inputs: Sequence[AnyArray]) -> None:
+        """Show `inputs` to a function in each replay. It must not keep them, and returns none."""
+        callee = Callee(function, label, [*map(Spec.of, inputs)], [])
+        call, _ = called(self.graph, callee, [*map(self.value_of, inputs)])
+        if call.stage == self.stage:
+            self.effects.append(call)

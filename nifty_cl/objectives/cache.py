@@ -15,9 +15,11 @@ from ..fields.packing import Packing
 from .compiled import CompiledFunction
 from .function import ModelFunction
 from .references import Boundary, reachable
+from .replacing.guards import Mistrust, Outdated
 
 _ATTRIBUTE = "_compiled_models"
 _MOST_PER_OPERATOR = 8
+_SETTINGS = "compile", "compile_min_size", "hartley_convention", "replace_operators"
 _lock = fork_safe_lock()
 
 
@@ -27,6 +29,9 @@ class Compilation:
     def __init__(self, packings: Sequence[Packing], size: int) -> None:
         self.compiled: CompiledFunction | None = None
         self.refusal: str | None = None
+        self.mistrust = Mistrust()
+        #: How many programs have been dropped.
+        self.revision = 0
         #: The most that the Python objects of one sample were found to hold.
         self.object_bytes: int | None = None
         backend = packings[0].backend
@@ -42,10 +47,18 @@ class Compilation:
         """Whether compiling is still to be tried."""
         return self.compiled is None and self.refusal is None
 
+    def drop(self, compiled: CompiledFunction | None, outdated: Outdated) -> None:
+        """Forget a program that an operator has left behind, unless another thread was faster."""
+        with _lock:
+            if self.compiled is compiled:
+                self.mistrust.note(outdated)
+                self.compiled, self.revision = None, self.revision + (compiled is not None)
 
-def _code_of(op: Operator, is_users: bool) -> tuple[object, bool, bool]:
-    """What changes when an operator is patched."""
-    return type(op).apply, "apply" in op.__dict__, is_users and op._is_stateless
+
+def _code_of(op: Operator, is_users: bool) -> tuple[object, ...]:
+    """What changes when an operator is patched, or opts out."""
+    promises = is_users and (op._is_stateless, op.recordable is False)
+    return type(op).apply, "apply" in op.__dict__, promises
 
 
 class _Cache(OrderedDict[Hashable, Compilation], Boundary):
@@ -80,8 +93,8 @@ def look_up(
     function: ModelFunction, packings: Sequence[Packing]
 ) -> tuple[ModelFunction, Compilation]:
     """The function that computes repeated parts once, and its entry under the current settings."""
-    op, settings = function.op, ("compile", "compile_min_size", "hartley_convention")
-    key = function.purpose, energies_are_wide(), *map(config.get, settings)
+    op = function.op
+    key = function.purpose, energies_are_wide(), *map(config.get, _SETTINGS)
     key += tuple(packing.key for packing in packings)
     cache = vars(op).get(_ATTRIBUTE)
     if cache is None or not cache.is_valid_for(op):

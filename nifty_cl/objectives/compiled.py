@@ -6,6 +6,7 @@ import numpy as np
 
 from ..algebra.interception import intercepted_call
 from ..arrays.any_array import AnyArray
+from ..backends.host import HOST
 from ..compiler.checking import ResultCheck, probe
 from ..compiler.fused import Work
 from ..compiler.graph import POSITION, Entry, Node
@@ -15,29 +16,35 @@ from ..compiler.recording import Recording, TooLong, Unrecordable, concrete
 from ..fields.packing import ComplexResult, Packing
 from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, new_operand, rows_of
 from .function import Layout, MapName, ModelFunction
-from .opaque import Derivatives, Recorder, RecordingFailed
+from .opaque import Derivatives, RecordingFailed
+from .replacing.guards import Mistrust, require_repeatable
+from .replacing.recorder import ReplacingRecorder
 
 
 class CompiledFunction:
     """The program of a function, for inputs that are packed in one way."""
 
-    def __init__(self, inputs: Sequence[Packing]) -> None:
-        self.inputs = inputs
+    def __init__(self, inputs: Sequence[Packing], mistrust: Mistrust) -> None:
+        self.inputs, self._mistrust = inputs, mistrust
 
     def build(
         self, function: ModelFunction, vectors: Sequence[AnyArray], results: Results, into: Buffers
     ) -> "CompiledEvaluation":
         """Record, compile and check the function, and return its first evaluation."""
         recording = Recording(self.inputs[0].backend)
-        recorder = Recorder(recording)
+        # Without a metric, checking a measured operator takes as many calls as using it.
+        measures = function.has_maps or recording.backend is not HOST
+        recorder = ReplacingRecorder(recording, self._mistrust, measures)
         try:
             entries, arrays = intercepted_call(recorder, self._record, function, recording, vectors)
         except (Unrecordable, TooLong, ComplexResult) as error:
             raise RecordingFailed(str(error)) from None
         finally:
             recording.close()
+        self.fates, self.guards = recorder.fates, list(recorder.guards.values())
+        require_repeatable(self.guards)
         computation = recording.computation(entries)
-        self.reasons, self.program = recorder.reasons, Program(computation, recording.backend)
+        self.program = Program(computation, recording.backend)
         #: The program's entry for each linear map.
         self.entries = {name: k for k, name in enumerate(self.layout.signatures, 1)}
         first = CompiledEvaluation(
@@ -98,25 +105,28 @@ class CompiledEvaluation(Evaluation):
         self._compiled, self._function, self._inputs = compiled, function, inputs
         self.layout, samples = compiled.layout, len(rows_of(inputs[0]))
         self._plain: PlainEvaluation | None = None
+        self.guards = [guard for guard in compiled.guards if guard.is_linear]
         outputs = [
             into[name] if name in into else new_operand(packing, samples)
             for name, packing in self.layout.packings.items()
         ]
         self.state = compiled.program.start([*inputs, *outputs], derivatives, recorded)
+        if not compiled.program.has_later_effects:
+            self.state.objects.clear()
         results.update(zip(self.layout.packings, map(rows_of, outputs)))
         position_bytes = sum(packing.size * packing.dtype.itemsize for packing in compiled.inputs)
         self.state_bytes = samples * (compiled.program.state_bytes + position_bytes)
 
     @property
     def objects(self) -> Sequence[object]:
-        if not self._compiled.program.has_effects:
+        if not self._compiled.program.has_later_effects:
             return ()
         return [self.state.objects, self._plain and self._plain.objects]
 
     def bind(self, name: MapName, source: AnyArray, target: Operand) -> Work:
         compiled = self._compiled
         replay = compiled.program.bind(compiled.entries[name], self.state, [source, target])
-        if not compiled.program.has_effects:
+        if not compiled.program.has_later_effects:
             return replay
 
         def work() -> None:

@@ -16,7 +16,7 @@ from ..fields.multi_field import AnyField, arrays_of
 from ..fields.packing import ComplexResult, Packing
 from .flat_operator import FlatOperator
 from .function import LinearMap, MapName, ModelFunction, Outputs
-from .model import Model, Point
+from .model import Model, Point, follow_changes
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,12 @@ class _Value(ModelFunction):
 
     op: Any
     mode: int | None = None
+    #: A report shows what a solver would make of the operator.
+    is_for_report: bool = False
+
+    @property
+    def has_maps(self) -> bool:
+        return self.is_for_report
 
     def __call__(self, x: AnyField, /, *constants: AnyField) -> Outputs:
         return Outputs({"value": self.op(x) if self.mode is None else self.op.apply(x, self.mode)})
@@ -67,9 +73,7 @@ def _report(function: ModelFunction, position: AnyField) -> str:
     for name, (kernels, calls) in zip(["value", *compiled.entries], compiled.program.summaries):
         listed = "".join(f", {n} × {label}" for label, n in calls.items())
         lines.append(f"  {name}: {kernels} fused kernel{'s' * (kernels != 1)}{listed}")
-    for name, reason in compiled.reasons.items():
-        lines.append(f"{name} is called as it is, because {reason}.")
-    return "\n".join(lines)
+    return "\n".join(lines + compiled.fates.lines())
 
 
 class _Jacobian(LinearOperator):
@@ -87,6 +91,7 @@ class _Jacobian(LinearOperator):
         name: MapName = "Jacobian" if mode == self.TIMES else "adjoint"
         source, target, _ = self._point.layout.signatures[name]
         if Packing.of(x).key == source.key:
+            follow_changes([self._point])
             try:
                 self._point.bind(name, source.pack(x), out := target.empty())()
                 return target.unpack(out)
@@ -150,7 +155,7 @@ class CompiledLinearOperator(LinearOperator):
         """Say what is fused for input like `position`, what is not, and why."""
         position = full(self._domain, 0.1) if position is None else position
         self._check_input(position, self.TIMES)
-        return _report(_Value(self.plain, self.TIMES), position)
+        return _report(_Value(self.plain, self.TIMES, True), position)
 
     def __repr__(self) -> str:
         return f"compile({self.plain!r})"

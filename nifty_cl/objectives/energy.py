@@ -107,6 +107,10 @@ class EnergyFunction(ModelFunction):
         likelihood, prior = op.terms_for_compiler if isinstance(op, SumWithPrior) else (op, None)
         return EnergyFunction(likelihood, want_metric, prior)
 
+    @property
+    def has_maps(self) -> bool:
+        return self.want_metric
+
     def __call__(self, x: AnyField, /, *fixed: AnyField) -> Outputs:
         with wide_energies():
             result = self.op(variable(x, *fixed, want_metric=self.want_metric))

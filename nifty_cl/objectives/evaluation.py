@@ -9,6 +9,7 @@ from ..compiler.program import Operand, Rows
 from ..fields.multi_field import AnyField
 from ..fields.packing import Packing
 from .function import FieldName, Layout, MapName, ModelFunction
+from .replacing.guards import Guard
 from .user_code import guarded
 
 #: Vectors that the caller wants some of the outputs in.
@@ -35,6 +36,8 @@ class Evaluation(ABC):
     layout: Layout
     #: The memory of a program's state.
     state_bytes = 0
+    #: What must hold for its linear maps to stay those of the operators.
+    guards: Sequence[Guard] = ()
 
     @property
     @abstractmethod

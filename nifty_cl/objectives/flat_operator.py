@@ -15,7 +15,7 @@ from ..compiler.fused import Work, fused, is_capturable
 from ..fields.multi_field import AnyField, arrays_of, from_arrays
 from ..fields.packing import Packing
 from .evaluation import new_operand, rows_of
-from .model import Point
+from .model import Point, follow_changes
 from .tally import count
 
 # Below this, handing work to another thread takes longer than the work.
@@ -102,6 +102,7 @@ class FlatOperator(EndomorphicOperator):
 
     def bind(self, source: AnyArray) -> Product:
         """Tie the operator to a vector, whose contents may change between products."""
+        follow_changes(self._points)
         targets = [new_operand(self.packing, point.samples) for point in self._points]
         works = [point.bind("metric", source, own) for point, own in zip(self._points, targets)]
         parts = terms = [row for target in targets for row in rows_of(target)]

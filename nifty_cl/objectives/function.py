@@ -65,6 +65,11 @@ class ModelFunction(ABC):
         """What tells this function from the others of `op`."""
         return type(self), *(value for name, value in vars(self).items() if name != "op")
 
+    @property
+    def has_maps(self) -> bool:
+        """Whether its outputs may have linear maps."""
+        return True
+
     def of_operator(self, op: Operator) -> Self:
         """The same use of an equivalent operator."""
         return dataclasses.replace(self, op=op)

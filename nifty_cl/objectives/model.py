@@ -4,11 +4,13 @@ import contextvars
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar
 
 from ..arrays.any_array import AnyArray
+from ..backends.host import HOST
 from ..base import config
 from ..base.log import logger
-from ..base.threads import in_turn, stop_if_cancelled
+from ..base.threads import in_turn, parallel_map, stop_if_cancelled
 from ..compiler.fused import Work
 from ..compiler.passes.validation import CompilerError
 from ..compiler.primitives.call import ChangedResult
@@ -22,6 +24,9 @@ from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, rows_of
 from .function import MapName, ModelFunction
 from .opaque import RecordingFailed
 from .references import Boundary, array_bytes
+from .replacing.guards import CHECKS_VALUES, Change, Outdated, require_current
+
+Result = TypeVar("Result")
 
 # A launch on this much memory fills a GPU, so a larger batch would gain nothing.
 _BATCH_BYTES = 256 << 20
@@ -53,6 +58,15 @@ class Model(Boundary):
     def __init__(self, function: ModelFunction, packings: Sequence[Packing]) -> None:
         self._given, self.packings = function, packings
         self.function, self.compilation = look_up(function, packings)
+        self.drop_if_changed()
+
+    def drop_if_changed(self) -> None:
+        """Forget the program if a user has changed an operator that it replaces."""
+        if (compiled := self.compilation.compiled) is not None:
+            try:
+                require_current(compiled.guards)
+            except Outdated as outdated:
+                self.compilation.drop(compiled, outdated)
 
     def __reduce__(self) -> tuple[type, tuple[ModelFunction, Sequence[Packing]]]:
         return Model, (self._given, self.packings)
@@ -63,9 +77,12 @@ class Model(Boundary):
         compilation = self.compilation
         if not compilation.is_pending:
             return None
-        compiled = CompiledFunction(self.packings)
+        compiled = CompiledFunction(self.packings, compilation.mistrust)
         try:
             first = compiled.build(self.function, vectors, results, into)
+        except Outdated as outdated:
+            compilation.drop(None, outdated)
+            return self._build(vectors, results, into)
         except (RecordingFailed, CompilerError) as error:
             if (is_fault := isinstance(error, CompilerError)) and config.get("compile") == "strict":
                 raise
@@ -75,7 +92,7 @@ class Model(Boundary):
             report(f"A model runs without the compiler, and so more slowly: {error}")
             return None
         compilation.compiled = compiled
-        if compiled.reasons and _repeatable.get():
+        if compiled.program.has_opaque_calls and _repeatable.get():
             results.clear()
             return None
         return first
@@ -89,14 +106,20 @@ class Model(Boundary):
             return 1
         if self.compilation.is_pending:
             in_turn(self._build, example(), {}, {})
-        if (compiled := self.compilation.compiled) is None or compiled.reasons:
+        if (compiled := self.compilation.compiled) is None or compiled.program.has_opaque_calls:
             return 1
         each = max(compiled.program.work_bytes, compiled.program.state_bytes, 1)
         return max(1, min(_BATCH_BYTES // each, _MOST_SAMPLES_PER_LAUNCH))
 
-    def evaluate(self, inputs: Sequence[Operand], results: Results, into: Buffers) -> Evaluation:
-        """Evaluate outside the memory budget, and put the outputs into the empty `results`."""
+    def evaluate(
+        self, inputs: Sequence[Operand], results: Results, into: Buffers, is_checked: bool = False
+    ) -> Evaluation:
+        """Evaluate outside the memory budget, and put the outputs into `results`.
+
+        If `is_checked`, measured operators are also called on their real input.
+        """
         stop_if_cancelled()
+        results.clear()
         is_single = len(rows_of(inputs[0])) == 1
         if self.compilation.is_pending:
             vectors = [rows_of(operand)[0] for operand in inputs]
@@ -105,17 +128,51 @@ class Model(Boundary):
             if first is not None and is_single:
                 return first
         compiled = self.compilation.compiled
-        if compiled is not None and (is_single or not compiled.reasons):
+        if compiled is not None and (is_single or not compiled.program.has_opaque_calls):
+            objects = {CHECKS_VALUES: True} if is_checked else {}
             try:
-                return CompiledEvaluation(compiled, self.function, inputs, results, into, {})
+                return CompiledEvaluation(compiled, self.function, inputs, results, into, objects)
+            except Outdated as outdated:
+                self.compilation.drop(compiled, outdated)
+                return self.evaluate(inputs, results, into, is_checked)
             except ChangedResult as change:
                 logger.info(f"One evaluation runs without the compiler: {change}")
         return PlainEvaluation(self.function, self.packings, inputs, results, into)
 
+    def _drop_if_disturbed(self) -> None:
+        """An opaque call may have changed another operator. The host sees that in its checks."""
+        compiled, on_host = self.compilation.compiled, self.packings[0].backend is HOST
+        if compiled is not None and compiled.program.has_opaque_calls:
+            try:
+                for guard in compiled.guards:
+                    if not (guard.is_probe and on_host):
+                        guard.require(Change.WITHIN_EVALUATION)
+            except Outdated as outdated:
+                self.compilation.drop(compiled, outdated)
+
+    def confirmed(self, work: Callable[[], Result]) -> Result:
+        """Do `work`, which evaluates the model, until one program has served all of it."""
+        compilation = self.compilation
+        while True:
+            revision, result = compilation.revision, work()
+            self._drop_if_disturbed()
+            if compilation.revision == revision:
+                compilation.mistrust.note_evaluation()
+                return result
+            del result
+
+    def points(self, inputs: Sequence[Inputs], parallel: bool = False) -> list["Point"]:
+        """Evaluate samples, or batches of them. The first is checked."""
+
+        def point(k: int) -> Point:
+            return Point(self, inputs[k], k == 0)
+
+        return self.confirmed(lambda: parallel_map(point, range(len(inputs)), parallel))
+
     def at(self, *fields: AnyField) -> "Point":
         """Evaluate one sample."""
         vectors = tuple(map(Packing.pack, self.packings, fields))
-        return Point(self, functools.partial(tuple, vectors))
+        return self.points([functools.partial(tuple, vectors)])[0]
 
 
 class Point:
@@ -125,17 +182,17 @@ class Point:
     product, which gives the same bits. So does a pickle or a deep copy, once.
     """
 
-    def __init__(self, model: Model, inputs: Inputs) -> None:
-        self._model, self._inputs, self._is_copy = model, inputs, False
+    def __init__(self, model: Model, inputs: Inputs, is_checked: bool) -> None:
+        self._model, self._inputs, self._is_due = model, inputs, False
         #: The outputs. Whoever uses them may take them out.
         self.results: Results = {}
         operands = inputs()
-        evaluation = model.evaluate(operands, self.results, {})
+        evaluation = model.evaluate(operands, self.results, {}, is_checked)
         self.layout, self.samples = evaluation.layout, len(rows_of(operands[0]))
         self._keep(evaluation)
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_kept": None, "_is_copy": True}
+        return vars(self) | {"_kept": None, "_is_due": True}
 
     def _keep(self, evaluation: Evaluation) -> None:
         fits = self.layout.signatures and self._reserve(evaluation)
@@ -156,9 +213,9 @@ class Point:
 
     def bind(self, name: MapName, source: AnyArray, target: Operand) -> Work:
         """The work of applying each sample's linear map to `source`, into its row of `target`."""
-        if self._is_copy:
+        if self._is_due:
             self._keep(self._evaluated_again())
-            self._is_copy = False
+            self._is_due = False
         if self._kept is not None and not self._kept.objects:
             return self._kept.bind(name, source, target)
         bound: Work | None = None
@@ -176,3 +233,17 @@ class Point:
                 bound = None if self._kept is None else first
 
         return work
+
+
+def follow_changes(points: Sequence[Point]) -> None:
+    """Evaluate `points` anew if a user has changed a linear operator that their maps replace."""
+    for first in points[:1]:
+        if first._kept is None:
+            first._model.drop_if_changed()
+            return
+        try:
+            require_current(first._kept.guards)
+        except Outdated:
+            first._model.drop_if_changed()
+            for point in points:
+                point._is_due = True

@@ -12,6 +12,7 @@ from ..algebra.linear_operator import LinearOperator
 from ..algebra.operator import Operator
 from ..arrays.any_array import AnyArray
 from ..base.dtypes import with_precision
+from ..base.notes import Same
 from ..fields.multi_field import AnyField, MultiField, arrays_of, from_arrays
 from ..fields.packing import Packing
 from .evaluation import Results
@@ -23,19 +24,6 @@ from .tally import count
 
 #: Gives the metric at a position as the operators themselves build it. It can be pickled.
 PlainMetric = Callable[[AnyField], LinearOperator]
-
-
-class _Same:
-    """Equal to another that holds the very same object."""
-
-    def __init__(self, item: object) -> None:
-        self._item = item
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Same) and other._item is self._item
-
-    def __hash__(self) -> int:
-        return id(self._item)
 
 
 @dataclass(frozen=True)
@@ -50,7 +38,11 @@ class WithIntegers(ModelFunction):
 
     @property
     def purpose(self) -> Hashable:
-        return self.function.purpose, self.integers.domain, *map(_Same, self.integers.values())
+        return self.function.purpose, self.integers.domain, *map(Same, self.integers.values())
+
+    @property
+    def has_maps(self) -> bool:
+        return self.function.has_maps
 
     def of_operator(self, op: Operator) -> Self:
         return replace(self, op=op, function=self.function.of_operator(op))
@@ -109,7 +101,7 @@ class Objective:
         """The points of this rank, and the packing of the position."""
         model, vectors = self._model_and_vectors(self._function, fields)
         count("linearisations")
-        return [Point(model, functools.partial(tuple, vectors))], model.packings[0]
+        return model.points([functools.partial(tuple, vectors)]), model.packings[0]
 
     def _take(self, name: FieldName, points: Sequence[Point], packing: Packing) -> AnyArray:
         """An output. The points live on in the metric, and should not keep it."""
@@ -133,7 +125,7 @@ class Objective:
     def _value_and_gradient(self, position: AnyField, gradient: AnyArray) -> float:
         model, vectors = self._model_and_vectors(self._function, self._inputs(position, None))
         results: Results = {}
-        model.evaluate(vectors, results, {"gradient": gradient})
+        model.confirmed(lambda: model.evaluate(vectors, results, {"gradient": gradient}, True))
         count("linearisations")
         return float(results["value"][0].item())
 

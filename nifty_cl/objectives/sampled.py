@@ -8,7 +8,6 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..arrays.any_array import AnyArray
-from ..base.threads import parallel_map
 from ..compiler.program import Rows
 from ..fields.multi_field import AnyField, MultiField, arrays_of
 from ..fields.packing import Packing
@@ -107,8 +106,7 @@ class SampledObjective(Objective):
         with self._residuals.together():
             groups = self._grouped(model, fields, means)
             inputs = [functools.partial(group.around, means) for group in groups]
-            threads = worth_threads(model.packings[0])
-            points = parallel_map(functools.partial(Point, model), inputs, threads)
+            points = model.points(inputs, worth_threads(model.packings[0]))
         count("linearisations", len(self._residuals.fields))
         return points, model.packings[0]
 

@@ -1,17 +1,22 @@
 """Calling operators that may hold state, and so must not run in two threads at once."""
 
+import contextvars
+import functools
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from ..algebra.host_calls import returned_to_device
 from ..algebra.interception import intercepted_call
 from ..algebra.linear_operator import INVERSE_MODES, LinearOperator
 from ..algebra.operator import Operator
 from ..base.locks import lock_of
 from ..base.threads import in_turn
+from .stopwatch import timed
 
 Result = TypeVar("Result")
 
@@ -20,6 +25,19 @@ _SECONDS_BETWEEN_LOOKS = 0.001
 _inverting: dict[int, int] = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_inverting.clear)
+_notice: contextvars.ContextVar[Callable[[Operator], None] | None] = contextvars.ContextVar(
+    "nifty_cl.notice", default=None
+)
+
+
+@contextmanager
+def noticing(notice: Callable[[Operator], None]) -> Iterator[None]:
+    """Tell `notice` of each operator that may hold state, before it is applied."""
+    token = _notice.set(notice)
+    try:
+        yield
+    finally:
+        _notice.reset(token)
 
 
 def _waits_for_threads(thread: int) -> bool:
@@ -61,7 +79,10 @@ def apply_alone(
 
     Threads that the operator starts itself belong to no run, so they do not wait for its turn.
     """
-    return in_turn(guarded, apply_locked, op, apply, args, kwargs)
+    if (notice := _notice.get()) is not None:
+        notice(op)
+    result = in_turn(timed, op, functools.partial(guarded, apply_locked, op, apply, args, kwargs))
+    return result if op._is_pure_call else returned_to_device(op, args[0] if args else None, result)
 
 
 def _alone_unless_thread_safe(

@@ -72,7 +72,7 @@ class SciPyOperator(LinearOperator):
     """
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
-    recordable = False
+    recordable = None
 
     def __init__(self, matrix: Any, domain: Any = None, target: Any = None) -> None:
         from scipy.sparse.linalg import aslinearoperator

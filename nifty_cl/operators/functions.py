@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..algebra.host_calls import with_host_fallback
 from ..algebra.linear_operator import MODE_NAMES, LinearOperator
 from ..arrays.any_array import AnyArray, frozen
 from ..base.checks import describe
@@ -58,7 +59,7 @@ class FunctionOperator(LinearOperator):
     a dict of arrays or a field. The result gets the device and the precision of the input. Pass
     None for a mode that does not exist, and test the others with `check_linear_operator`.
 
-    With `recordable`, the compiler records the functions once, as `Operator` describes.
+    `recordable` means what the attribute of an `Operator` does.
     """
 
     def __init__(
@@ -70,7 +71,7 @@ class FunctionOperator(LinearOperator):
         *,
         inverse: ArrayFunction | None = None,
         adjoint_inverse: ArrayFunction | None = None,
-        recordable: bool = False,
+        recordable: bool | None = None,
     ) -> None:
         self._domain, self._target = makeDomain(domain), makeDomain(target)
         given: dict[str, Any] = {"times": times, "adjoint": adjoint}
@@ -82,8 +83,13 @@ class FunctionOperator(LinearOperator):
         }
         self._capability = sum(self._functions)
         # The keyword speaks of the functions, and not of code that a subclass adds.
-        self.recordable = bool(recordable) and type(self).recordable
+        answers = (None if recordable is None else bool(recordable), type(self).recordable)
+        self.recordable = False if False in answers else all(answers) or None
 
+    def _given_functions(self) -> list[ArrayFunction]:
+        return [function for _, function in self._functions.values()]
+
+    @with_host_fallback
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         name, function = self._functions[mode]

@@ -116,6 +116,9 @@ class JaxOperator(Operator):
         self._domain, self._target = makeDomain(domain), makeDomain(target)
         self._func = _Jitted("func", func)
 
+    def _given_functions(self) -> list[Callable[[Any], Any]]:
+        return [self._func._func]
+
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         value = self._func.run(_value, value_of(x), self._target)
@@ -132,7 +135,7 @@ class JaxLinearOperator(LinearOperator):
     """
 
     _capability = _BOTH_WAYS
-    recordable = False
+    recordable = None
 
     def __init__(
         self,
@@ -151,6 +154,9 @@ class JaxLinearOperator(LinearOperator):
         if func_T is None and isinstance(self._domain, MultiDomain):
             dtypes = by_key("domain_dtype", domain_dtype, self._domain)
             self._domain_dtype = dict(zip(self._domain, dtypes))
+
+    def _given_functions(self) -> list[Callable[[Any], Any]]:
+        return [self._func._func]
 
     def _origin(self, y: Any) -> Any:
         """The zero of the domain, in the precision of `y`."""

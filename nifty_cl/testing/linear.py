@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..algebra.host_calls import host_calls
 from ..algebra.linear_operator import FROM_DOMAIN, MODE_NAMES, LinearOperator
 from ..backends.protocol import Backend
 from ..base.checks import check_real, check_type
@@ -120,6 +121,7 @@ class LinearCheck:
                     check(first, second)
 
 
+@host_calls("refuse")
 def check_linear_operator(
     op: LinearOperator,
     domain_dtype: Any = np.float64,

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from ..algebra.host_calls import host_calls
 from ..algebra.interception import intercepting
 from ..algebra.linear_operator import BOTH_WAYS, LinearOperator
 from ..algebra.linearization import Linearization
@@ -60,6 +61,7 @@ def _check_fresh_jacobians(label: str, op: Operator, tangent: Any, x: Any, rules
     rules.watch(f"{label}, built anew each time,", product, tangent, product(tangent))
 
 
+@host_calls("refuse")
 def check_operator(
     op: Operator,
     loc: Any,

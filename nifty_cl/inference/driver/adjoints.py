@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...algebra.energy_sum import wide_energies
+from ...algebra.host_calls import own_copies
 from ...algebra.interception import intercepting
 from ...algebra.linear_operator import BOTH_WAYS, LinearOperator
 from ...arrays.any_array import AnyArray
@@ -19,7 +20,6 @@ from ...objectives.energy import split_keys, variable
 from ...objectives.objective import integer_keys
 from ...objectives.user_code import apply_locked, guarded
 from .diagnosis import first_non_finite, is_finite, name_of, not_finite_error
-from .position import own_copies
 from .precision import RangeWatch, require_range
 from .seeds import aside
 

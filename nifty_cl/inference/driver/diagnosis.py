@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ...algebra.constants import value_of
+from ...algebra.host_calls import own_copies
 from ...algebra.interception import intercepting
 from ...algebra.linearization import Linearization
 from ...fields.multi_field import arrays_of
 from ...objectives.compiled_operator import without_compiler
-from .position import own_copies
 from .seeds import aside
 
 _LONGEST_NAME = 100

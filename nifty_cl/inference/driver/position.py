@@ -1,13 +1,12 @@
 """Where an iteration starts: its keys, its device and its precision."""
 
 from collections.abc import Container, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
+from ...algebra.host_calls import own_copies
 from ...backends.devices import backend_for
-from ...base import config
 from ...base.checks import check_type, describe
 from ...base.dtypes import FLOAT64, inexact, issingleprec, to_real, with_precision
 from ...domains.multi_domain import MultiDomain
@@ -18,15 +17,6 @@ from ...objectives.objective import integer_keys
 
 _START_SPREAD = 0.1
 _REMEDY = "Use dtype=np.float64, or other units"
-
-
-def own_copies() -> AbstractContextManager[None]:
-    """Lift the guards for the copies that any run needs, such as those for a checkpoint."""
-    return config.override(
-        fail_on_device_copy=False,
-        break_on_device_copy=False,
-        fail_on_nontrivial_anyarray_creation_on_host=False,
-    )
 
 
 def check_position(name: str, position: Any) -> MultiField:

@@ -6,9 +6,11 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...algebra.host_calls import own_copies, warn_again
 from ...base import mpi
 from ...base.log import logger
 from ...fields.multi_field import MultiField
+from ...objectives.stopwatch import Stopwatch, timing
 from ...objectives.user_code import guarded
 from ...solvers.sharing import taking_turns
 from .. import ranks
@@ -18,7 +20,7 @@ from . import adjoints, progress, seeds, verdict
 from .callbacks import Callbacks
 from .directory import RunDirectory
 from .history import Record
-from .position import Placement, check_fits, check_position, own_copies
+from .position import Placement, check_fits, check_position
 from .reports import is_exportable
 from .schedule import Schedule, Settings
 from .step import State, iterate
@@ -179,18 +181,25 @@ class Run:
     def go(self) -> None:
         """Run the iterations, and attach the verdict to the samples."""
         streams = seeds.Seeds(self.origin, self.schedule.is_fresh)
-        with progress.showing(self.first, self.total, ranks.is_master(self.comm)) as display:
+        warn_again()
+        with (
+            progress.showing(self.first, self.total, ranks.is_master(self.comm)) as display,
+            timing(stopwatch := Stopwatch()),
+        ):
             for index in range(self.first, self.total):
                 with streams.stream(index):
                     self._iteration(index, display)
                     with ranks.ensure_all_tasks_succeed(self.comm):
                         if self.callbacks.want_to_stop(self.state.samples, index, self.comm):
                             break
+        hint = stopwatch.hint()
         if self.history:
             fit = self._fit or _fit_of(self._likelihood, self.state.samples)
             self.state.samples.verdict = verdict.judge(self.history, fit)
             if ranks.is_master(self.comm):
                 logger.info(str(self.state.samples.verdict))
+        if hint is not None and ranks.is_master(self.comm):
+            logger.info(hint)
 
     def dry_run(self) -> None:
         """Pass through all iterations with their transitions, but neither sample nor minimise."""

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
+from ...algebra.host_calls import own_copies
 from ...base import mpi
+from ...base.origin import is_built_in
 from ...energies.hamiltonian import StandardHamiltonian
 from ...fields.multi_field import MultiField
 from ...fields.packing import Packing
 from ...objectives.model import repeatable_bits
+from ...objectives.replacing.guards import undisturbed
 from ...objectives.tally import tally
 from ...solvers import outcomes
 from ...solvers.adapter import EnergyAdapter
@@ -19,7 +23,6 @@ from ..samples import SampleList, SampleListBase
 from .compiling import compiling_what_repays
 from .diagnosis import first_non_finite, is_finite, not_finite_error
 from .history import Record
-from .position import own_copies
 from .schedule import Settings
 
 
@@ -116,6 +119,7 @@ def iterate(
         tally() as evaluations,
         compiling_what_repays(index, settings),
         repeatable_bits(),
+        undisturbed() if all(is_built_in(type(s)) for s in settings.solvers) else nullcontext(),
     ):
         first, energy = _minimised(index, settings, position, announce)
         claims_minimum = ended.count("converged", "minimisation") + ended.count(

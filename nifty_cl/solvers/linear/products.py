@@ -50,7 +50,7 @@ class _CompiledLater:
     def __init__(self, op: Any, packing: Packing, source: AnyArray, target: AnyArray) -> None:
         self._arguments = op, packing, source, target
         self._work = plain_work(op, packing, source, packing, target)
-        self._left = _PLAIN_PRODUCTS if is_operator(op) and op._is_traceable else -1
+        self._left = _PLAIN_PRODUCTS if is_operator(op) and op.recordable is not False else -1
 
     @property
     def capturable(self) -> bool:
