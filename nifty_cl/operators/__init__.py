@@ -23,6 +23,7 @@ from .harmonic import (
 )
 from .jax_wrappers import JaxLinearOperator, JaxOperator
 from .matrices import MatrixProductOperator
+from .numpy_operator import NumpyOperator
 from .padding import FieldZeroPadder
 from .pixelwise import PartialConjugate, WeightApplier
 from .relabelling import GeometryRemover, Multifield2Vector, PrependKey
@@ -63,6 +64,7 @@ __all__ = [
     "MultiLinearEinsum",
     "Multifield2Vector",
     "Nufft",
+    "NumpyOperator",
     "PS_field",
     "PartialConjugate",
     "PowerDistributor",

@@ -165,6 +165,19 @@ def from_scipy(ift, rng, kind):
     return ift.SciPyOperator(random_array(rng, (3, 8), kind), two_keys(ift))
 
 
+@entry("NumpyOperator", dtype=(float, complex), incumbent=False)
+def numpy_function(ift, rng):
+    domain = two_keys(ift)
+    weights = random_array(rng, domain["a"].shape, float)
+
+    def func(x):
+        out = np.zeros_like(x["a"])
+        out[1:] = np.cumsum(np.sin(x["a"]) * x["b"][:, None], axis=0)[1:]
+        return {"image": out * weights, "total": np.sum(abs(np.fft.fft(x["b"])) ** 2)}
+
+    return ift.NumpyOperator(domain, {"image": domain["a"], "total": ()}, func)
+
+
 def precise_jax(ift):
     """JAX, which the incumbent uses in double precision only if that is switched on."""
     jax = pytest.importorskip("jax")

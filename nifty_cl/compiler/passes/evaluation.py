@@ -25,6 +25,9 @@ class Evaluator:
                 needed.update(node.args)
         self._steps.reverse()
 
+    def _computed(self, node: Node, args: list[AnyArray], context: Context) -> AnyArray:
+        return node.op.evaluate(args, node.params, context.backend)
+
     def __call__(self, given: Mapping[Node, AnyArray], context: Context) -> list[AnyArray]:
         values: dict[Node, Any] = dict(given)
         for node, finished in self._steps:
@@ -35,7 +38,16 @@ class Evaluator:
             elif node.op is RESULT:
                 values[node] = as_real(args[0][node.params].at(context.backend))
             else:
-                values[node] = node.op.evaluate(args, node.params, context.backend).lock()
+                values[node] = self._computed(node, args, context).lock()
             for arg in finished:
                 del values[arg]
         return [values[node] for node in self._wanted]
+
+
+class VerbatimEvaluator(Evaluator):
+    """A recording gets the very primitives from it, not the NumPy calls of their eager forms."""
+
+    def _computed(self, node: Node, args: list[AnyArray], context: Context) -> AnyArray:
+        if not args:
+            return super()._computed(node, args, context)
+        return node.op(*args, params=node.params)

@@ -37,6 +37,13 @@ def number_like(graph: Graph, value: float, x: Node) -> Node:
     return number(graph, value, x.dtype, x.shape)
 
 
+def number_in(x: Node) -> float | None:
+    """The number that `x` is known to hold everywhere, if there is one."""
+    while x.op.only_moves and x.dtype == x.args[0].dtype:
+        x = x.args[0]
+    return x.op.value(x.params) if x.op is NUMBER or x.op is LITERAL else None
+
+
 def constant(graph: Graph, array: AnyArray) -> Value:
     """An array that no input affects, as it is now."""
     repeated = [n > 1 and step == 0 for n, step in zip(array.shape, array.strides)]
