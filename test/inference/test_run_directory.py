@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from run_problems import DATA, likelihood, logged, numbers, same_bits, stop_after
 from run_problems import infer_compiled as infer
+from stored_samples import STORED
 
 import nifty_cl as ift
 from nifty_cl.inference.driver import fingerprint
@@ -92,6 +93,58 @@ def test_a_resumed_run_ends_in_the_same_bits(tmp_path_factory, stop, pairs, stra
     energies = [[r.energy for r in result[0].verdict.history] for result in (whole, resumed)]
     assert energies[0] == energies[1]
     assert same_bits(whole, infer(resume=True, **options))
+
+
+def exported_mean(path):
+    with h5py.File(path) as file:
+        return file["stats/mean"][()]
+
+
+@pytest.mark.parametrize("first, second", [("last", "latest"), ("latest", "last")])
+@pytest.mark.parametrize("going_on", [{"resume": True}, {"initial_index": 1}])
+def test_both_names_follow_a_run_that_goes_on_under_the_other(tmp_path, first, second, going_on):
+    options = {"output_directory": tmp_path, "export_operator_outputs": EXPORTS}
+    infer(iterations=1, save_strategy=first, **options)
+    infer(iterations=2, save_strategy=second, **options, **going_on)
+    samples, _ = infer(iterations=3, resume=True, **options)
+    assert [name for name in files(tmp_path) if "/" in name] == [
+        f"pickle/{first}.samples.h5",
+        "sky/last.hdf5",
+        "sky/latest.hdf5",
+    ]
+    for name in (first, second):
+        assert ift.ResidualSampleList.load(tmp_path / "pickle" / name).deep_eq(samples)
+        found = exported_mean(tmp_path / f"sky/{name}.hdf5")
+        assert_allclose(found, samples.average(EXPORTS["sky"]).asnumpy())
+    infer(iterations=1, save_strategy="all", **options)
+    assert os.listdir(tmp_path / "sky") == ["iteration_0.hdf5"]
+
+
+def test_the_pickles_of_nifty8_open_by_both_names_and_resume_as_last(tmp_path):
+    (tmp_path / "pickle").mkdir()
+    (tmp_path / "last_finished_iteration").write_text("0")
+    for path in (STORED / "nifty8").glob("residual.*"):
+        shutil.copy(path, tmp_path / "pickle" / path.name.replace("residual", "last"))
+    mean = ift.ResidualSampleList.load_mean(tmp_path / "pickle/latest")
+    samples, _ = run_problems.infer(
+        ift.GaussianEnergy(mean), 2, output_directory=tmp_path, resume=True
+    )
+    assert os.listdir(tmp_path / "pickle") == ["last.samples.h5"]
+    samples.save(tmp_path / "last")
+    with pytest.raises(RuntimeError, match="no samples are saved"):
+        ift.ResidualSampleList.load(tmp_path / "latest")
+
+
+def test_a_disk_without_links_gives_a_warning(tmp_path, monkeypatch):
+    def refuse(*args, **kwargs):
+        raise OSError(errno.EPERM, "no links here")
+
+    warnings = []
+    monkeypatch.setattr(ift.logger, "warning", warnings.append)
+    monkeypatch.setattr(os, "symlink", refuse)
+    options = {"output_directory": tmp_path, "export_operator_outputs": EXPORTS}
+    infer(iterations=1, save_strategy="last", **options)
+    assert any("cannot also be named latest.hdf5: no links here" in text for text in warnings)
 
 
 class Killed(BaseException):

@@ -13,11 +13,12 @@ from ...base.checks import describe
 from ...base.log import logger
 from .. import ranks, storage
 from ..samples import ResidualSampleList, load_with_state
+from ..storage import ROLLING_TAGS
 from ..storage.obstacles import check_writable
 from . import fingerprint, reports
 from .checkpoint import Checkpoint
 from .history import Record
-from .layout import ROLLING_TAGS, Layout, Takeover, index_of
+from .layout import Layout, Takeover, index_of
 from .lock import locked
 from .position import check_position
 from .step import State
@@ -62,6 +63,7 @@ class RunDirectory:
         comm: Any,
     ) -> None:
         self._layout, self._strategy, self._exports = Layout(root), strategy, exports
+        self._rolling_tag = strategy
         self._plots, self._comm = plots, comm
         self._plot_folders = [*itertools.compress(_PLOT_FOLDERS, plots)]
         self._call = secrets.token_hex(8)
@@ -92,7 +94,10 @@ class RunDirectory:
     def start_afresh(self, index: int, origin: dict[str, Any]) -> None:
         """Begin at iteration `index`. The history before it stays, for runs in several calls."""
         self.checkpoint = Checkpoint(index - 1, origin)
-        state = self._on_master(lambda: self._layout.readable_state(self._layout.current_tag()))
+        tag = self._on_master(self._layout.current_tag)
+        state = self._on_master(self._layout.readable_state, tag)
+        if index:
+            self._keep_name(tag)
         try:
             earlier = Checkpoint.from_json(state, self._layout.root)
         except (storage.DamagedFileError, storage.UnsupportedFileError):
@@ -101,6 +106,11 @@ class RunDirectory:
         self.checkpoint.history = [record for record in earlier.history if record.index < index]
         self.checkpoint.data_marks = [entry for entry in earlier.data_marks if entry[0] < index]
         self._on_master(self._layout.check_takeover, self._takeover(index))
+
+    def _keep_name(self, tag: str | None) -> None:
+        """Go on under the folder's own name, "last" or "latest", by which others read it."""
+        if tag in ROLLING_TAGS:
+            self._rolling_tag = tag
 
     def _find(self) -> tuple[str, Path, int | None] | None:
         layout = self._layout
@@ -118,6 +128,7 @@ class RunDirectory:
         if (found := self._on_master(self._find)) is None:
             return None
         self._loaded_tag, self.loaded_file, finished = found
+        self._keep_name(self._loaded_tag)
         samples, saved = load_with_state(self._layout.base(found[0]), self._comm, device_id)
         if saved is not None:
             self.checkpoint = Checkpoint.from_json(saved, self.loaded_file)
@@ -148,7 +159,7 @@ class RunDirectory:
                 work()
 
     def _takeover(self, index: int) -> Takeover:
-        tag = f"iteration_{index}" if self._strategy == "all" else self._strategy
+        tag = f"iteration_{index}" if self._strategy == "all" else self._rolling_tag
         every_export = sorted({*self.checkpoint.exports, *self._exports})
         folders = [*self._exports, *self._plot_folders]
         return Takeover(self._call, tag, index, self._resumed, every_export, folders)
@@ -183,6 +194,8 @@ class RunDirectory:
         def write_rest() -> None:
             reports.write_tables(root, history[-1], fit)
             reports.write_plots(root, tag, history, *self._plots)
+            if tag in ROLLING_TAGS and "last" in (tag, self._strategy):
+                self._layout.add_second_names(tag, self._exports)
             storage.write_atomically(self._layout.counter, str(history[-1].index).encode())
 
         self._with_samples(

@@ -10,12 +10,13 @@ from pathlib import Path, PurePath
 from typing import Any, NamedTuple
 
 from ...base.checks import describe
+from ...base.log import logger
 from .. import storage
+from ..storage import ROLLING_TAGS
 from ..storage.atomic import sync_directory
 from ..storage.errors import blamed_on, require
 from ..storage.obstacles import check_folder, check_writable
 
-ROLLING_TAGS = ("latest", "last")  # NIFTy 8 used the second.
 _TAG = r"(latest|last|iteration_\d+)"
 _PATTERNS = {
     "pickle": rf"(?:\w+_history_)?{_TAG}(?:\.samples\.h5|\.(?:mean|\d+)\.pickle)?",
@@ -41,6 +42,16 @@ def check_export_key(key: Any) -> str:
 def index_of(tag: str) -> int | None:
     """The iteration in a tag, or None for one that each iteration overwrites."""
     return None if tag in ROLLING_TAGS else int(tag.removeprefix("iteration_"))
+
+
+def _twin(path: Path, tag: str) -> Path:
+    """The path of a file with a rolling tag, under the other one."""
+    (other,) = set(ROLLING_TAGS) - {tag}
+    return path.with_stem(path.stem.removesuffix(tag) + other)
+
+
+def _is_second_name(path: Path, tag: str) -> bool:
+    return tag in ROLLING_TAGS and path.is_symlink() and os.readlink(path) == _twin(path, tag).name
 
 
 def _move(path: Path, target: Path) -> None:
@@ -113,7 +124,7 @@ class Layout:
             storage.remove_unfinished(self.root / folder)
 
     def _outdated(self, takeover: Takeover) -> Iterator[tuple[Path, bool]]:
-        """Each outdated file, and whether this iteration writes one of the same name."""
+        """Each outdated file, and whether it can go, as a link or as one that is written anew."""
         # Two runs may have named one folder differently.
         exports = {os.path.realpath(self.root / key): key for key in takeover.exports}.values()
         patterns = {**dict.fromkeys(exports, _EXPORT), **_PATTERNS}
@@ -122,10 +133,25 @@ class Layout:
                 index = index_of(tag)
                 if index is not None and index < takeover.iteration:
                     continue
-                if tag != takeover.tag or (folder == "pickle" and path.suffix != ".h5"):
+                if _is_second_name(path, tag):
+                    if not (takeover.resumed and takeover.tag in set(ROLLING_TAGS) - {tag}):
+                        yield path, True
+                elif tag != takeover.tag or (folder == "pickle" and path.suffix != ".h5"):
                     yield path, False
                 elif folder != "pickle" and not takeover.resumed:
                     yield path, folder in takeover.rewritten
+
+    def add_second_names(self, tag: str, exports: Iterable[str]) -> None:
+        """Link to the exports and plots of a rolling tag from their names under the other."""
+        patterns = dict.fromkeys(exports, _EXPORT) | _PATTERNS
+        del patterns["pickle"]
+        for folder, pattern in patterns.items():
+            for path, found in list(self._tagged(folder, pattern)):
+                if found == tag and not os.path.lexists(link := _twin(path, tag)):
+                    try:
+                        link.symlink_to(path.name)
+                    except OSError as error:
+                        logger.warning(f"{path} cannot also be named {link.name}: {error.strerror}")
 
     def _aside(self, path: Path) -> Path:
         return self.root / "superseded" / path.relative_to(self.root)

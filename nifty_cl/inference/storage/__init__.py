@@ -23,9 +23,10 @@ file's name. Values are saved as they are, finite or not. docs/formats.rst descr
 
 from .atomic import atomic_file, remove_unfinished, write_atomically
 from .errors import DamagedFileError, OverwriteError, UnsupportedFileError
-from .results import file_for, find, load_state
+from .results import ROLLING_TAGS, file_for, find, load_state
 
 __all__ = [
+    "ROLLING_TAGS",
     "DamagedFileError",
     "OverwriteError",
     "UnsupportedFileError",

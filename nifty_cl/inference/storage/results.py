@@ -15,6 +15,8 @@ from .errors import as_path, refuse_existing
 from .obstacles import check_writable
 
 SUFFIX = ".samples.h5"
+#: The two names of the checkpoint that each iteration overwrites. NIFTy 8 used the second.
+ROLLING_TAGS = ("latest", "last")
 
 
 def file_for(file_name_base: Any) -> Path:
@@ -30,9 +32,17 @@ def find(file_name_base: Any) -> Path | None:
     return next((path for path in options if path.exists()), None)
 
 
+def _name_in_use(base: Path) -> Path:
+    """A run's checkpoint opens by either of its names."""
+    if base.name.removesuffix(SUFFIX) in ROLLING_TAGS and base.absolute().parent.name == "pickle":
+        return next(filter(find, [base, *map(base.with_name, ROLLING_TAGS)]), base)
+    return base
+
+
 def opened(file_name_base: Any) -> AbstractContextManager[Contents]:
     """A context in which one process reads the contents under a base name, item by item."""
-    path = find(file_name_base)
+    base = _name_in_use(as_path("file_name_base", file_name_base))
+    path = find(base)
     if path is None:
         raise NoResultsError(
             f"no samples are saved under the base name {str(file_name_base)!r}: there is neither"
@@ -40,7 +50,7 @@ def opened(file_name_base: Any) -> AbstractContextManager[Contents]:
         )
     if path.name.endswith(SUFFIX):
         return sample_file.opened(path)
-    return nullcontext(old_results.read(Path(file_name_base)))
+    return nullcontext(old_results.read(base))
 
 
 def save(
