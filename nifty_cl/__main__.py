@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from .backends.report import report
 from .compat import install
+from .compat.startup import reach_children
 
 
 def _info(arguments: argparse.Namespace) -> None:
@@ -22,6 +23,7 @@ def _existing(path: str) -> str:
 
 def _run(arguments: argparse.Namespace) -> None:
     install()
+    reach_children()
     sys.argv = [arguments.script, *arguments.args]
     # As `python script.py` does: the script's folder takes the place of the current one.
     if not sys.flags.safe_path:

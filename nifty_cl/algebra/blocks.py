@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays.any_array import AnyArray
 from ..backends.devices import backend_for
 from ..base.checks import check_type, describe
+from ..base.containers import Alias
 from ..base.dtypes import NUMBER_TYPES
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.field import Field
@@ -60,6 +61,9 @@ class NullOperator(LinearOperator):
 
 class BlockDiagonalOperator(EndomorphicOperator):
     """Applies ``operators[key]`` to each key of a MultiField. Keys without one pass unchanged."""
+
+    # The names by which existing code reads these.
+    _ops = Alias("_blocks")
 
     def __init__(self, domain: DomainLike, operators: Mapping[str, LinearOperator]) -> None:
         self._domain = MultiDomain.make(domain)

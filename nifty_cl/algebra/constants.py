@@ -4,6 +4,7 @@ from typing import Any
 
 from ..arrays.constant import DeviceConstant
 from ..base.checks import check_type, describe
+from ..base.containers import Alias
 from ..base.dtypes import NUMBER_TYPES, inexact, weak
 from ..domains.multi_domain import MultiDomain, check_same_domain, makeDomain
 from ..fields.arithmetic import floating
@@ -14,6 +15,7 @@ from .keys import PartialExtractor
 from .linear_combinations import identity
 from .linearization import Linearization
 from .operator import Operator
+from .table import make
 from .types import AnyDomain, DomainLike, Input
 
 
@@ -27,14 +29,24 @@ class FieldConstant:
             for values in arrays_of(field)
         ]
 
+    @property
+    def field(self) -> Any:
+        """The field on its own device, in its own precision."""
+        return from_arrays(self.domain, (part.at(part.backend) for part in self._parts))
+
     def like(self, x: AnyField) -> Any:
         """The field with the device and precision of the field `x`, key by key if they match."""
         models = arrays_of(x)
         if not models:
-            return from_arrays(self.domain, (part.at(part.backend) for part in self._parts))
+            return self.field
         if x.domain is not self.domain:
             models = models[:1] * len(self._parts)
         return from_arrays(self.domain, map(DeviceConstant.like, self._parts, models))
+
+
+def field_or_number(constant: FieldConstant | complex | None) -> Any:
+    """What an operator was given, if it keeps fields as constants and numbers as they are."""
+    return constant.field if isinstance(constant, FieldConstant) else constant
 
 
 def value_of(x: Input) -> Any:
@@ -46,6 +58,8 @@ class Adder(Operator):
     """Adds the field `a`, or the number `a` on `domain` or to a scalar. If `neg`, it subtracts."""
 
     keeps_metric = True
+    # The names by which existing code reads these.
+    _a, _neg = Alias("_given_term"), Alias("_negative")
 
     def __init__(
         self, a: AnyField | complex, neg: bool = False, domain: DomainLike | None = None
@@ -61,6 +75,10 @@ class Adder(Operator):
         self._domain = self._target = makeDomain(domain)
         self._negative = bool(neg)
 
+    @property
+    def _given_term(self) -> Any:
+        return field_or_number(self._term)
+
     def apply(self, x: Input) -> Any:
         self._check_input(x)
         term = self._term
@@ -71,19 +89,52 @@ class Adder(Operator):
         return x - term if self._negative else x + term
 
 
-class ConstantOperator(Operator):
-    """Returns the field `output` for any input on `domain`, which has no keys by default."""
+class ConstantMap(Operator):
+    """What constant operators and constant energies have in common."""
+
+    # The names by which existing code reads these.
+    _output = Alias("_constant.field")
 
     def __init__(self, output: AnyField, domain: DomainLike | None = None) -> None:
-        self._output = FieldConstant(output)
+        self._constant = FieldConstant(output)
         self._domain, self._target = makeDomain({} if domain is None else domain), output.domain
 
     def apply(self, x: Input) -> Any:
         self._check_input(x)
-        output = self._output.like(value_of(x))
+        output = self._constant.like(value_of(x))
         if not isinstance(x, Linearization):
             return output
         return x.new(output, NullOperator(self._domain, self._target, -1, output.device_id))
+
+
+class ConstantOperator(ConstantMap):
+    """Returns the field `output` for any input on `domain`, which has no keys by default."""
+
+
+class AtFixedInput(Operator):
+    """The operator `whole`, which has no input keys left. It follows changes of what it holds."""
+
+    _output = Alias("_value")
+
+    def __init__(self, whole: Operator) -> None:
+        self._whole, self._domain, self._target = whole, whole.domain, whole.target
+
+    @property
+    def _value(self) -> Any:
+        return self._whole(MultiField.from_dict({}))
+
+    def apply(self, x: Input) -> Any:
+        self._check_input(x)
+        return self._whole(x)
+
+
+class FixedOperator(AtFixedInput, ConstantOperator):
+    """What `simplify_for_constant_input` gives if all of the input is fixed."""
+
+
+class _WholeInput(ConstantOperator):
+    def _followed_by(self, outer: Operator) -> FixedOperator:
+        return FixedOperator(make.chain([outer, self]))
 
 
 class InsertionOperator(Operator):
@@ -108,6 +159,9 @@ def insertion(target: AnyDomain, fixed: AnyField) -> Any:
     """The operator that fills in `fixed`, which may also be all of the input."""
     if isinstance(target, MultiDomain):
         keyed = check_type("the constant field", fixed, MultiField)
-        return InsertionOperator(target, keyed) if keyed.keys() else identity(target)
+        if not keyed.keys():
+            return identity(target)
+        if keyed.domain is not target:
+            return InsertionOperator(target, keyed)
     check_same_domain("the constant field", fixed.domain, target)
-    return ConstantOperator(fixed)
+    return _WholeInput(fixed)

@@ -190,7 +190,7 @@ class DiagonalOperator(EndomorphicOperator):
     _capability = EndomorphicOperator._all_ops
 
     # The names by which existing code reads these.
-    _ldiag = Alias("diagonal.val")
+    _ldiag, _dtype, _trafo = Alias("diagonal.val"), Alias("_sampling_dtype"), 0
     # The factors of a product that may overflow, and which `apply` therefore takes one by one.
     _steps: Steps = ()
 

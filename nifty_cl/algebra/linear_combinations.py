@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
+from ..base.containers import Alias
 from ..domains.multi_domain import check_same_domain, domain_union
 from ..fields.arithmetic import floating
 from ..fields.field import Field
@@ -100,6 +101,9 @@ class ChainOperator(LinearOperator):
 class SumOperator(LinearOperator):
     """A sum of linear operators, on the union of their domains. Build it with ``+`` and ``-``."""
 
+    # The names by which existing code reads these.
+    _neg = Alias("_signs")
+
     def __init__(
         self, ops: Sequence[LinearOperator], domain: AnyDomain, target: AnyDomain, capability: int
     ) -> None:
@@ -122,6 +126,15 @@ class SumOperator(LinearOperator):
             elif not _absorbed(op, terms):
                 terms.append(op)
         return terms[0] if len(terms) == 1 else SumOperator(terms, domain, target, capability)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_neg" in state:  # Its signs would be lost.
+            raise TypeError("a SumOperator that NIFTy pickled cannot be loaded; build it anew")
+        vars(self).update(state)
+
+    @property
+    def _signs(self) -> list[bool]:
+        return [False] * len(self._ops)  # A term holds its own sign.
 
     @property
     def terms(self) -> tuple[LinearOperator, ...]:

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from ..base.containers import Alias
 from ..base.errors import UsageError
 from ..fields.arithmetic import FieldArithmetic
 from ..fields.multi_field import AnyField
@@ -197,6 +198,9 @@ class EndomorphicOperator(LinearOperator):
 
 class OperatorAdapter(LinearOperator):
     """The adjoint (`op_transform` 1), the inverse (2) or the adjoint inverse (3) of `op`."""
+
+    # The names by which existing code reads these.
+    _op, _trafo = Alias("_inner"), Alias("_flips")
 
     def __init__(self, op: LinearOperator, op_transform: int) -> None:
         if op_transform not in (1, 2, 3):

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..arrays import pointwise
 from ..arrays.any_array import AnyArray
+from ..base.containers import Alias
 from ..domains.multi_domain import check_same_domain, domain_union, makeDomain
 from ..fields.arithmetic import floating
 from ..fields.multi_field import AnyField
@@ -75,7 +76,25 @@ class Composition(Operator):
         return tree_repr("Composition", self._ops)
 
 
-class Sum(Operator):
+class _Terms(Operator):
+    """Combines the outputs of `_ops`. Existing code reads them as a pair."""
+
+    _ops: tuple[Operator, ...]
+    _op1, _op2 = Alias("_all_but_last"), Alias("_last")
+
+    @property
+    def _all_but_last(self) -> Operator:
+        return self._from_terms(self._ops[:-1]) if len(self._ops) > 2 else self._ops[0]
+
+    @property
+    def _last(self) -> Operator:
+        return self._ops[-1]
+
+    def _as_terms(self) -> Sequence[Operator]:
+        return self._ops
+
+
+class Sum(_Terms):
     """A sum of operators, on the union of their domains. Build it with ``+``."""
 
     def __init__(self, ops: Sequence[Operator]) -> None:
@@ -88,9 +107,6 @@ class Sum(Operator):
     def apply(self, x: Input) -> Any:
         self._check_input(x)
         return sum_of_parts(self._ops, x)
-
-    def _as_terms(self) -> Sequence[Operator]:
-        return self._ops
 
     def _from_terms(self, terms: Sequence[Operator]) -> Operator:
         return Sum(terms)
@@ -107,7 +123,7 @@ def _multiplied(factors: list[Any]) -> Any:
     return _multiplied(factors[:half]) * _multiplied(factors[half:])
 
 
-class Product(Operator):
+class Product(_Terms):
     """The pixel-by-pixel product of operators' outputs. Build it with ``*``."""
 
     def __init__(self, left: Operator, right: Operator) -> None:
@@ -119,9 +135,6 @@ class Product(Operator):
         self._check_input(x)
         return _multiplied([applied_to_part(op, x) for op in self._ops])
 
-    def _as_terms(self) -> Sequence[Operator]:
-        return self._ops
-
     def _from_terms(self, terms: Sequence[Operator]) -> Operator:
         return functools.reduce(Product, terms)
 
@@ -129,7 +142,7 @@ class Product(Operator):
         return tree_repr("Product", self._ops)
 
 
-class Quotient(Operator):
+class Quotient(_Terms):
     """The pixel-by-pixel quotient of two operators' outputs. Build it with ``/``."""
 
     def __init__(self, top: Operator, bottom: Operator) -> None:
@@ -142,8 +155,9 @@ class Quotient(Operator):
         top, bottom = (applied_to_part(op, x) for op in self._ops)
         return (floating(top) if x.jac is None else top) / bottom
 
-    def _as_terms(self) -> Sequence[Operator]:
-        return self._ops
+    @property
+    def _last(self) -> Operator:
+        return 1 / self._ops[1]  # The pair is one of factors.
 
     def _from_terms(self, terms: Sequence[Operator]) -> Operator:
         return Quotient(*terms)
@@ -182,6 +196,9 @@ def _private_copy(value: object) -> object:
 
 class PointwiseOperator(Operator):
     """Applies the function that `pointwise.ptw_dict` lists as `name`, with further arguments."""
+
+    # The names by which existing code reads these.
+    _funcname = Alias("_name")
 
     def __init__(self, domain: DomainLike, name: str, /, *args: object, **kwargs: object) -> None:
         pointwise.lookup(name)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..arrays.magnitudes import reach
 from ..base.checks import check_type
+from ..base.containers import Alias
 from ..base.dtypes import FLOAT32, issingleprec
 from ..domains.multi_domain import check_same_domain
 from ..fields.multi_field import AnyField
@@ -30,6 +31,9 @@ _ORDINARY_FACTOR = 2.0**24
 
 class SandwichOperator(EndomorphicOperator):
     """``bunᴴ · cheese · bun``. Build it with `make`; `op` is that product, or None."""
+
+    # The names by which existing code reads these.
+    _op = Alias("_joined_product")
 
     def __init__(
         self, bun: LinearOperator, cheese: LinearOperator, op: LinearOperator | None = None
@@ -68,16 +72,20 @@ class SandwichOperator(EndomorphicOperator):
         """The inner operator."""
         return self._cheese
 
+    @property
+    def _joined_product(self) -> LinearOperator:
+        if self._product is not None:
+            return self._product
+        # Most sandwiches only pass through a chain rule, so the product waits until it is used.
+        adjoint = followed(self._bun, self.ADJOINT_BIT)
+        product = ChainOperator.make([adjoint, self._cheese, self._bun])
+        if self._is_stateless:
+            self._product = product
+        return product
+
     def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
-        if self._product is None:
-            # Most sandwiches only pass through a chain rule, so the product waits until it is used.
-            adjoint = followed(self._bun, self.ADJOINT_BIT)
-            product = ChainOperator.make([adjoint, self._cheese, self._bun])
-            if not self._is_stateless:
-                return apply_of(product)(x, mode)
-            self._product = product
-        return apply_of(self._product)(x, mode)
+        return apply_of(self._joined_product)(x, mode)
 
     def scale(self, factor: complex) -> Any:
         if factor.imag == 0 and factor.real >= 0:

@@ -11,6 +11,7 @@ from ..arrays.constant import DeviceConstant, in_range
 from ..arrays.magnitudes import rounded, widened
 from ..arrays.primitives import total
 from ..base.checks import check_real, check_type
+from ..base.containers import Alias
 from ..base.dtypes import inexact
 from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces, parse_spaces
 from ..domains.multi_domain import makeDomain
@@ -108,9 +109,7 @@ class ConjugationOperator(EndomorphicOperator):
         return x.conjugate()
 
 
-class DomainChangerAndReshaper(LinearOperator):
-    """Reads the values, in C order, as a Field on a `target` with as many pixels."""
-
+class _Reshaper(LinearOperator):
     _capability = LinearOperator._all_ops
 
     def __init__(self, domain: SpacesLike, target: SpacesLike) -> None:
@@ -127,7 +126,11 @@ class DomainChangerAndReshaper(LinearOperator):
         return Field._wrap(target, x.val.reshape(target.shape))
 
 
-class SqueezeOperator(DomainChangerAndReshaper):
+class DomainChangerAndReshaper(_Reshaper):
+    """Reads the values, in C order, as a Field on a `target` with as many pixels."""
+
+
+class SqueezeOperator(_Reshaper):
     """Drops the spaces of shape (1,); if `aggressive`, unit axes inside spaces too."""
 
     def __init__(self, domain: SpacesLike, aggressive: bool = False) -> None:
@@ -154,10 +157,16 @@ class VdotOperator(LinearOperator):
     """Maps ``x`` to ``field.vdot(x)``."""
 
     _capability = BOTH_WAYS
+    # The names by which existing code reads these.
+    _field = Alias("_given_field")
 
     def __init__(self, field: AnyField) -> None:
         self._domain, self._target = check_type("field", field, (Field, MultiField)).domain, SCALAR
         self._parts = [_constant_of(values) for values in arrays_of(field)]
+
+    @property
+    def _given_field(self) -> AnyField:
+        return from_arrays(self._domain, (part.at(part.backend) for part in self._parts))
 
     def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)

@@ -1,19 +1,19 @@
 """Builds the modules that stand in for ``nifty.cl`` and ``nifty8``."""
 
+import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
 import nifty_cl
 
 from ..base import config
-from . import internals
-from .paths import NAMES_BY_PATH, SHARED_MODULES
+from . import internals, ndarrays, nifty8, pickles, private
+from .paths import NAMES_BY_PATH, NIFTY8_NAMES_BY_PATH, SHARED_MODULES
 
-_ROOTS = ("nifty.cl", "nifty8")
 _INTERFACE_VERSION = "9.2.0"
 
 
@@ -33,34 +33,74 @@ class _Alias(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name[0] != "_" and hasattr(nifty_cl, name):
             return getattr(nifty_cl, name)
-        if name in internals.__all__:
-            return getattr(internals, name)
+        for helpers in (internals, private):
+            if name in helpers.__all__:
+                return getattr(helpers, name)
         raise AttributeError(f"module {self.__name__!r}, served by nifty_cl, has no name {name!r}")
 
 
-def _tree(root: str) -> dict[str, ModuleType]:
+class _Nifty8Alias(_Alias):
+    """It prefers the names of NIFTy 8, and notes who uses it."""
+
+    def __getattribute__(self, name: str) -> Any:
+        if not name.startswith("__") and (user := sys._getframe().f_back) is not None:
+            path = self.__name__
+            # To load a pickle that names a submodule is no such use.
+            if path == "nifty8" or path in user.f_code.co_names:
+                ndarrays.note_user(user)
+        return super().__getattribute__(name)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(nifty8, name) if name in nifty8.__all__ else super().__getattr__(name)
+
+
+def _tree(root: str, kind: type[_Alias], more: Mapping[str, str]) -> dict[str, ModuleType]:
     """All modules of one root, by their full names, each an attribute of its parent."""
-    tree: dict[str, ModuleType] = {root: _Alias(root, vars(nifty_cl)["__all__"])}
+    top = kind(root, [*vars(nifty_cl)["__all__"], *more.get("", "").split()])
+    tree: dict[str, ModuleType] = {root: top}
+
+    def offer(parent: ModuleType, name: str, module: ModuleType) -> None:
+        # `ift.logger` and `ift.operator_spectrum` stay what their modules hold.
+        if name not in parent.__all__:
+            setattr(parent, name, module)
+            parent.__all__.append(name)
 
     def attach(path: str, module: ModuleType) -> None:
         parent, _, name = path.rpartition(".")
         if parent not in tree:
-            attach(parent, _Alias(parent))
+            attach(parent, kind(parent))
         tree[path] = module
-        # `ift.logger` and `ift.operator_spectrum` stay what their modules hold.
-        if name not in tree[parent].__all__:
-            setattr(tree[parent], name, module)
+        offer(tree[parent], name, module)
 
     for path, names in NAMES_BY_PATH.items():
-        attach(f"{root}.{path}", _Alias(f"{root}.{path}", names.split()))
+        module = kind(f"{root}.{path}", f"{names} {more.get(path, '')}".split())
+        attach(module.__name__, module)
+        if path.startswith("domains."):  # These are reached as `ift.rg_space` too.
+            offer(top, path.removeprefix("domains."), module)
+            tree[f"{root}.domains"].__all__.extend(module.__all__)
     for name in SHARED_MODULES:
         attach(f"{root}.{name}", getattr(nifty_cl, name))
-    # These are reached as `ift.rg_space` too.
-    for path in NAMES_BY_PATH:
-        if path.startswith("domains."):
-            setattr(tree[root], path.removeprefix("domains."), tree[f"{root}.{path}"])
-    vars(tree[root]).update(__version__=_INTERFACE_VERSION, version=_version)
+    vars(top).update(__version__=_INTERFACE_VERSION, version=_version)
     return tree
+
+
+class _Nifty8Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Serves ``nifty8`` once it is imported, since that makes ``Field.val`` slower."""
+
+    def find_spec(
+        self, name: str, path: object = None, target: object = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != "nifty8":
+            return None
+        return importlib.machinery.ModuleSpec(name, self, is_package=True)
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        ndarrays.switch_on()
+        ndarrays.note_importer()
+        sys.modules.update(_tree("nifty8", _Nifty8Alias, NIFTY8_NAMES_BY_PATH))
+
+
+_NIFTY8_IMPORTER = _Nifty8Importer()
 
 
 def _version() -> str:
@@ -84,13 +124,18 @@ def install() -> None:
 
     Their module paths work too, such as ``nifty.cl.operators.linear_operator``. Nothing is written
     to disk, and a second call does nothing. It must come before the first of these imports.
+    `pickle` then opens NIFTy's fields, and code that imports ``nifty8`` gets ndarrays as ``.val``.
     """
-    if all(isinstance(sys.modules.get(root), _Alias) for root in _ROOTS):
-        return
-    if loaded := [root for root in _ROOTS if sys.modules.get(root)]:
-        raise RuntimeError(
-            f"install() must be called before {loaded[0]} is imported, since the fields of two"
-            " libraries cannot mix. Move the call up, or use `python -m nifty_cl run script.py`"
-        )
-    modules = {path: module for root in _ROOTS for path, module in _tree(root).items()}
-    sys.modules.update(modules | _outer_package(modules["nifty.cl"]))
+    loaded = {root: sys.modules.get(root) for root in ("nifty.cl", "nifty8")}
+    for root, module in loaded.items():
+        if module is not None and not isinstance(module, _Alias):
+            raise RuntimeError(
+                f"install() must be called before {root} is imported, since the fields of two"
+                " libraries cannot mix. Move the call up, or use `python -m nifty_cl run script.py`"
+            )
+    if loaded["nifty.cl"] is None:
+        modules = _tree("nifty.cl", _Alias, {})
+        sys.modules.update(modules | _outer_package(modules["nifty.cl"]))
+    if _NIFTY8_IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _NIFTY8_IMPORTER)
+    pickles.switch_on()

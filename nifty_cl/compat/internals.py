@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra.constants import ConstantOperator
-from ..algebra.diagonal import ScalingOperator
 from ..arrays import fourier
 from ..arrays.any_array import AnyArray
 from ..base import config
-from ..base.checks import describe
-from ..domains.domain_tuple import SCALAR
-from ..energies.likelihood import EnergyOperator, LikelihoodEnergyOperator
+from ..energies.energy import ConstantEnergy, ConstantEnergyOperator
+from ..energies.likelihood import LikelihoodEnergyOperator
 from ..fields.field import Field
 from ..fields.multi_field import MultiField
 from ..inference.kl.factory import SampledKLEnergy
@@ -121,24 +118,8 @@ def draw_samples(
     return SampledKLEnergy(position, H, n_samples, minimizer, mirror_samples, **options).samples
 
 
-class ConstantEnergyOperator(ConstantOperator, EnergyOperator):
-    """The energy `output`, a number or a scalar field, as an operator without input keys."""
-
-    def __init__(self, output: Any) -> None:
-        value = output if isinstance(output, Field) else Field.scalar(output)
-        if value.domain is not SCALAR:
-            raise ValueError(f"output must be a scalar, got {describe(output)} on {value.domain}")
-        super().__init__(value)
-
-    def apply(self, x: Any) -> Any:
-        energy = super().apply(x)
-        if x.jac is None or not x.want_metric:
-            return energy
-        return energy.add_metric(ScalingOperator(self._domain, 0.0))
-
-
-class ConstantLikelihoodEnergyOperator(ConstantEnergyOperator, LikelihoodEnergyOperator):
-    """A `ConstantEnergyOperator` that counts as a likelihood."""
+class ConstantLikelihoodEnergyOperator(ConstantEnergy, LikelihoodEnergyOperator):
+    """Like `ConstantEnergyOperator`, but it counts as a likelihood."""
 
 
 class ConstCollector:

@@ -125,3 +125,10 @@ NAMES_BY_PATH = {
         " tanh unitstep"
     ),
 }
+
+# What NIFTy 8 has there besides.
+NIFTY8_NAMES_BY_PATH = {
+    "": "FinuFFT",
+    "library.nft": "FinuFFT",
+    "sugar": "is_fieldlike is_likelihood_energy is_linearization is_operator",
+}

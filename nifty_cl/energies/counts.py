@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..base.checks import check_integer, check_type
+from ..base.containers import Alias
 from ..base.random import current_rng
 from ..fields.arithmetic import floating
 from ..fields.field import Field
@@ -32,6 +33,9 @@ def _require_chances(x: Any) -> None:
 
 class _RootLikelihood(PixelwiseLikelihood):
     """The geometry that Poisson rates and the chances of categories share."""
+
+    # The names by which existing code reads these.
+    _d = Alias("_first_parameter")
 
     def _fisher(self, x: Any, d: Any) -> Any:
         return reciprocal_or_zero(x)
@@ -75,6 +79,9 @@ class BernoulliEnergy(PixelwiseLikelihood):
 
     The metric is ``1 / (x (1 − x))``.
     """
+
+    # The names by which existing code reads these.
+    _d = Alias("_first_parameter")
 
     def __init__(self, d: Any) -> None:
         super().__init__(_binary_data(d).domain, d)

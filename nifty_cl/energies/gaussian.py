@@ -7,18 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra.constants import FieldConstant, value_of
+from ..algebra.constants import Adder, FieldConstant, field_or_number, value_of
 from ..algebra.diagonal import ScalingOperator
 from ..algebra.linear_operator import LinearOperator, root_of, sample_of
+from ..algebra.operator import Operator
 from ..algebra.sandwich import SandwichOperator, scaled_covariance
 from ..arrays.magnitudes import Extent
 from ..base.checks import describe
+from ..base.containers import Alias
 from ..base.dtypes import inexact, iscomplextype
 from ..base.errors import UsageError
 from ..domains.multi_domain import check_same_domain, makeDomain
 from ..fields.arithmetic import floating
 from ..fields.constructors import full
-from ..fields.multi_field import arrays_of
+from ..fields.multi_field import AnyField, arrays_of
 from . import units
 from .inputs import check_data, stored_arrays
 from .likelihood import LikelihoodEnergyOperator
@@ -57,6 +59,12 @@ def _common_domain(data: Any, weight: Any, domain: Any) -> Any:
     return first
 
 
+def _are_equal(a: object, b: AnyField | None) -> bool:
+    if not isinstance(a, AnyField) or b is None:
+        return a is b
+    return a.domain is b.domain and (a == b).s_all()
+
+
 def _noise_dtype(stated: Any, values: Any, fallback: Any) -> Any:
     if values is None:
         return fallback if stated is None else stated
@@ -89,6 +97,9 @@ class GaussianEnergy(LikelihoodEnergyOperator):
     MGVI needs the `draw_sample` of `inverse_covariance`, and geoVI its `get_sqrt`.
     """
 
+    # The names by which existing code reads these.
+    _icov = Alias("_weight")
+
     def __init__(
         self,
         data: Any = None,
@@ -97,7 +108,7 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         sampling_dtype: Any = None,
     ) -> None:
         self._domain = domain = _common_domain(data, inverse_covariance, domain)
-        self._data = None if data is None else FieldConstant(data)
+        self._observed = None if data is None else FieldConstant(data)
         self._input_is_residual = data is None
         weight: Any = ScalingOperator(domain, 1.0, sampling_dtype if data is None else None)
         fallbacks = listed_dtypes(weight.sampling_dtype, domain)
@@ -131,9 +142,9 @@ class GaussianEnergy(LikelihoodEnergyOperator):
 
     def _misfit(self, x: Any) -> Any:
         x = floating(x)
-        units.require_held("data", self._data, x)
+        units.require_held("data", self._observed, x)
         units.require_resolved("the noise's standard deviation", self._sigmas.low, x)
-        return x if self._data is None else x - self._data.like(x)
+        return x if self._observed is None else x - self._observed.like(x)
 
     def _weight_like(self, misfit: Any) -> Any:
         if isinstance(self._weight, SandwichOperator):
@@ -160,11 +171,32 @@ class GaussianEnergy(LikelihoodEnergyOperator):
     def data_domain(self) -> Any:
         return self._domain
 
+    @property
+    def _data(self) -> AnyField | None:
+        return vars(self)["_data"] if "_data" in vars(self) else field_or_number(self._observed)
+
+    @_data.setter
+    def _data(self, data: AnyField | None) -> None:
+        """A subclass may note the data again. Other data would never reach the energy."""
+        if "_observed" in vars(self) and not _are_equal(data, self._data):
+            raise AttributeError(
+                f"the data of a GaussianEnergy cannot change, got {describe(data)}; build a new one"
+            )
+        vars(self)["_data"] = data
+
+    @property
+    def _misfit_operator(self) -> Operator:
+        data = self._data
+        return ScalingOperator(self._domain, 1.0) if data is None else Adder(data, neg=True)
+
+    def _root_of_data_metric(self, x: AnyField) -> LinearOperator:
+        return root_of(self._weight) if self._root_may_change else self._fixed_root
+
     def normalized_residual(self, x: Any) -> Any:
         self._check_operand(x, self._domain)
         misfit = self._misfit(x)
         try:
-            root = root_of(self._weight) if self._root_may_change else self._fixed_root
+            root = self._root_of_data_metric(x)
         except NotImplementedError:
             return whitened_without_root(self._weight, misfit)
         return root(misfit)
@@ -185,6 +217,6 @@ class GaussianEnergy(LikelihoodEnergyOperator):
         return x + sample_of(weight, True, x.device_id)
 
     def fingerprint_arrays(self) -> Iterator[np.ndarray]:
-        if self._data is not None:
-            yield from stored_arrays(self._data)
+        if self._observed is not None:
+            yield from stored_arrays(self._observed)
         yield from noise_arrays(self._weight)

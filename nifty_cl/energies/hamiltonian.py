@@ -39,6 +39,7 @@ class StandardHamiltonian(EnergyOperator, SumWithPrior):
 
     # The names by which existing code reads these.
     _lh, _ic_samp = Alias("_likelihood"), Alias("_controller")
+    _prior_sampling_dtype = Alias("_prior_dtype")
     # Defaults for subclasses that do not call __init__.
     _prior_dtype: Any = None
     _standard_prior: GaussianEnergy | None = None
@@ -92,7 +93,9 @@ class StandardHamiltonian(EnergyOperator, SumWithPrior):
         return x.new(likelihood.val + prior.val, likelihood.jac + prior.jac, metric)
 
     def simplify_for_constant_input(self, c_inp: Any) -> tuple[None, Any]:
-        """Fix the keys of `c_inp`. Their prior, a constant, is left out of the new Hamiltonian."""
+        """Fix the keys of `c_inp`. If others remain, the prior of the fixed ones is left out."""
+        if self._is_fixed_by(c_inp):
+            return super().simplify_for_constant_input(c_inp)
         _, likelihood = self._likelihood.simplify_for_constant_input(c_inp)
         if likelihood is self._likelihood:
             return None, self

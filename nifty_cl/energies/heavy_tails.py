@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..algebra.constants import Adder, field_or_number
+from ..algebra.operator import Operator
 from ..arrays.magnitudes import Extent
+from ..base.containers import Alias
 from ..base.random import current_rng
 from ..domains.multi_domain import makeDomain
 from . import units
@@ -28,9 +31,15 @@ class StudentTEnergy(PixelwiseLikelihood):
     """
 
     _input_is_residual = True
+    # The names by which existing code reads these.
+    _theta = Alias("_first_parameter")
 
     def __init__(self, domain: Any, theta: Any) -> None:
         super().__init__(domain, check_parameter("theta", theta, makeDomain(domain), 0))
+
+    @property
+    def _misfit_operator(self) -> Operator:
+        return self.identity_operator(self._domain)
 
     def _energy(self, x: Any, theta: Any) -> Any:
         x, excess = _without_excess(x / theta**0.5)
@@ -60,10 +69,18 @@ class InverseGammaEnergy(PixelwiseLikelihood):
     metric is ``(α + 1)/x²``.
     """
 
+    # The names by which existing code reads these.
+    _beta = Alias("_first_parameter")
+
     def __init__(self, beta: Any, alpha: Any = -0.5) -> None:
         require("beta", check_data("beta", beta), lambda b: b >= 0, "non-negative", DROP_PIXELS)
         super().__init__(beta.domain, beta, check_parameter("alpha", alpha, beta.domain, -1) + 1.0)
         self._scales = units.sizes_of(self._parameters[0])
+
+    @property
+    def _misfit_operator(self) -> Operator:
+        beta, shape = map(field_or_number, self._parameters)
+        return Adder(beta / shape, neg=True)
 
     def _input_units(self) -> Extent:
         return self._scales

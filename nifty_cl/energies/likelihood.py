@@ -13,6 +13,7 @@ from ..algebra.diagonal import ScalingOperator
 from ..algebra.following import RederivedMap
 from ..algebra.keys import PartialExtractor
 from ..algebra.linear_combinations import SumOperator, identity, tree_repr
+from ..algebra.linear_operator import LinearOperator
 from ..algebra.linearization import Linearization
 from ..algebra.nonlinear import Composition, Product, Quotient, Sum, sum_of_parts
 from ..algebra.operator import Operator, is_identity, is_operator
@@ -20,27 +21,18 @@ from ..algebra.promises import keeps_promise
 from ..algebra.sandwich import SandwichOperator
 from ..arrays.magnitudes import Extent
 from ..base.checks import check_type, describe
+from ..base.containers import Alias
 from ..base.origin import is_built_in
-from ..domains.domain_tuple import SCALAR
 from ..domains.multi_domain import MultiDomain, domain_union
 from ..fields.field import Field
-from ..fields.multi_field import MultiField
+from ..fields.multi_field import AnyField, MultiField
 from ..objectives.compiled_operator import CompiledOperator, compiled_form, uncompiled
 from . import units
+from .energy import EnergyOperator, FixedEnergy
 from .inputs import stored_arrays
-from .labels import side_by_side, stacked_transformations
+from .labels import Labeller, side_by_side, stacked_transformations
 
 _ORDINARY_FACTORS = 2.0**-32, 2.0**32
-
-
-class EnergyOperator(Operator):
-    """An operator whose output is one real number, such as a negative log-probability.
-
-    Given a Linearization with `want_metric`, it may attach a metric: a positive semi-definite
-    stand-in for its second derivative.
-    """
-
-    _target = SCALAR
 
 
 def is_likelihood_energy(obj: Any) -> bool:
@@ -76,6 +68,8 @@ class LikelihoodEnergyOperator(EnergyOperator):
     _data_residual: Any = None
     _whitening_at: Any = None
     _input_is_residual = False
+    # The names by which existing code reads these.
+    _res, _sqrt_data_metric_at = Alias("_misfit_operator"), Alias("_root_of_data_metric")
 
     def __init__(self, data_residual: Any, sqrt_data_metric_at: Callable[[Any], Any] | None):
         if data_residual is not None:
@@ -101,6 +95,15 @@ class LikelihoodEnergyOperator(EnergyOperator):
         """The domain of the data, or None if the likelihood does not tell."""
         return None if self._data_residual is None else self._data_residual.target
 
+    @property
+    def _misfit_operator(self) -> Operator | None:
+        """From the input to the misfit of the data, if the likelihood tells them."""
+        return self._data_residual
+
+    def _root_of_data_metric(self, x: AnyField) -> LinearOperator:
+        """What turns the misfit at the input `x` into `normalized_residual`."""
+        return self._whitening_at(x)
+
     def normalized_residual(self, x: Any) -> Any:
         """The misfit of each datum at the input `x`, in units of its standard deviation.
 
@@ -108,7 +111,7 @@ class LikelihoodEnergyOperator(EnergyOperator):
         """
         if self._data_residual is None:
             return MultiField.from_dict({})
-        return self._whitening_at(x)(self._data_residual(x))
+        return self._whitening_at(x)(self._data_residual.force(x))
 
     def get_transformation(self) -> tuple[Any, Any]:
         """Return a sampling dtype, and the operator ``t`` for which the metric is ``t′ᴴ t′``.
@@ -170,6 +173,7 @@ class LikelihoodEnergyOperator(EnergyOperator):
         return None
 
     def _summed_with(self, other: Any, negative: bool) -> Any:
+        other = other._whole if isinstance(other, FixedEnergy) else other
         if isinstance(other, LikelihoodEnergyOperator) and not negative:
             total = LikelihoodSum([uncompiled(self), uncompiled(other)])
             compiled = CompiledLikelihood in (type(self), type(other))
@@ -194,6 +198,13 @@ class CompiledLikelihood(CompiledOperator, LikelihoodEnergyOperator):
     @property
     def data_domain(self) -> Any:
         return self.plain.data_domain
+
+    @property
+    def _misfit_operator(self) -> Operator | None:
+        return self.plain._res
+
+    def _root_of_data_metric(self, x: AnyField) -> LinearOperator:
+        return self.plain._sqrt_data_metric_at(x)
 
     def normalized_residual(self, x: Any) -> Any:
         return self.plain.normalized_residual(x)
@@ -236,6 +247,9 @@ def _added_fields(model: Operator) -> Iterator[np.ndarray]:
 
 class LikelihoodChain(LikelihoodEnergyOperator):
     """``factor · likelihood(model(x))``. Build it with ``@`` and ``*``."""
+
+    # The names by which existing code reads these.
+    _op = Alias("_composition")
 
     def __init__(
         self, likelihood: LikelihoodEnergyOperator, model: Any, factor: float, name: str | None
@@ -283,6 +297,18 @@ class LikelihoodChain(LikelihoodEnergyOperator):
     @property
     def data_domain(self) -> Any:
         return self._likelihood.data_domain
+
+    @property
+    def _composition(self) -> Operator:
+        factor = ScalingOperator(self.target, self._factor)
+        return Composition.make([factor, self._likelihood, self._model])
+
+    @property
+    def _misfit_operator(self) -> Operator | None:
+        return None if (misfit := self._likelihood._res) is None else misfit @ self._model
+
+    def _root_of_data_metric(self, x: AnyField) -> LinearOperator:
+        return self._likelihood._sqrt_data_metric_at(self._model(x))
 
     def normalized_residual(self, x: Any) -> Any:
         return self._likelihood.normalized_residual(self._model(x))
@@ -368,6 +394,26 @@ class LikelihoodSum(LikelihoodEnergyOperator):
         domains: Any = ({} if op.data_domain is None else op.data_domain for op in self._ops)
         joined = side_by_side(self._labels(), domains)
         return MultiDomain(joined) if joined else None
+
+    def _terms_with_data(self) -> list[tuple[Labeller, LikelihoodEnergyOperator]]:
+        terms = zip(self._labels(), self._ops)
+        return [(Labeller(op.data_domain, s), op) for s, op in terms if op.data_domain is not None]
+
+    @property
+    def _misfit_operator(self) -> Operator | None:
+        parts = [labeller @ op._res for labeller, op in self._terms_with_data()]
+        if not parts:
+            return None
+        if (misfits := Sum(parts)).domain is self._domain:
+            return misfits
+        return misfits @ PartialExtractor(self._domain, misfits.domain)
+
+    def _root_of_data_metric(self, x: AnyField) -> LinearOperator:
+        blocks = [
+            labeller @ op._sqrt_data_metric_at(x.extract(op.domain)) @ labeller.adjoint
+            for labeller, op in self._terms_with_data()
+        ]
+        return SumOperator.make(blocks, [False] * len(blocks))
 
     def normalized_residual(self, x: Any) -> Any:
         self._check_operand(x, self._domain)

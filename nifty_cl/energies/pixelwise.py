@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..algebra.blocks import diagonal_of
-from ..algebra.constants import FieldConstant, value_of
+from ..algebra.constants import Adder, FieldConstant, field_or_number, value_of
 from ..algebra.diagonal import ScalingOperator
 from ..algebra.energy_sum import sum_energy
 from ..algebra.linear_combinations import identity
@@ -79,12 +79,20 @@ class PixelwiseLikelihood(LikelihoodEnergyOperator):
             return energy
         if self._fisher_root is not None:
             white = ScalingOperator(self._domain, 1.0, terms.dtype)
-            return energy.add_metric(SandwichOperator(self._whitening(value), white))
+            return energy.add_metric(SandwichOperator(self._root_of_data_metric(value), white))
         weights = diagonal_of(self._evaluated(self._fisher, value))
         cheese = with_sampling_dtype(weights, terms.dtype)
         return energy.add_metric(SandwichOperator(identity(self._domain), cheese))
 
-    def _whitening(self, x: Any) -> Any:
+    @property
+    def _first_parameter(self) -> Any:
+        return field_or_number(self._parameters[0])
+
+    @property
+    def _misfit_operator(self) -> Operator:
+        return Adder(self._first_parameter, neg=True)
+
+    def _root_of_data_metric(self, x: Any) -> Any:
         """The square root of the metric at the field `x`."""
         if self._fisher_root is None:
             return diagonal_of(self._evaluated(self._fisher, x).sqrt())
@@ -134,7 +142,7 @@ class _Flattening(Operator):
         value = own._evaluated(own._flattened, value_of(x))
         if x.jac is None:
             return value
-        return x.new(value, own._whitening(x.val))
+        return x.new(value, own._root_of_data_metric(x.val))
 
     def __repr__(self) -> str:
         return f"Transformation of {type(self._likelihood).__name__}"

@@ -10,6 +10,7 @@ from ..algebra.constants import value_of
 from ..algebra.diagonal import ScalingOperator
 from ..algebra.energy_sum import sum_energy
 from ..algebra.keys import ducktape
+from ..algebra.linear_operator import LinearOperator
 from ..algebra.sandwich import SandwichOperator
 from ..base.checks import check_type
 from ..base.dtypes import iscomplextype, to_real
@@ -113,6 +114,13 @@ class VariableCovarianceGaussianEnergy(LikelihoodEnergyOperator):
     @property
     def data_domain(self) -> Any:
         return self._pixels
+
+    @property
+    def _misfit_operator(self) -> LinearOperator:
+        return ducktape(None, self._domain, self._residual_key)
+
+    def _root_of_data_metric(self, x: Any) -> LinearOperator:
+        return diagonal_of(self._split(x)[1].sqrt())
 
     def normalized_residual(self, x: Any) -> Any:
         self._check_operand(x, self._domain)

@@ -9,6 +9,7 @@ from ..algebra.linear_operator import EndomorphicOperator
 from ..arrays.any_array import AnyArray, frozen
 from ..arrays.constant import DeviceConstant, in_range
 from ..arrays.indexing import SparseMatrix, sparse_product
+from ..base.containers import Alias
 from ..base.dtypes import inexact
 from ..domains.domain_tuple import DomainTuple, Spaces, parse_spaces
 from ..fields.field import Field
@@ -22,6 +23,8 @@ class MatrixProductOperator(EndomorphicOperator):
     """
 
     _capability = EndomorphicOperator.TIMES | EndomorphicOperator.ADJOINT_TIMES
+    # The names by which existing code reads these.
+    _mat = Alias("_given_matrix")
 
     def __init__(
         self, domain: Any, matrix: Any, spaces: Spaces = None, flatten: bool = False
@@ -38,6 +41,7 @@ class MatrixProductOperator(EndomorphicOperator):
         if tuple(matrix.shape) != wanted:
             hint = "; pass flatten=True" if matrix.shape == (self._domain.size,) * 2 else ""
             raise ValueError(f"matrix must have the shape {wanted}, got {matrix.shape}{hint}")
+        self._matrix_shape = wanted
         self._matrix: SparseMatrix | DeviceConstant
         if sparse:
             self._matrix = SparseMatrix.from_scipy(matrix)
@@ -47,6 +51,16 @@ class MatrixProductOperator(EndomorphicOperator):
         self._order = (*(a for a in range(len(self._domain.shape)) if a not in axes), *axes)
         self._order_back = tuple(map(int, np.argsort(self._order)))
         self._rows_shape = self._domain.size // (length or 1), length
+
+    @property
+    def _given_matrix(self) -> object:
+        """The matrix as a locked AnyArray, or as a new SciPy array if it is sparse."""
+        if not isinstance(matrix := self._matrix, SparseMatrix):
+            return matrix.at(matrix.backend).reshape(self._matrix_shape)
+        from scipy.sparse import csr_array
+
+        parts: Any = matrix.weights, matrix.columns, matrix.starts
+        return csr_array(tuple(part.at(-1).val for part in parts), matrix.shape, copy=True)
 
     def _multiplied(self, rows: AnyArray, mode: int) -> AnyArray:
         if isinstance(self._matrix, SparseMatrix):

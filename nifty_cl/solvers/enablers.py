@@ -12,6 +12,7 @@ from ..algebra.linear_operator import (
 )
 from ..algebra.types import DeviceChoice
 from ..base.checks import check_type
+from ..base.containers import Alias
 from ..domains.multi_domain import AnyDomain, check_same_domain
 from ..fields.multi_field import AnyField
 from .controllers import IterationController
@@ -49,6 +50,8 @@ class InversionEnabler(EndomorphicOperator):
     """
 
     recordable = False
+    # The names by which existing code reads these.
+    _op, _ic = Alias("_inner"), Alias("_controller")
 
     def __init__(
         self,

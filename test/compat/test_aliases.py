@@ -4,29 +4,15 @@ import importlib
 import inspect
 import json
 import pkgutil
-import subprocess
-import sys
-import textwrap
 
 import pytest
+from processes import INSTALL, output_of, python
 
-INSTALL = "import nifty_cl.compat; nifty_cl.compat.install()\n"
 HIDE_INCUMBENT = """
 import importlib.machinery as machinery
 find = machinery.PathFinder.find_spec
 machinery.PathFinder.find_spec = lambda name, *a: None if name == "nifty" else find(name, *a)
 """
-
-
-def python(*arguments, **options):
-    command = [sys.executable, "-W", "ignore", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-
-
-def output_of(*parts, **options):
-    done = python("-c", "\n".join(map(textwrap.dedent, parts)), **options)
-    assert done.returncode == 0, done.stderr.splitlines()[-1]
-    return done.stdout.strip()
 
 
 @pytest.mark.parametrize("prelude", ["", HIDE_INCUMBENT], ids=["as installed", "no incumbent"])
@@ -53,6 +39,15 @@ def test_every_way_of_importing_gives_this_library(prelude):
         assert isinstance(ift.logger, logging.Logger) and ift.random is nifty_cl.random
         assert not hasattr(ift, "Feild") and not hasattr(nifty_cl, "library")
         assert not importlib.util.find_spec("nifty.cl.feild")
+        for root in ("nifty.cl", "nifty8"):
+            for path in [path for path in sys.modules if path.startswith(root)]:
+                exec(f"from {path} import *", {})
+            wanted = {"": "sugar", ".domains": "HPSpace, hp_space", ".minimization": "energy"}
+            for path, names in wanted.items():
+                exec(f"from {root}{path} import *; {names}", {})
+        assert nifty8.minimization.optimize_kl.optimize_kl is nifty8.optimize_kl
+        assert nifty8.FinuFFT is nifty_cl.Nufft and not hasattr(ift, "FinuFFT")
+        from nifty8.operators.operator import _OpChain
         config.update("hartley_convention", "canonical_hartley")
         assert nifty_cl.config.get("hartley_convention") == "canonical_hartley"
         print(pickle.loads(pickle.dumps(ift.full(ift.RGSpace(3), 2.0))).s_sum())

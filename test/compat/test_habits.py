@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,6 +100,12 @@ def test_fields_carry_attributes_of_the_user():
     for field in (FIELD * 2, FIELD.ducktape_left("a")):
         field.unit = "Jy"
         assert pickle.loads(pickle.dumps(field)).unit == "Jy"
+
+
+def test_a_sparse_matrix_is_shown_as_a_copy():
+    op = ift.MatrixProductOperator(SPACE, scipy.sparse.coo_array(np.tri(4)))
+    op._mat.data[:] = 0
+    np.testing.assert_array_equal(op._mat.toarray(), np.tri(4))
 
 
 def test_customary_private_names():

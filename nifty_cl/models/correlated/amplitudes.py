@@ -23,7 +23,7 @@ def bin_sum(values: AnyArray) -> AnyArray:
     return total(values, (values.ndim - 1,)).reshape((*values.shape[:-1], 1))
 
 
-def _sum_from_end(values: AnyArray) -> AnyArray:
+def sum_from_end(values: AnyArray) -> AnyArray:
     """The adjoint of `running_sum`."""
     return running_sum(values[..., ::-1])[..., ::-1]
 
@@ -58,7 +58,7 @@ class IntegratedWienerProcess:
     def rises_adjoint(self, gradient: AnyArray, roughness: AnyArray) -> AnyArray:
         """The adjoint of `rises`."""
         weighted = self.widths(gradient) * gradient
-        kicks = self._roots.like(gradient) * (_sum_from_end(weighted) - 0.5 * weighted)
+        kicks = self._roots.like(gradient) * (sum_from_end(weighted) - 0.5 * weighted)
         return np.stack([roughness * gradient, kicks], axis=-2)
 
     @staticmethod
@@ -220,7 +220,7 @@ class NonparametricAmplitude(Amplitude):
         if self._flexibility is None:
             return pulled
         gain, roughness, rises = process[:3]
-        per_rise = _sum_from_end(weighted[..., 2:] - level * shares[..., 2:])
+        per_rise = sum_from_end(weighted[..., 2:] - level * shares[..., 2:])
         per_rise = per_rise - tilt / self._last_log
         pulled.append(self._flexibility.vjp(bin_sum(per_rise * rises)))
         pulled.append(self._process.rises_adjoint(gain * per_rise, roughness))

@@ -33,15 +33,7 @@ def complex_batch(x: Field, shape: tuple[int, ...], batch: int = 1) -> np.ndarra
     return host_values(x, to_complex(inexact(x.dtype))).reshape(batch, *shape)
 
 
-class Nufft(LinearOperator):
-    """``Re Σ_p v_p exp(2πi pos_p · x)``: from complex values at points to a real grid.
-
-    `target` is an RGSpace of one to three axes, whose pixel ``j`` lies at
-    ``x = (j − n//2) · distance``. `pos` has shape (points, dimensions). `eps` is the relative
-    accuracy; single precision reaches about 1e-6. The work is done on the host, and the result
-    returns to the device of the input.
-    """
-
+class _PointsToGrid(LinearOperator):
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
     recordable, _is_pure_call = False, True
 
@@ -62,7 +54,17 @@ class Nufft(LinearOperator):
         return field_from_host(self._tgt(mode), values, x.backend)
 
 
-class Gridder(Nufft):
+class Nufft(_PointsToGrid):
+    """``Re Σ_p v_p exp(2πi pos_p · x)``: from complex values at points to a real grid.
+
+    `target` is an RGSpace of one to three axes, whose pixel ``j`` lies at
+    ``x = (j − n//2) · distance``. `pos` has shape (points, dimensions). `eps` is the relative
+    accuracy; single precision reaches about 1e-6. The work is done on the host, and the result
+    returns to the device of the input.
+    """
+
+
+class Gridder(_PointsToGrid):
     """The dirty image of visibilities: a two-dimensional `Nufft`.
 
     `uv` has shape (points, 2) and is given in wavelengths if the distances are in radians.
