@@ -58,6 +58,8 @@ def main():
     args = options(__doc__)
     if args.device == "auto" and not ift.device_available():
         ift.config.update("simulated_devices", 1)
+    # Solvers would replace so simple a camera by themselves, and hide what porting does.
+    ift.config.update("replace_operators", False)
     grid = ift.RGSpace(64 if args.small else 256)
     gains = 0.55 + 0.45 * np.cos(4 * np.pi * np.arange(grid.size) / grid.size)
     modes = grid.get_default_codomain()

@@ -52,7 +52,7 @@ class RecordedArray(AnyArray):
 
     @property
     def _raw(self) -> Raw:
-        if self.recording.is_released:
+        if self.recording.lets_go():
             return self.concrete.val
         raise self.recording.refusal("it reads the values of an array")
 
@@ -155,7 +155,7 @@ class Recording:
         self.refused: str | None = None
         self._paused = False
         #: Whether users' code has stored an array. It becomes an ordinary one afterwards.
-        self.has_escaped = self.is_released = False
+        self.has_escaped = self._is_closed = False
         #: How many calls had no rule.
         self.library_calls = 0
         self._observer: Observer | None = None
@@ -184,7 +184,17 @@ class Recording:
 
     def close(self) -> None:
         """Refuse the recorded arrays that someone has kept against a promise."""
-        self._paused, self.is_released = True, self.has_escaped
+        self._paused = self._is_closed = True
+
+    def lets_go(self) -> bool:
+        """Whether recorded arrays act as ordinary ones for the caller."""
+        if self._is_closed:
+            return self.has_escaped
+        if threading.get_ident() == self._thread:
+            return False
+        # An error in a user's thread could leave the operator waiting for ever.
+        self.refusal("it works in threads of its own")
+        return True
 
     def computation(self, entries: Sequence[Entry]) -> Computation:
         """What was recorded, with these ways into it."""
@@ -230,12 +240,10 @@ class Recording:
 
     def execute(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """Do one NumPy call, and record it."""
-        if self.is_released:
+        if self.lets_go():
             return _plain_call(function, *replaced((args, kwargs), concrete))
         if self._paused:
             raise self.refusal("an opaque call uses an array of the recording")
-        if threading.get_ident() != self._thread:
-            raise self.refusal("it works in threads of its own")
         if self._observer is not None:
             return self._observer(function, args, kwargs)
         if len(self.graph.nodes) > _MOST_NODES:

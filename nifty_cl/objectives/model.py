@@ -77,6 +77,8 @@ class Model(Boundary):
         compilation = self.compilation
         if not compilation.is_pending:
             return None
+        for vector in vectors:
+            _ = vector.val  # A solve inside a recording ends that, and not this model's chances.
         compiled = CompiledFunction(self.packings, compilation.mistrust)
         try:
             first = compiled.build(self.function, vectors, results, into)

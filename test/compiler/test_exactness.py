@@ -166,7 +166,7 @@ def test_what_a_graph_cannot_hold_stays_a_call(function, reason):
     found, wanted, fast = second_call(function, np.zeros(6), np.arange(6.0))
     assert_array_equal(found, wanted)
     (outcome,) = fast.plain._compiled_models.values()
-    assert reason in outcome.compiled.reasons["Formula"]
+    assert reason in outcome.compiled.fates.lines()[0]
 
 
 @pytest.mark.parametrize(("dtype", "level"), [(np.float32, 43.0), (np.float64, 353.0)])

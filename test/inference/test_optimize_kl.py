@@ -126,7 +126,8 @@ def test_each_key_can_start_on_its_own_device():
 
 
 def test_the_copy_guard_spares_the_runs_own_copies_and_catches_a_users(tmp_path):
-    leaky = ift.FunctionOperator(LINE, LINE, *[lambda x: ift.AnyArray(x.asnumpy()).at(0)] * 2)
+    copies = [lambda x: ift.AnyArray(x.asnumpy()).at(0)] * 2
+    leaky = ift.FunctionOperator(LINE, LINE, *copies, recordable=False)
     with ift.config.override(simulated_devices=2, fail_on_device_copy=True):
         exports = {"a": ift.Variable(LINE, "a")}
         options = {"device_id": 0, "output_directory": tmp_path, "export_operator_outputs": exports}

@@ -303,7 +303,12 @@ def test_ctrl_c_or_an_error_stops_the_solves_of_all_threads(event, geometric):
             solvers = ift.NewtonCG(steps(1)), steps(1 if geometric else limit), bend
             return values(ift.optimize_kl(response, 1, 2, *solvers))
 
-    energy = likelihood(Custom(apply, LARGE), LARGE)
+    def opaque():
+        op = Custom(apply, LARGE)
+        op.recordable = False
+        return likelihood(op, LARGE)
+
+    energy = opaque()
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(event):
@@ -313,7 +318,7 @@ def test_ctrl_c_or_an_error_stops_the_solves_of_all_threads(event, geometric):
     assert 30 <= len(calls) < 90
     assert_compiled(energy)
     armed = False
-    assert_array_equal(run(2, energy), run(2, likelihood(Custom(apply, LARGE), LARGE)))
+    assert_array_equal(run(2, energy), run(2, opaque()))
 
 
 LATE_RUNS = """

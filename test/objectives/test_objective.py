@@ -182,7 +182,8 @@ def test_batches_are_capped_and_the_budget_changes_no_bit(gpu, replays, monkeypa
 
 
 def test_users_code_gets_one_sample_at_a_time(gpu, replays):
-    kl, hamiltonian = kl_of(*correlated(response=Roll), 4, gpu)
+    opaque = type("Roll", (Roll,), {"recordable": False})
+    kl, hamiltonian = kl_of(*correlated(response=opaque), 4, gpu)
     assert_allclose(numbers(kl, kl.position), sample_by_sample(kl, hamiltonian), 1e-11, 1e-11)
     assert set(replays) == {1}
 
@@ -199,7 +200,7 @@ def test_a_batch_whose_result_changes_is_done_sample_by_sample(from_entry, gpu, 
 
     likelihood = exponential().likelihood_energy
     kl_of(likelihood, {}, 3, gpu)
-    next(iter(likelihood._compiled_models.values())).compiled.program.has_effects = True
+    next(iter(likelihood._compiled_models.values())).compiled.program.has_later_effects = True
     monkeypatch.setattr(program.Replay, "__call__", changing)
     kl, hamiltonian = kl_of(likelihood, {}, 3, gpu)
     assert_allclose(numbers(kl, kl.position), sample_by_sample(kl, hamiltonian), 1e-12)

@@ -86,7 +86,8 @@ class Entries(Form):
         rows: np.ndarray, columns: np.ndarray, weights: np.ndarray, shape: tuple[int, int]
     ) -> "Entries":
         """The matrix with these entries."""
-        return Entries(*map(_index_map, (rows, columns), shape), DeviceConstant(weights))
+        tables = _index_map(rows, shape[0]), _index_map(columns, shape[1])
+        return Entries(*tables, DeviceConstant(weights))
 
     def _lists(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         rows, columns = (_positions(table, self._count) for table in (self._rows, self._columns))

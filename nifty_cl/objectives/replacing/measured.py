@@ -178,13 +178,14 @@ class Measurement:
         if [*map(np.result_type, arrays_of(real))] != list(target.dtypes):
             return False
         with own_copies(), np.errstate(all="ignore"):
-            own, wanted = (target.pack(field).asnumpy() for field in (found, real))
+            own, wanted = target.pack(found), target.pack(real)
             error, margin = abs(own - wanted), _epsilon(source, target) ** 0.5
             is_off = np.isfinite(wanted) & ~(error <= margin * abs(wanted))
             if not is_off.any():
                 return True
             terms = self.form.terms(source.pack(x).asnumpy().astype(float))
-            return bool(np.all((error <= margin * terms + np.finfo(target.dtype).tiny)[is_off]))
+            allowed = margin * terms + np.finfo(target.dtype).tiny
+            return bool(np.all((error.asnumpy() <= allowed)[is_off.asnumpy()]))
 
 
 def _measure(op: LinearOperator, mode: int, source: Packing) -> dict[object, Measurement]:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -230,7 +230,7 @@ class ReplacingRecorder(Recorder):
         return True
 
     def _measured(self, call: Call, expected: Any, example: Any) -> Any:
-        op, x, backend = call.op, call.x, self._recording.backend
+        op, x, backend = cast(LinearOperator, call.op), call.x, self._recording.backend
         if not (isinstance(example, AnyField) and _is_floating(example)):
             raise Unsuitable("its result is not made of floating-point numbers")
         measurement = self._measurement(call)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...algebra.constants import value_of
 from ...algebra.energy_sum import energies_are_wide, wide_energies
 from ...algebra.interception import Interceptor, apply_of, intercepted_call
 from ...algebra.linear_combinations import identity
@@ -73,7 +74,7 @@ class _Kind(NamedTuple):
     @staticmethod
     def of(x: Result) -> "_Kind":
         maps = {name: map_of(op) for name, op in derivatives_of(x).items()}
-        field = x.val if maps else x
+        field = value_of(x)
         specs = [*map(Spec.of, arrays_of(field))]
         return _Kind(field.domain, specs, maps, bool(maps and x.want_metric))
 
@@ -85,7 +86,7 @@ def derivatives_of(x: Result) -> dict[str, LinearOperator]:
 
 
 def _arrays(x: Result) -> list[AnyArray]:
-    return arrays_of(x.val if isinstance(x, Linearization) else x)
+    return arrays_of(value_of(x))
 
 
 class _Symbol(NamedTuple):
@@ -152,11 +153,12 @@ class Tape:
 
         Any error means that the tape does not hold.
         """
-        reader, result = _Reader(self), subject
+        reader = _Reader(self)
+        result: Any = subject
         for part in self.parts:
-            op = derivatives_of(result)[part.name] if part.name else subject  # type: ignore[arg-type]
+            op = derivatives_of(result)[part.name] if part.name else result
             with wide_energies() if part.is_wide else nullcontext():
-                output = reader.run(part, op, reader.blanks(part.x.specs))  # type: ignore[arg-type]
+                output = reader.run(part, op, reader.blanks(part.x.specs))
             result = result if part.name else output
         return reader.constants
 
@@ -193,14 +195,14 @@ class _Pass:
             self.constants.append(AnyArray(_kept(array)))
         return slot
 
-    def _token(self, item: object) -> object:
+    def _token(self, item: Any) -> object:
         if type(item) is RecordedArray:
             if id(item) not in self._symbols:
                 raise self._recording.refusal("it keeps an array from another call")
             return self._symbols[id(item)][1]
         is_array = type(item) in (AnyArray, np.ndarray)
-        if is_array and self._tape.has_slots and item.size and item.dtype.char in "?fdFD":  # type: ignore[attr-defined]
-            return self._slot(item)  # type: ignore[arg-type]
+        if is_array and self._tape.has_slots and item.size and item.dtype.char in "?fdFD":
+            return self._slot(item)
         return item
 
     def _tokens(self, function: object, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -252,7 +254,7 @@ class _Pass:
         self, op: Operator, apply: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     ) -> Any:
         if self._tape.operators.get(id(op)) is op:
-            x, *rest = (*args, *kwargs.values())
+            x, *rest = [*args, *kwargs.values()]
             return self._whole(Same(op), x, rest, apply_of(op))
         if op.recordable is False:
             raise self._recording.refusal(f"it makes a new {type(op).__name__} in each call")

@@ -42,7 +42,7 @@ def _state_of_legacy(state: tuple[object, ...]) -> tuple[object, ...]:
 
 def random_state() -> tuple[object, ...]:
     """That of the library's current stream, and of NumPy's and Python's global ones."""
-    legacy = _state_of_legacy(np.random.get_state())  # type: ignore[arg-type]
+    legacy = _state_of_legacy(np.random.get_state())
     return _state_of_generator(random.current_rng()), legacy, python_random.getstate()
 
 
@@ -112,14 +112,14 @@ def _mark(item: object, largest: int) -> object:
     if isinstance(item, np.random.Generator):
         return _state_of_generator(item)
     if isinstance(item, np.random.RandomState):
-        return _state_of_legacy(item.get_state())  # type: ignore[arg-type]
+        return _state_of_legacy(item.get_state())
     if isinstance(item, python_random.Random):
         return item.getstate()
-    values = item.val if type(item) is AnyArray and item.backend is HOST else item
+    values: Any = item.val if type(item) is AnyArray and item.backend is HOST else item
     if type(values) is np.ndarray and values.flags.writeable and values.size <= largest:
         return Same(item), zlib.crc32(values.tobytes())
     is_counted = hasattr(type(item), "append") or isinstance(item, set)
-    return Same(item), len(item) if is_counted and hasattr(item, "__len__") else None  # type: ignore[arg-type]
+    return Same(item), len(item) if is_counted and hasattr(item, "__len__") else None
 
 
 def _parts(item: object) -> dict[Hashable, object]:
