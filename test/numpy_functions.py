@@ -143,10 +143,14 @@ SPECIAL = [
     *_each("sp.$(u)", "erfinv erfcinv ndtri logit"),
     *_each("sp.$(u, p)", "xlogy xlog1py rel_entr kl_div beta betaln boxcox boxcox1p huber"),
     *_each("sp.$(2.5, u)", "gammainc gammaincc gammaincinv gammainccinv pseudo_huber"),
-    *_each("sp.$(0, p) + sp.$(1, p)", "jv yv iv ive kv kve"),
+    *_each("sp.$(0, p) + sp.$(1, p)", "jv iv ive"),
+    *_each("sp.$(3, p) + sp.$(0, p)", "yv kv kve eval_legendre eval_chebyt eval_chebyu"),
+    *_each("sp.$(4, x)", "eval_hermite eval_hermitenorm eval_laguerre"),
     *_lines("""
-    sp.wofz(z) + sp.wofz(30 * x + 1j * p) + sp.wofz(x) + sp.betainc(2.0, 0.7, u)
-    sp.voigt_profile(3 * m, p, u) + sp.voigt_profile(x, p, 0) + sp.voigt_profile(x, 0, p)
+    sp.jn(5, 2 * m * p) + sp.eval_genlaguerre(3, s * s, p) + sp.betainc(2.0, 0.7, u)
+    sp.wofz(np.append(z, 30 * x + 1j * p))
+    sp.erf(np.append(z, z / 9))
+    sp.voigt_profile(3 * m, p * [0, 1, 1, 1, 1, 1], u * [1, 0, 1, 1, 1, 1])
     sp.log_ndtr(-30 * p) + sp.erfcx(20 * p) + sp.expit(800 * x) + sp.exprel(x / 100)
     """),
 ]
@@ -241,6 +245,7 @@ LAYOUT = [
     np.array([x[0], 1], like=x)
     np.lib.stride_tricks.sliding_window_view(x, 3) @ y[:3] + np.stack(list(m.ravel()))[:4]
     np.asarray(V, like=x)[np.searchsorted(GRID[1:], x)] * y + np.zeros(6, like=x)
+    np.histogram(V, GRID, weights=x)[0] * np.digitize(y, GRID)[1:] + np.digitize(s, -GRID)
     [x[0], 2.0, s]
     """),
 ]
@@ -264,6 +269,7 @@ WRITES = _lines("""
     k = np.zeros_like(x, dtype=bool); k[1:4] = True; x[k] = y[k]; x
     np.copyto(y, x, where=y > 0); y
     o = np.zeros_like(m); np.fill_diagonal(o, x[:5]); np.cumsum(o, 0, out=m); y.fill(s); m + y
+    m.T.flat[I] = x; np.put(m, [7, 9], s); m + m.flat[3]
     k = np.ones(6); a = x * k; k[0] = 3; a + y * k
     """)
 ALL = UFUNCS + SPECIAL + FOURIER + PRODUCTS + REDUCTIONS + SIGNALS + LAYOUT + WRITES

@@ -11,7 +11,7 @@ from ...arrays.constant import DeviceConstant
 from ...backends.protocol import Backend, Raw, Transform
 from ...base.dtypes import to_complex
 from ..fft_plans import generated_transform
-from ..graph import Graph, Node, Spec, Value
+from ..graph import Graph, Node, Rewrite, Spec, Value
 from ..primitive import Context, Primitive, Routine, Tangents, records
 from .arithmetic import early_factor, multiply, scaled
 from .complex import PACK, as_real, as_spec, packed, real_spec, unpacked
@@ -53,7 +53,8 @@ def _cancelled(graph: Graph, node: Node) -> Node | None:
     kind, axes, _ = node.params
 
     def is_inverse(inner: Node) -> bool:
-        return inner.op is FOURIER and (_UNDONE_BY.get(inner.params.kind), inner.params.axes) == (
+        own = inner.params
+        return isinstance(inner.op, _Fourier) and (_UNDONE_BY.get(own.kind), own.axes) == (
             kind,
             axes,
         )
@@ -78,7 +79,7 @@ class _Fourier(Primitive):
     """Its params are a Transform. Its complex argument and result are packed."""
 
     linear_in, capturable = slice(1), True
-    simplifications = (zeros_stay_zeros, _cancelled)
+    simplifications: Sequence[Rewrite] = (zeros_stay_zeros, _cancelled)
 
     def spec(self, args: Sequence[Node], params: Transform) -> Spec:
         return real_spec(Spec(*params.result(*_source_spec(Spec.of(args[0]), params))))
@@ -122,6 +123,8 @@ class _Fourier(Primitive):
 
 
 FOURIER = _Fourier("fourier")
+#: That of users' NumPy functions. It also cancels a Hartley transform, by rules in `hartley`.
+NUMPY_FOURIER = _Fourier("numpy.fft")
 
 
 @records(fourier.transform)

@@ -5,10 +5,7 @@ which writes it in simpler NumPy calls or in primitives.
 """
 
 import importlib
+import pkgutil
 
-_RULES = """
-    complex_ufuncs creation elementwise fourier indexing joining products real_ufuncs reductions
-    shapes signals special ufuncs
-"""
-for _rules in _RULES.split():
-    importlib.import_module(f"{__name__}.{_rules}")
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

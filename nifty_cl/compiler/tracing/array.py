@@ -170,7 +170,7 @@ class Traced:
     def __array__(self, dtype: object = None, copy: object = None) -> np.ndarray:
         caller = sys._getframe(1)
         is_sparse = str(caller.f_globals.get("__name__")).startswith("scipy.sparse.")
-        if is_sparse and "mul" in caller.f_code.co_name:
+        if is_sparse and caller.f_code.co_name.endswith("mul_dispatch"):
             return np.array(None)  # This makes a sparse matrix leave ``@`` to `__rmatmul__`.
         raise no_values(self.tracing, "an ndarray")
 
@@ -263,6 +263,10 @@ class Traced:
 
     def flatten(self, order: str = "C") -> "Traced":
         return np.ravel(self, order).copy()
+
+    @property
+    def flat(self) -> "Traced":
+        return self.call("ndarray.flat", (self,), {})
 
     def copy(self, order: str = "C") -> "Traced":
         return np.copy(self, order)

@@ -62,6 +62,8 @@ def lift(tracing: Tracing, value: ArrayLike) -> Traced:
         return np.stack([lift(tracing, item) for item in value])
     if isinstance(value, np.ma.MaskedArray | np.matrix):
         raise tracing.refusal(f"a {type(value).__name__}", "Use a plain ndarray")
+    if hasattr(value, "tocsr"):
+        raise tracing.refusal("this use of a sparse matrix", "Write matrix @ x")
     if hasattr(value, "domain") and hasattr(value, "asnumpy"):
         raise tracing.refusal(f"a {type(value).__name__}", "Use its .asnumpy()")
     if hasattr(value, "unit"):

@@ -8,7 +8,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...backends.protocol import Shape, Transform
 from ..primitives.complex import packed, unpacked
-from ..primitives.fourier import FOURIER
+from ..primitives.fourier import NUMPY_FOURIER
 from .array import Traced, implements
 from .basics import converted, inexact, is_complex, known_number
 from .hermitian import whole_spectrum, with_cheap_real_part
@@ -23,7 +23,7 @@ def _resized(x: Traced, axis: int, length: int) -> Traced:
 
 
 def _transformed(x: Traced, plan: Transform) -> Traced:
-    node = x.graph.add(FOURIER, [packed(x.graph, x.value)], plan)
+    node = x.graph.add(NUMPY_FOURIER, [packed(x.graph, x.value)], plan)
     return Traced(x.tracing, node if plan.kind == "c2r" else unpacked(x.graph, node))
 
 

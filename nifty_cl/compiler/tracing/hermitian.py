@@ -10,7 +10,7 @@ from ..graph import CONSTANT, Node, Pair
 from ..primitive import Primitive
 from ..primitives.arithmetic import ADD, DIVIDE, MULTIPLY, SUBTRACT
 from ..primitives.complex import packed
-from ..primitives.fourier import FOURIER
+from ..primitives.fourier import NUMPY_FOURIER
 from ..primitives.layout import BROADCAST
 from ..primitives.pointwise import Pointwise
 from .array import Traced
@@ -118,6 +118,6 @@ def with_cheap_real_part(result: Traced, spectrum: Traced, axes: Shape) -> Trace
     folding, graph = _Folding(spectrum, axes), result.graph
     half = from_parts(*map(folding.part, parts(spectrum), (1, -1)))
     plan = Transform("c2r", axes, result.shape[axes[-1]])
-    cheap = graph.add(FOURIER, [packed(graph, half.value)], plan)
+    cheap = graph.add(NUMPY_FOURIER, [packed(graph, half.value)], plan)
     real, imag = map(node_of, parts(result))
     return Traced(result.tracing, Pair(graph.add(REAL_PART, (real, cheap, imag)), imag))

@@ -27,6 +27,7 @@ from .basics import (
     mapped,
     node_of,
     spread,
+    traced_in,
     varies,
 )
 from .creation import stand_in
@@ -267,6 +268,19 @@ def _bincount(x: ArrayLike, weights: ArrayLike = None, minlength: int = 0) -> Tr
     return scattered(inexact(spread(lifted(terms, x)[0], bins.shape)), bins, size)
 
 
+@implements(np.histogram)
+def _histogram(
+    a: ArrayLike, bins: ArrayLike = 10, range: ArrayLike = None, *, weights: ArrayLike = None
+) -> tuple[Traced, np.ndarray]:
+    what = "a sample or bin of numpy.histogram"
+    samples, anchor = np.ravel(fixed(a, what)), traced_in([a, bins, weights])
+    edges = np.histogram_bin_edges(samples, fixed(bins, what), range)
+    inside = (samples >= edges[0]) & (samples <= edges[-1])
+    terms = spread(lifted(1 if weights is None else weights, anchor)[0], np.shape(a)).ravel()
+    cells = np.searchsorted(edges[1:-1], samples[inside], "right")
+    return scattered(inexact(terms[inside]), cells, len(edges) - 1), edges
+
+
 @implements(np.take)
 def _take(a: Traced, indices: ArrayLike, axis: int | None = None, *, mode: str = "raise") -> Traced:
     a, axis = (a.reshape(-1), 0) if axis is None else (a, axis)
@@ -299,11 +313,22 @@ def _searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> Traced:
     return Traced(a.tracing, a.graph.add(SEARCH, (node_of(a), node_of(v)), side), INTEGER)
 
 
+@implements(np.digitize)
+def _digitize(x: Traced, bins: ArrayLike, right: bool = False) -> Traced:
+    edges, side = np.asarray(fixed(bins, "a bin of numpy.digitize")), "left" if right else "right"
+    if edges[0] > edges[-1]:
+        return len(edges) - _searchsorted(edges[::-1], x, side)
+    return _searchsorted(edges, x, side)
+
+
 @implements(np.copyto)
 def _copyto(dst: ArrayLike, src: ArrayLike, *, where: ArrayLike = True) -> None:
     if not isinstance(dst, Traced):
         raise lifted(src, where)[0].tracing.refusal("numpy.copyto into an ndarray", ZEROS_LIKE)
     dst[...] = src if where is True else np.where(where, src, dst)
+
+
+implements(np.put)(lambda a, ind, v: _setitem(a.flat, ind, v))
 
 
 @implements(np.fill_diagonal)

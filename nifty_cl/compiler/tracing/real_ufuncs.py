@@ -65,7 +65,7 @@ for_real("isfinite")(lambda x: abs(x) < math.inf)
 for_real("fmax")(lambda a, b: np.where(a != a, b, np.where(b != b, a, np.maximum(a, b))))
 for_real("fmin")(lambda a, b: np.where(a != a, b, np.where(b != b, a, np.minimum(a, b))))
 for_real("ldexp")(lambda x, exponent: x * np.exp2(exponent))
-for_real("floor_divide")(lambda a, b: np.rint((a - a % b) / b))
+for_real("floor_divide")(lambda a, b: np.where(b == 0, held(a / b), np.rint((a - a % b) / b)))
 for_real("divmod")(lambda a, b: (a // b, a % b))
 for_real("modf")(lambda x: (x - np.trunc(x), np.trunc(x)))
 for_real("logaddexp2")(lambda a, b: np.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2))
@@ -147,7 +147,9 @@ def _remainder(a: Traced, b: Traced) -> Traced:
 
 
 def logistic(x: Traced) -> Traced:
-    return 1 / (1 + np.exp(-x))
+    """Only for values: it has no derivative at zero. Its exponential cannot overflow."""
+    small = np.exp(-abs(x))
+    return np.where(x < 0, small, 1.0) / (1 + small)
 
 
 @for_real("logaddexp")

@@ -21,6 +21,7 @@ _BY_NAME = {
     "scipy.integrate": "Use np.trapezoid or np.cumsum",
     "scipy.stats": "Write the formula with ufuncs and scipy.special",
     "scipy.": OTHER_FUNCTIONS,
+    "numpy.full": "Write np.full_like(x, value, shape=...) with a traced array x",
     "math.": "Use NumPy's function in place of math's",
     "numpy.take": "Write np.asarray(table, like=x)[index] with a traced array x",
 }

@@ -33,12 +33,12 @@ def read_only(x: Traced, function: Callable[[Traced], Traced]) -> Traced:
     return x.viewed(Lens(get, None))
 
 
-def _reshaped(x: Traced, shape: Shape) -> Traced:
+def _reshaped(x: Traced, shape: Shape, is_view: bool = False) -> Traced:
     def to(own: Shape) -> Callable[[Node], Node]:
         return lambda n: reshape(x.graph, n.args[0] if n.op is RESHAPE else n, own)
 
-    keeps_axes = [n for n in x.shape if n != 1] == [n for n in shape if n != 1]
-    return x.viewed(_reversible(to(shape), to(x.shape), x.is_ordered or keeps_axes), x.is_ordered)
+    is_view |= [n for n in x.shape if n != 1] == [n for n in shape if n != 1]
+    return x.viewed(_reversible(to(shape), to(x.shape), is_view or x.is_ordered), x.is_ordered)
 
 
 @implements(np.reshape, view=True)
@@ -57,6 +57,11 @@ def _ravel(a: Traced, order: str = "C") -> Traced:
     flat = _reshape(a, -1, order)
     is_view = a.is_ordered and order != "F"  # Unlike reshape, it copies a vector with gaps.
     return flat if is_view else flat.viewed(Lens(lambda value: value, None, False), True)
+
+
+@implements("ndarray.flat", view=True)
+def _flat(a: Traced) -> Traced:
+    return _reshaped(a, (a.size,), is_view=True)
 
 
 def _by_shape(function: Callable[..., np.ndarray], a: Traced, axis: Axes = None) -> Traced:

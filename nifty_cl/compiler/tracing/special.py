@@ -1,6 +1,5 @@
 """The ufuncs of `scipy.special`, which is imported only when a function uses it."""
 
-import functools
 import importlib
 import math
 from collections.abc import Callable
@@ -8,17 +7,18 @@ from collections.abc import Callable
 import numpy as np
 
 from .array import Traced, implements
-from .basics import from_parts, known_number, library_function, parts, polynomial, sloped, varies
-from .faddeeva import faddeeva
+from .basics import from_parts, library_function, parts, polynomial, sloped, varies
+from .faddeeva import faddeeva, faddeeva_above
 from .real_ufuncs import logistic, with_slope
-from .ufuncs import for_both, for_real
+from .ufuncs import for_both, for_complex, for_real
 
 _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 _BERNOULLI = [7 / 6, -691 / 2730, 5 / 66, -1 / 30, 1 / 42, -1 / 30, 1 / 6]
 _TRIGAMMA_STEPS = 10
 
 
-def _of(name: str, *operands: Traced | float) -> Traced:
+def special(name: str, *operands: Traced | float) -> Traced:
+    """Apply the function `name` of `scipy.special`."""
     return getattr(importlib.import_module("scipy.special"), name)(*operands)
 
 
@@ -44,8 +44,14 @@ def _erfcx_slope(x: Traced, y: Traced) -> Traced:
 
 
 def _rgamma_slope(x: Traced, y: Traced) -> Traced:
-    at_poles = _of("gamma", 1 - x) * np.cos(math.pi * x)
-    return np.where((x <= 0) & (x == np.floor(x)), at_poles, -y * _of("psi", x))
+    at_poles = special("gamma", 1 - x) * np.cos(math.pi * x)
+    return np.where((x <= 0) & (x == np.floor(x)), at_poles, -y * special("psi", x))
+
+
+def _box_cox(logarithm: Traced, power: Traced) -> Traced:
+    at_zero = np.where(power > 0, -1 / power, logarithm)
+    usual = logarithm * special("exprel", power * logarithm)
+    return np.where(logarithm == -math.inf, at_zero, usual)
 
 
 def _over(y: Traced, x: Traced) -> Traced:
@@ -82,24 +88,43 @@ with_slope("k1", lambda x, y: -library_function("k0", x) - y / x)
 with_slope("k0e", lambda x, y: y - library_function("k1e", x))
 with_slope("k1e", lambda x, y: y - library_function("k0e", x) - y / x)
 
-implements(np.i0)(lambda x: _of("i0", x))
-for_real("ndtr")(lambda x: 0.5 * _of("erfc", x / -_ROOT_TWO))
+implements(np.i0)(lambda x: special("i0", x))
+for_real("ndtr")(lambda x: 0.5 * special("erfc", x / -_ROOT_TWO))
 for_real("expit")(lambda x: sloped(logistic(x), (x, logistic(x) * logistic(-x))))
 for_real("log_expit")(lambda x: -np.logaddexp(0.0, -x))
-for_real("loggamma")(lambda x: np.where(x < 0, math.nan, _of("gammaln", x)))
+for_real("loggamma")(lambda x: np.where(x < 0, math.nan, special("gammaln", x)))
 for_real("exp10")(lambda x: 10.0**x)
 for_real("cosm1")(lambda x: -2 * np.sin(x / 2) ** 2)
 for_real("sindg")(lambda x: np.sin(np.deg2rad(x)))
 for_real("cosdg")(lambda x: np.cos(np.deg2rad(x)))
 for_real("tandg")(lambda x: np.tan(np.deg2rad(x)))
-for_real("entr")(lambda x: np.where(x < 0, -math.inf, -_of("xlogy", x, x)))
-for_real("kl_div")(lambda x, y: _of("rel_entr", x, y) - x + y)
-for_real("boxcox")(lambda x, power: np.log(x) * _of("exprel", power * np.log(x)))
-for_real("boxcox1p")(lambda x, power: np.log1p(x) * _of("exprel", power * np.log1p(x)))
+for_real("entr")(lambda x: np.where(x < 0, -math.inf, -special("xlogy", x, x)))
+for_real("kl_div")(lambda x, y: special("rel_entr", x, y) - x + y)
+for_real("boxcox")(lambda x, power: _box_cox(np.log(x), power))
+for_real("boxcox1p")(lambda x, power: _box_cox(np.log1p(x), power))
 for_real("pseudo_huber")(lambda d, r: np.where(d < 0, math.inf, d * r * r / (np.hypot(d, r) + d)))
 for_both("wofz")(lambda z: faddeeva(from_parts(*parts(z))))
-for_real("dawsn")(lambda x: faddeeva(from_parts(x, 0.0)).imag * (_ROOT_PI / 2))
-for_real("erfi")(lambda x: np.exp(x * x) * faddeeva(from_parts(x, 0.0)).imag)
+for_real("dawsn")(lambda x: faddeeva_above(from_parts(x, 0.0)).imag * (_ROOT_PI / 2))
+for_real("erfi")(lambda x: np.exp(x * x) * faddeeva_above(from_parts(x, 0.0)).imag)
+
+
+for_complex("erfcx")(lambda z: faddeeva(1j * z))
+for_complex("erfi")(lambda z: -1j * special("erf", 1j * z))
+
+
+@for_complex("erfc")
+def _complex_erfc(z: Traced) -> Traced:
+    is_left, gaussian = z.real < 0, np.exp(-z * z)
+    right = gaussian * faddeeva_above(1j * np.where(is_left, -z, z))
+    return sloped(np.where(is_left, 2 - right, right), (z, gaussian * (-2 / _ROOT_PI)))
+
+
+@for_complex("erf")
+def _complex_erf(z: Traced) -> Traced:
+    terms = [(-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(11, -1, -1)]
+    series = z * polynomial(terms, z * z) * (2 / _ROOT_PI)
+    value = np.where(abs(z) < 0.5, series, 1 - _complex_erfc(z))
+    return sloped(value, (z, np.exp(-z * z) * (2 / _ROOT_PI)))
 
 
 @for_real("logit")
@@ -137,20 +162,20 @@ def _huber(delta: Traced, r: Traced) -> Traced:
 
 @for_real("betaln")
 def _betaln(a: Traced, b: Traced) -> Traced:
-    slopes = ((own, _of("psi", own) - _of("psi", a + b)) for own in (a, b))
+    slopes = ((own, special("psi", own) - special("psi", a + b)) for own in (a, b))
     return sloped(library_function("betaln", a, b), *slopes)
 
 
 @for_real("beta")
 def _beta(a: Traced, b: Traced) -> Traced:
-    sign = _of("gammasgn", a) * _of("gammasgn", b) * _of("gammasgn", a + b)
-    return sign * np.exp(_of("betaln", a, b))
+    sign = special("gammasgn", a) * special("gammasgn", b) * special("gammasgn", a + b)
+    return sign * np.exp(special("betaln", a, b))
 
 
 @for_real("voigt_profile")
 def _voigt_profile(x: Traced, sigma: Traced, gamma: Traced) -> Traced:
     width = sigma * _ROOT_TWO
-    profile = faddeeva(from_parts(x / width, gamma / width)).real / (width * _ROOT_PI)
+    profile = faddeeva_above(from_parts(x / width, gamma / width)).real / (width * _ROOT_PI)
     # The approximation is accurate relative to the peak, and a Gaussian's wings are far below it.
     profile = sloped(
         np.where(gamma == 0, _normal_density(x / sigma) / sigma, profile), (profile, 1)
@@ -171,11 +196,13 @@ def _with_fixed_parameters(name: str, slope: Callable[..., Traced]) -> None:
 
 
 def _gamma_density(a: Traced, x: Traced) -> Traced:
-    return np.exp(_of("xlogy", a - 1, x) - x - _of("gammaln", a))
+    return np.exp(special("xlogy", a - 1, x) - x - special("gammaln", a))
 
 
 def _beta_density(a: Traced, b: Traced, x: Traced, y: Traced) -> Traced:
-    return np.exp(_of("xlogy", a - 1, x) + _of("xlog1py", b - 1, -x) - _of("betaln", a, b))
+    return np.exp(
+        special("xlogy", a - 1, x) + special("xlog1py", b - 1, -x) - special("betaln", a, b)
+    )
 
 
 _with_fixed_parameters("gammainc", lambda a, x, y: _gamma_density(a, x))
@@ -183,14 +210,3 @@ _with_fixed_parameters("gammaincc", lambda a, x, y: -_gamma_density(a, x))
 _with_fixed_parameters("gammaincinv", lambda a, x, y: 1 / _gamma_density(a, y))
 _with_fixed_parameters("gammainccinv", lambda a, x, y: -1 / _gamma_density(a, y))
 _with_fixed_parameters("betainc", _beta_density)
-
-
-def _bessel(name: str, order: Traced, x: Traced) -> Traced:
-    if (number := known_number(order)) not in (0, 1):
-        what = f"scipy.special.{name} of another order than 0 or 1"
-        raise x.tracing.refusal(what, "Tabulate it, and use np.interp")
-    return _of(f"{name[0]}{number:.0f}{name[2:]}", x + np.zeros(order.shape))
-
-
-for _name in ("jv", "yv", "yn", "iv", "ive", "kv", "kn", "kve"):
-    for_real(_name)(functools.partial(_bessel, _name))
