@@ -63,3 +63,26 @@ def test_against_jax(source):
     functions.assert_close(forward, jac(functions.field(change)).asnumpy(), 1e-11)
     for key, wanted in jac.adjoint(y).asnumpy().items():
         functions.assert_close(backward[key], wanted, 1e-11)
+
+
+_VIEWS = "{}.T; {}[::-1]; {}[1:]; {}[..., ::2]; {}[None]; {}.reshape(-1); {}.ravel(); {}.real; {}"
+_COPIES = "{}.copy(); {} * 2; {}[[0]]; {}.flatten(); np.cumsum({}, 0); np.roll({}, 1, 0)"
+_STEPS = [
+    *(
+        f"{{}} = {form}"
+        for form in f"{_VIEWS}; {_COPIES}; {{}}.reshape(-1, 1, order='F')".split("; ")
+    ),
+    *["{} *= s", "{}[:1] += {}.sum().real", "{}[..., -1:] = s", "{}[::-2] = 0"] * 3,
+]
+WRITES = st.builds(str.format, st.sampled_from(_STEPS), *[st.sampled_from("abd")] * 2)
+
+
+@settings(max_examples=30)
+@given(st.lists(WRITES, min_size=3, max_size=9))
+def test_random_writes_through_views_are_right_or_refused(steps):
+    arrays = "np.concatenate([a, b, d, m, c], axis=None)"
+    try:
+        functions.check("; ".join(["a, b, d = m, c, m[:, 1:]", *steps, arrays]))
+    except TypeError as error:
+        assert "may or may not share its memory" in str(error)
+        assert "reshape" in "".join(steps) or "ravel" in "".join(steps)

@@ -62,15 +62,20 @@ def _transform(
     for axis, length in zip(axes, lengths):
         x = _resized(x, axis, length // 2 + 1 if (kind, axis) == ("irfft", axes[-1]) else length)
     scale, ordered = math.prod(lengths) ** -_POWERS[norm][kind[0] == "i"], tuple(sorted(axes))
+    # The scale goes to the spectrum, where it joins the factors of a filter.
     if kind in ("fft", "ifft"):
-        return _complex(x, ordered, kind == "ifft") * float(scale)
+        return (
+            _complex(x, ordered, False) * scale
+            if kind == "fft"
+            else _complex(x * scale, ordered, True)
+        )
     # The primitive halves the highest axis, and NumPy the one that is named last.
     x = np.swapaxes(x, axes[-1], ordered[-1])
     if kind == "rfft":
-        x = _transformed(x, Transform("r2c", ordered))
+        x = _transformed(x, Transform("r2c", ordered)) * scale
     else:
-        x = _transformed(converted(x, complex), Transform("c2r", ordered, int(lengths[-1])))
-    return np.swapaxes(x, axes[-1], ordered[-1]) * float(scale)
+        x = _transformed(converted(x * scale, complex), Transform("c2r", ordered, int(lengths[-1])))
+    return np.swapaxes(x, axes[-1], ordered[-1])
 
 
 def _for_one_axis(kind: str) -> Callable[..., Traced]:
