@@ -24,9 +24,12 @@ from ...arrays.indexing import (
 )
 from ...arrays.primitives import filled
 from ...base.dtypes import to_complex, to_real
+from ...compiler.primitives.barrier import BARRIER
 
 # With more entries in each row and each column, a kernel over rows beats a scatter.
 _LONG_ROW = 4
+# More taps would cut a loop into too many pieces, one for each way of crossing an edge.
+_FEW_TAPS = 3
 # A transform's error in one entry, in units of that of a short sum.
 _TRANSFORM_ERROR = 4
 
@@ -144,14 +147,17 @@ class Stencil(Form):
             edges = values[(*lead, slice(length - before, None))], values[(*lead, slice(after))]
             first, last = (edge if self._periodic else np.zeros_like(edge) for edge in edges)
             values = np.concatenate([part for part in (first, values, last) if part.size], axis)
-        return values
+        return self._apart(values)
+
+    def _apart(self, values: AnyArray) -> AnyArray:
+        return BARRIER(values) if len(self._taps) > _FEW_TAPS else values
 
     def _sum(self, vector: AnyArray) -> AnyArray:
         padded, terms = self._padded(vector.reshape(self._shape)), []
         for offset, weight in self._taps:
             starts = (before - own for before, own in zip(self._before, offset))
             terms.append(weight * padded[*(slice(k, k + n) for k, n in zip(starts, self._shape))])
-        return functools.reduce(np.add, terms).reshape(-1)
+        return self._apart(functools.reduce(np.add, terms)).reshape(-1)
 
     def apply(self, vector: AnyArray) -> AnyArray:
         return in_range(self._sum, vector, self._weights)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...algebra.operator import Operator
-from ...base.locks import lock_of
 from ...base.notes import Same
 from ...base.threads import in_turn
 
@@ -58,12 +57,7 @@ class Guard:
 
     def require(self, change: Change, reason: str = "it keeps changing what it does") -> None:
         """Raise `Outdated` unless it holds."""
-
-        def locked() -> bool:
-            with lock_of(self.op):
-                return self.holds()
-
-        if not in_turn(locked):
+        if not in_turn(self.holds):
             raise Outdated(self.op, "operator", change, reason)
         if (confirmed := _confirmed.get()) is not None:
             confirmed.add(self)

@@ -25,7 +25,7 @@ from ...fields.multi_field import AnyField, arrays_of, from_arrays
 from ...fields.packing import Packing
 from ..opaque import Call, Derivatives, Recorder, concrete_field
 from ..stopwatch import timing
-from ..user_code import guarded, noticing
+from ..user_code import apply_locked, guarded, noticing
 from .guards import CHECKS_VALUES, Change, Guard, Mistrust, Outdated
 from .measured import NOT_LINEAR, Measurement, measured
 from .tape import Derivative, Result, Tape, Writer, derivatives_of, map_of
@@ -170,9 +170,12 @@ class ReplacingRecorder(Recorder):
             raise Unsuitable("it returns no result of the usual kind")
         tape = Tape(self._operators_around(op), recording.backend, False)
         writer = Writer(tape, recording, self)
+
+        def write(op: Operator, x: Result, *rest: object) -> Result:
+            return writer.write(None, op, x, rest)
+
         try:
-            with lock_of(op):
-                result = writer.write(None, op, call.x, call.rest)
+            result = apply_locked(op, write, (call.x, *call.rest), {})
         finally:
             stored = (item for item in surroundings(op).values() if type(item) is RecordedArray)
             escaped = any(array.recording is recording for array in stored)
@@ -307,7 +310,7 @@ def _with_derivatives(
 def _rereading(tape: Tape, op: Operator) -> Callable[[], bool]:
     def holds() -> bool:
         try:
-            with without_draws():
+            with lock_of(op), without_draws():
                 tape.reread(op)
         except Exception:
             return False
@@ -323,7 +326,8 @@ def _value_check(call: Call, measurement: Measurement, result: AnyField) -> Arra
 
     def check(arrays: list[AnyArray], objects: Derivatives) -> list[AnyArray]:
         if CHECKS_VALUES in objects:
-            x = from_arrays(domains[0], [array.copy() for array in arrays[:count]])
+            arrays = [array.copy() for array in arrays]  # A field locks its array.
+            x = from_arrays(domains[0], arrays[:count])
             real = guarded(apply_of(op), x, *rest)
             if not measurement.explains(x, from_arrays(domains[1], arrays[count:]), real):
                 raise Outdated(op, "operator", Change.WITHIN_EVALUATION, NOT_LINEAR)

@@ -254,8 +254,8 @@ class _Pass:
         self, op: Operator, apply: Callable[..., Any], args: Any, kwargs: dict[str, Any]
     ) -> Any:
         if self._tape.operators.get(id(op)) is op:
-            x, *rest = [*args, *kwargs.values()]
-            return self._whole(Same(op), x, rest, apply_of(op))
+            given = [*args, *kwargs.values()]
+            return self._whole(Same(op), given[0], given[1:], apply_of(op))
         if op.recordable is False:
             raise self._recording.refusal(f"it makes a new {type(op).__name__} in each call")
         return apply(op, *args, **kwargs)
