@@ -105,7 +105,7 @@ def test_single_precision_is_left_only_for_constants_beyond_its_range(monkeypatc
         "nifty_cl.operators.numpy_operator.derivatives_of",
         lambda tape, dtype: seen.append(dtype) or real(tape, dtype),
     )
-    for size in (1e10, 1e50):
+    for size in (10**10, 1e50):
         op = ift.NumpyOperator(LINE, LINE, lambda x, size=size: x * (X * size) / size)
         result = op(field(X, -1, np.float32))
         assert result.dtype == np.float32
@@ -199,6 +199,8 @@ def in_doubt(x):
         (lambda x: np.eye(3).dot(x), "dot of an ndarray.*A @ x"),
         (lambda x: X[x.argmax()], "a traced index into an ndarray.*like=x"),
         (lambda x: x[x > 0], "a mask that depends on the input.*np.where"),
+        (lambda x: np.r_[x[1:], 0], "numpy.r_.*np.concatenate"),
+        (lambda x: np.where(X > 0, x, None), "the operand None"),
         (lambda x: np.sort(x), "numpy.sort"),
         (lambda x: x.argsort(), "ndarray.argsort"),
         (lambda x: np.linalg.inv(x), "numpy.linalg.inv"),

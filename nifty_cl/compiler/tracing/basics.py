@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ...arrays.any_array import AnyArray
 from ...backends.host import HOST
 from ...backends.protocol import Backend, Shape
+from ...base.checks import describe
 from ...base.dtypes import COMPLEX128, FLOAT64
 from ...base.units import warn_of_unit
 from ..graph import CONSTANT, Node, Pair
@@ -71,6 +72,8 @@ def lift(tracing: Tracing, value: ArrayLike) -> Traced:
     if type(value) is int and value.bit_length() > 62:
         value = float(value)
     array = value.asnumpy() if isinstance(value, AnyArray) else np.asarray(value)
+    if array.dtype.kind not in _BY_KIND:
+        raise tracing.refusal(f"the operand {describe(value)}", "Use numbers, or arrays of them")
     if (dtype := nominal(array.dtype)).kind == "c":
         result = Traced(tracing, Pair(tracing.constant(array.real), tracing.constant(array.imag)))
     else:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base import config
 from ...base.dtypes import FLOAT64
 from ..autodiff import Derivatives
 from ..graph import POSITION, Entry, Graph, Node, Rewrite, Spec
@@ -115,6 +116,7 @@ def derivatives_of(tape: Tape, dtype: np.dtype) -> Derivatives:
     # The adjoint keeps the Jacobian's slopes, so that both read the same arrays.
     rewrites |= {CHAIN: (), SUBTRACT: (), ADD: [_sum_by_parts], CONCATENATE: [_joined_parts]}
     cotangents = [new_input(graph, Spec.of(node), POSITION + 2) for node in values]
-    gradients = transpose(graph, tangents, [*zip(results, cotangents)])
+    with config.override(fail_on_nontrivial_anyarray_creation_on_host=False):  # For its tables.
+        gradients = transpose(graph, tangents, [*zip(results, cotangents)])
     entries = Entry(inputs, values), Entry(tangents, results), Entry(cotangents, gradients)
     return Derivatives(graph, entries, VerbatimEvaluator)

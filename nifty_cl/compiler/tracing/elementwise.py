@@ -58,11 +58,11 @@ def _angle(z: Traced, deg: bool = False) -> Traced:
 
 
 @implements(np.where)
-def _where(condition: ArrayLike, x: ArrayLike = None, y: ArrayLike = None) -> Traced:
-    if x is None or y is None:
+def _where(condition: ArrayLike, *branches: ArrayLike) -> Traced:
+    if not branches:
         what = "numpy.where(condition), whose shape depends on values"
         raise condition.tracing.refusal(what, "Use np.where(condition, a, b)")
-    condition, x, y = lifted(condition, x, y)
+    condition, x, y = lifted(condition, *branches)
     condition, (x, y) = converted(condition, BOOL), in_common(x, y)
     if is_complex(x):
         return from_parts(*(np.where(condition, p, q) for p, q in zip(parts(x), parts(y))))

@@ -9,7 +9,6 @@ from types import FrameType
 from ...base.origin import is_built_in_file
 
 _LIBRARIES = ("numpy", "scipy", "functools", "contextlib", "copy")
-_WRAPPERS = ("wrapper", "wrapped", "inner", "helper")
 
 
 class Untraceable(TypeError):
@@ -25,8 +24,10 @@ def _module_of(frame: FrameType) -> str:
 
 
 def _public_name(frame: FrameType) -> str | None:
-    name, parts = frame.f_code.co_name, _module_of(frame).split(".")
-    if name[0] in "_<" or name in _WRAPPERS or parts[0] not in ("numpy", "scipy"):
+    name, parts = frame.f_code.co_qualname, _module_of(frame).split(".")
+    if name.startswith("AxisConcatenator."):
+        return "numpy.r_ or numpy.c_"
+    if "<" in name or frame.f_code.co_name[0] == "_" or parts[0] not in ("numpy", "scipy"):
         return None
     return ".".join([*itertools.takewhile(lambda part: part[0] != "_", parts), name])
 

@@ -22,6 +22,8 @@ _BY_NAME = {
     "scipy.stats": "Write the formula with ufuncs and scipy.special",
     "scipy.": OTHER_FUNCTIONS,
     "numpy.full": "Write np.full_like(x, value, shape=...) with a traced array x",
+    "numpy.r_": "Use np.concatenate or np.stack",
+    "numpy.polynomial": "Use np.polyval",
     "math.": "Use NumPy's function in place of math's",
     "numpy.take": "Write np.asarray(table, like=x)[index] with a traced array x",
 }

@@ -80,7 +80,7 @@ class Tracing:
         dtype, shape = BOOL if array.dtype == BOOL else FLOAT64, array.shape
         if not array.size:
             return number(self.graph, 0, dtype, shape)
-        if array.dtype.kind in "iu":
+        if array.dtype.kind in "iu" and array.ndim:  # A single one is rather a factor.
             self.fits_single &= max(-int(array.min()), int(array.max())) <= LARGEST_SINGLE_INTEGER
         core = array.astype(dtype, copy=False)
         for axis in range(core.ndim):
