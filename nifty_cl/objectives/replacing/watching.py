@@ -16,7 +16,7 @@ from ...arrays.any_array import AnyArray
 from ...backends.host import HOST
 from ...base import random
 from ...base.notes import Same
-from ...base.origin import is_built_in
+from ...base.origin import is_built_in, is_users_file
 from ..references import reachable
 
 _DEPTH, _MOST_ITEMS = 4, 256
@@ -62,12 +62,33 @@ def without_draws() -> Iterator[None]:
         raise Unsuitable(DRAWS)
 
 
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _names(inner)
+
+
 def surroundings(op: Operator) -> dict[int, Any]:
     """All that the code of `op` can be seen to reach, by id: through attributes and by name."""
-    functions = list(users_functions(op))
+    own = list(users_functions(op))
+    homes = {id(function.__globals__) for function in own}
+
+    def is_users(item: object) -> bool:
+        """The names in other installed packages lead everywhere."""
+        if type(item) is not types.FunctionType:
+            return False
+        file = item.__code__.co_filename
+        return id(item.__globals__) in homes or (is_users_file(file) and "-packages" not in file)
+
     classes = (vars(cls).values() for cls in type(op).__mro__[:-1] if not is_built_in(cls))
-    named = (f.__globals__.get(name) for f in functions for name in f.__code__.co_names)
-    return reachable([op, *functions, *named, *itertools.chain(*classes)])
+    found: dict[int, Any] = {}
+    roots = [op, *own, *itertools.chain(*classes)]
+    while fresh := reachable(roots, found):
+        found |= fresh
+        functions = filter(is_users, fresh.values())
+        roots = [f.__globals__.get(name) for f in functions for name in _names(f.__code__)]
+    return found
 
 
 class Watch:
