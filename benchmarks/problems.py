@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import own_classes
 
 PRIOR = {
     "fluctuations": (1.0, 0.5),
@@ -89,17 +90,29 @@ def rays(ift, shape):
 
 
 def own_operator(ift, shape):
-    class Echo(ift.EndomorphicOperator):
-        def __init__(self, grid):
-            self._domain, self._capability = ift.makeDomain(grid), self.TIMES | self.ADJOINT_TIMES
-
-        def apply(self, x, mode):
-            self._check_input(x, mode)
-            delayed = np.roll(x.val, {self.TIMES: 1, self.ADJOINT_TIMES: -1}[mode], axis=0)
-            return ift.makeField(self._domain, x.val - 0.5 * delayed)
-
     grid = ift.RGSpace(shape)
-    return _normal_noise(ift, Echo(grid) @ _prior_field(ift, grid), survey(shape)[1])
+    return _normal_noise(
+        ift, own_classes.echo(ift, grid) @ _prior_field(ift, grid), survey(shape)[1]
+    )
+
+
+def telescope(ift, shape):
+    grid = ift.RGSpace(shape)
+    return _observed(ift, own_classes.telescope(ift, grid) @ _prior_field(ift, grid).exp(), True)
+
+
+def stations(ift, shape):
+    grid, rng = ift.RGSpace(shape), np.random.default_rng(0)
+    response = own_classes.stations(ift, grid, rng.random((2, grid.size // 2)))
+    data = response(ift.makeField(grid, survey(shape)[1])).asnumpy()
+    return _normal_noise(ift, response @ _prior_field(ift, grid), data)
+
+
+def saturation(ift, shape):
+    grid = ift.RGSpace(shape)
+    parts = _prior_field(ift, grid), ift.HarmonicSmoothingOperator(grid, BLUR)
+    sky, blur = (own_classes.wrapped(ift, part) for part in parts)
+    return _observed(ift, blur @ own_classes.saturation(ift, grid) @ sky)
 
 
 class Problem(NamedTuple):
@@ -123,10 +136,13 @@ PROBLEMS = {
     "image": Problem(photons, (512, 512), 6),
     "cube": Problem(gaps, (64, 64, 64), 2),
     "tomography": Problem(rays, (128, 128), geovi=True),
-    "user-operator": Problem(own_operator, (256, 256), 2),
     "point-sources": Problem(stars, (256, 256), 6),
     "padded": Problem(padded, (256, 256)),
     "product": Problem(product, (64, 64, 32), 2),
+    "user-operator": Problem(own_operator, (256, 256), 2),
+    "telescope": Problem(telescope, (192, 192)),
+    "stations": Problem(stations, (192, 192), 2),
+    "saturation": Problem(saturation, (192, 192), 6),
 }
 
 
