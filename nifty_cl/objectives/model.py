@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from ..arrays.any_array import AnyArray
-from ..backends.host import HOST
 from ..base import config
 from ..base.log import logger
 from ..base.threads import in_turn, parallel_map, stop_if_cancelled
@@ -24,7 +23,7 @@ from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, rows_of
 from .function import MapName, ModelFunction
 from .opaque import RecordingFailed
 from .references import Boundary, array_bytes
-from .replacing.guards import CHECKS_VALUES, Change, Outdated, require_current
+from .replacing.guards import CHECKS_VALUES, Change, Outdated, checks_values, require_current
 
 Result = TypeVar("Result")
 
@@ -142,12 +141,12 @@ class Model(Boundary):
         return PlainEvaluation(self.function, self.packings, inputs, results, into)
 
     def _drop_if_disturbed(self) -> None:
-        """An opaque call may have changed another operator. The host sees that in its checks."""
-        compiled, on_host = self.compilation.compiled, self.packings[0].backend is HOST
+        """An opaque call may have changed another operator. A check of values sees that itself."""
+        compiled, is_seen = self.compilation.compiled, checks_values(self.packings[0].backend)
         if compiled is not None and compiled.program.has_opaque_calls:
             try:
                 for guard in compiled.guards:
-                    if not (guard.is_probe and on_host):
+                    if not (guard.is_probe and is_seen):
                         guard.require(Change.WITHIN_EVALUATION)
             except Outdated as outdated:
                 self.compilation.drop(compiled, outdated)

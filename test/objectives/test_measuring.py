@@ -81,6 +81,10 @@ KINDS = {
     "stencil": (lambda: filtering(wrapping, SMALL), "a periodic convolution with 9 taps"),
     "edges": (lambda: filtering(with_zeros, BEAM), "a convolution by Fourier"),
     "small edges": (lambda: filtering(with_zeros, SMALL), "a convolution with 9 taps"),
+    "gaussian": (
+        lambda: filtering(scipy.ndimage.gaussian_filter, 1.0, 1.0),
+        "a reflecting convolution with 9 + 9 taps",
+    ),
     "sparse": (sparse, "a sparse product"),
 }
 
@@ -204,33 +208,37 @@ BRANCHES = {
 
 
 @pytest.mark.parametrize("name", BRANCHES)
-def test_a_late_branch_on_values(name):
+def test_a_late_branch_on_values(name, device_id):
     likelihood = fit(linear(GRID, GRID, BRANCHES[name], lambda y: y.copy())[0])
     for level in (-0.5, 0.2, 1e-10, 5.0, -0.5):
-        assert_plain_numbers(likelihood, ift.full(GRID, level))
+        assert_plain_numbers(likelihood, ift.full(GRID, level, device_id))
     assert "called as it is" in report(likelihood, ift.full(GRID, 5.0))
 
 
-def test_an_operator_that_mends_nans_is_not_replaced():
-    assert "not linear" in report(linear(GRID, GRID, np.nan_to_num, np.nan_to_num)[0])
+def test_an_operator_that_mends_nans_still_does():
+    likelihood = fit(linear(GRID, GRID, np.nan_to_num, np.nan_to_num)[0])
+    assert_plain_numbers(likelihood, ift.full(GRID, 0.1))
+    spoilt = ift.makeField(GRID, np.where(np.eye(*SHAPE), np.nan, 0.1))
+    assert_allclose(numbers(likelihood, spoilt)[0], numbers(likelihood, spoilt, False)[0])
 
 
-def test_a_direct_filter_keeps_the_digits_of_faint_regions():
-    line = ift.RGSpace(200)
-
-    def smooth(x):
-        return scipy.ndimage.gaussian_filter1d(x, 5.0, mode="wrap")
-
-    op, calls = linear(line, line, smooth, smooth)
+@pytest.mark.parametrize("taps", [41, 181])
+def test_a_direct_filter_keeps_the_digits_of_faint_regions(taps, device_id):
+    line, kernel = ift.RGSpace(200), np.exp(-abs(np.arange(taps) - taps // 2) / 0.4)
+    op, calls = linear(line, line, *[lambda x: np.convolve(x, kernel, "same")] * 2)
     likelihood = ift.PoissonianEnergy(ift.full(line, 1)) @ op @ ift.ScalingOperator(line, 1.0).exp()
-    assert calls_per_step(likelihood, ift.full(line, 0.1), calls) == 0
-    assert_plain_numbers(likelihood, ift.makeField(line, np.repeat([20.0, -30.0], 100)))
+    assert calls_per_step(likelihood, ift.full(line, 0.1, device_id), calls) == 0
+    contrast = ift.makeField(line, np.repeat([20.0, -30.0], 100)).at(device_id)
+    assert_plain_numbers(likelihood, contrast)
 
 
 def test_a_dense_matrix_costs_few_probes():
     op, calls = from_matrix(RNG.normal(size=(24, 24)), (24,))
     assert "no gather, scatter, convolution or sparse matrix" in report(op)
-    assert len(calls) <= 12
+    assert len(calls) <= 14
+    calls.clear()
+    report(2 * op)
+    assert len(calls) <= 3
 
 
 def test_an_existing_metric_follows_a_change():

@@ -220,6 +220,15 @@ def test_side_effects_see_the_calls_of_the_plain_path():
     assert "it changes Own.calls in a call" in report(fit(nonlinear(count, calls=0)))
 
 
+def test_a_monitor_never_holds_a_probe():
+    seen = {}
+    likelihood = fit(linear(GRID, GRID, lambda x: seen.update(sky=x) or x, lambda y: y)[0])
+    with ift.config.override(compile_min_size=0):
+        for level in (0.1, 0.2):
+            ift.EnergyAdapter(at(level), likelihood, want_metric=True)
+            assert_allclose(seen["sky"], np.sinh(level * RAMP))
+
+
 def test_a_cache_is_no_side_effect():
     def cached(self, x, _):
         if self.blur is None:
@@ -261,3 +270,38 @@ def test_a_run_ends_with_a_hint_if_opaque_calls_took_its_time(is_dense, monkeypa
         ift.optimize_kl(likelihood, 1, 1, ift.NewtonCG(steps), steps)
     assert messages[-1].startswith("Hint") == is_dense
     assert ("Own (" in messages[-1] and "users_operators.py:" in messages[-1]) == is_dense
+
+
+@pytest.mark.parametrize("first", [1, 2])
+@pytest.mark.parametrize("inner", ["opaque", "recorded", "measured"])
+@pytest.mark.parametrize("inside", [True, False])
+def test_a_wrapper_that_sets_up_another_operator(first, inner, inside):
+    setting = [0]
+    op = {
+        "opaque": nonlinear(lambda self, x, v: x.sin() * setting[0] * float(v.s_sum() > 0)),
+        "recorded": nonlinear(lambda self, x, _: x.sin() * setting[0]),
+        "measured": linear(GRID, GRID, *[lambda x: x * setting[0]] * 2)[0],
+    }[inner]
+
+    def use(self, x, _):
+        setting[0] = self.gain
+        return op(x) if inside else x
+
+    a, b = nonlinear(use, gain=1), nonlinear(use, gain=first)
+    likelihood = fit(a + b.cos() if inside else op @ a + (op @ b).cos())
+    for b.gain in (first, 2):
+        for level in (0.1, 0.2):
+            assert_allclose(*(numbers(likelihood, at(level), c)[0] for c in (True, False)), 1e-12)
+
+
+def test_counting_calls_outside_the_object_is_no_obstacle():
+    counts, log = {"outer": 0}, []
+    inner, _ = from_matrix(np.eye(24), (24,))
+
+    def counted(self, x, _):
+        counts["outer"] += 1
+        log.append("call")
+        return inner(x.sin())
+
+    assert not has_calls_in_metric(likelihood := fit(nonlinear(counted)))
+    assert "recorded and fused" in report(likelihood)

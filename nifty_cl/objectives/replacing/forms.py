@@ -6,8 +6,8 @@ All act on flat real vectors, in which a complex number takes two entries.
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -126,54 +126,65 @@ class Entries(Form):
 
 
 Offset = tuple[int, ...]
+Taps = Sequence[tuple[Offset, float]]
+Edges = Literal["periodic", "zero", "reflecting"]
 
 
 class Stencil(Form):
-    """A real convolution with a few taps, each an offset and a weight, as a sum of shifts."""
+    """Real convolutions in a row, each with a few offsets and weights, as sums of shifts."""
 
-    def __init__(
-        self, shape: Offset, taps: Sequence[tuple[Offset, float]], periodic: bool, is_local: bool
-    ) -> None:
-        self._shape, self._taps, self._periodic, self.is_local = shape, taps, periodic, is_local
-        self.name = f"a {'periodic ' * periodic}convolution with {len(taps)} taps"
+    def __init__(self, shape: Offset, stages: Sequence[Taps], edges: Edges, is_local: bool) -> None:
+        self._shape, self._stages, self._edges, self.is_local = shape, stages, edges, is_local
+        kind = "" if edges == "zero" else f"{edges} "
+        self.name = f"a {kind}convolution with {' + '.join(str(len(own)) for own in stages)} taps"
+        self._weights = DeviceConstant(np.array([weight for own in stages for _, weight in own]))
+
+    def _padded(self, values: AnyArray, axis: int, before: int, after: int) -> AnyArray:
+        length, lead = self._shape[axis], [slice(None)] * axis
+        if self._edges == "reflecting":
+            ends = values[(*lead, slice(before))], values[(*lead, slice(length - after, None))]
+            first, last = (np.flip(end, axis) for end in ends)
+        else:
+            ends = values[(*lead, slice(length - before, None))], values[(*lead, slice(after))]
+            first, last = (end if self._edges == "periodic" else np.zeros_like(end) for end in ends)
+        return np.concatenate([part for part in (first, values, last) if part.size], axis)
+
+    def _convolved(self, values: AnyArray, taps: Taps) -> AnyArray:
+        apart = BARRIER if len(taps) > _FEW_TAPS or self._stages[1:] else lambda own: own
         offsets = np.array([offset for offset, _ in taps])
-        self._before = np.maximum(offsets.max(0), 0).tolist()
-        self._after = np.maximum(-offsets.min(0), 0).tolist()
-        self._weights = DeviceConstant(np.array([weight for _, weight in taps]))
+        margins = np.maximum(offsets.max(0), 0).tolist()
+        for axis, after in enumerate(np.maximum(-offsets.min(0), 0).tolist()):
+            values = self._padded(values, axis, margins[axis], after)
+        padded = apart(values)
 
-    def _padded(self, values: AnyArray) -> AnyArray:
-        for axis, length in enumerate(self._shape):
-            before, after, lead = self._before[axis], self._after[axis], [slice(None)] * axis
-            edges = values[(*lead, slice(length - before, None))], values[(*lead, slice(after))]
-            first, last = (edge if self._periodic else np.zeros_like(edge) for edge in edges)
-            values = np.concatenate([part for part in (first, values, last) if part.size], axis)
-        return self._apart(values)
+        def shifted(offset: Offset) -> AnyArray:
+            starts = (margin - own for margin, own in zip(margins, offset))
+            return padded[*(slice(k, k + n) for k, n in zip(starts, self._shape))]
 
-    def _apart(self, values: AnyArray) -> AnyArray:
-        return BARRIER(values) if len(self._taps) > _FEW_TAPS else values
+        terms = (weight * shifted(offset) for offset, weight in taps)
+        return apart(functools.reduce(np.add, terms))
 
     def _sum(self, vector: AnyArray) -> AnyArray:
-        padded, terms = self._padded(vector.reshape(self._shape)), []
-        for offset, weight in self._taps:
-            starts = (before - own for before, own in zip(self._before, offset))
-            terms.append(weight * padded[*(slice(k, k + n) for k, n in zip(starts, self._shape))])
-        return self._apart(functools.reduce(np.add, terms)).reshape(-1)
+        values = functools.reduce(self._convolved, self._stages, vector.reshape(self._shape))
+        return values.reshape(-1)
 
     def apply(self, vector: AnyArray) -> AnyArray:
         return in_range(self._sum, vector, self._weights)
 
-    def _with(self, taps: Sequence[tuple[Offset, float]]) -> "Stencil":
-        return Stencil(self._shape, taps, self._periodic, self.is_local)
+    def _with(self, change: Callable[[Offset, float], tuple[Offset, float]]) -> "Stencil":
+        stages = [[change(*tap) for tap in own] for own in self._stages]
+        return Stencil(self._shape, stages, self._edges, self.is_local)
 
     def transposed(self) -> "Stencil":
-        return self._with([(tuple(-k for k in offset), weight) for offset, weight in self._taps])
+        """With reflecting edges, this is the adjoint only for a symmetric kernel."""
+        return self._with(lambda offset, weight: (tuple(-k for k in offset), weight))
 
     def rounding(self, vector: np.ndarray) -> np.ndarray:
-        sizes = [(offset, abs(weight)) for offset, weight in self._taps]
         if self.is_local:
-            return self._with(sizes).apply(AnyArray(abs(vector))).val
-        gain = _TRANSFORM_ERROR * sum(size for _, size in sizes)
-        return np.full(vector.shape, gain * _root_mean_square(vector, (0,))[0])
+            sizes = self._with(lambda offset, weight: (offset, abs(weight)))
+            return sizes.apply(AnyArray(abs(vector))).val
+        gain = math.prod(sum(abs(weight) for _, weight in own) for own in self._stages)
+        return np.full(vector.shape, _TRANSFORM_ERROR * gain * _root_mean_square(vector, (0,))[0])
 
 
 def _root_mean_square(values: np.ndarray, axes: Offset) -> np.ndarray:

@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ...algebra.operator import Operator
+from ...backends.host import HOST
+from ...backends.protocol import Backend
+from ...base import config
 from ...base.notes import Same
 from ...base.threads import in_turn
 
@@ -22,6 +25,7 @@ _PATIENCE = 8
 _REPAID = 5
 # Operators that are made anew for each recording cannot be recognised, so this ends the search.
 _MOST_RETRIES = 24
+_COPY_GUARDS = "fail_on_device_copy", "break_on_device_copy"
 
 _confirmed: contextvars.ContextVar[set["Guard"] | None] = contextvars.ContextVar(
     "nifty_cl.confirmed", default=None
@@ -61,6 +65,11 @@ class Guard:
             raise Outdated(self.op, "operator", change, reason)
         if (confirmed := _confirmed.get()) is not None:
             confirmed.add(self)
+
+
+def checks_values(backend: Backend) -> bool:
+    """Whether the real input of measured operators can be checked. On a device that is a copy."""
+    return backend is HOST or not any(map(config.get, _COPY_GUARDS))
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A user's linear operator as a `Form`, once real calls have confirmed that entry by entry."""
 
 import itertools
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,10 +25,12 @@ from .watching import Unsuitable, without_draws
 _ROUNDINGS = 16
 _NO_FORM = "probes showed it to be no gather, scatter, convolution or sparse matrix"
 _WRONG_ADJOINT = "its adjoint does not match it to rounding"
-NOT_LINEAR = "it is not linear for all input"
+_NOT_LINEAR = "it is not linear for all input"
 
 #: What was measured of each operator, by mode and by the kind of its input.
 _known: Notes["Measurement"] = Notes()
+#: Where no form was found: the checksum of the first probe's result.
+_formless: Notes[int] = Notes()
 
 
 def _in_double(packing: Packing) -> Packing:
@@ -58,7 +61,7 @@ class _Mode:
         try:
             result = guarded(apply_of(self._op), x, self._mode).at(HOST)
             target = Packing.of(result)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             text = str(error).partition("\n")[0]
             raise Unsuitable(f"a probe raised {type(error).__name__} ({text})") from None
         if self.target is None and result.domain is self._op._tgt(self._mode):
@@ -106,14 +109,8 @@ def _confirm(form: Form, samples: Samples) -> str | None:
         return _NO_FORM
     # These take the branches on values that real input may reach much later.
     large = abs(vector) * 2.0**bits
-    if not all_fit(large, -large, vector * 2.0**-bits, np.zeros(size), np.ones(size)):
-        return NOT_LINEAR
-    undefined = np.full(size, np.nan)
-    try:
-        is_kept = np.isnan(samples.function(undefined))
-    except Unsuitable:
-        return None
-    return NOT_LINEAR if np.any(np.isnan(form.apply(AnyArray(undefined)).val) & ~is_kept) else None
+    extremes = large, -large, vector * 2.0**-bits, np.zeros(size), np.ones(size)
+    return None if all_fit(*extremes) else _NOT_LINEAR
 
 
 def _guesses(
@@ -192,6 +189,9 @@ def _measure(op: LinearOperator, mode: int, source: Packing) -> dict[object, Mea
     forward, other_mode = _Mode(op, mode, source), flipped_mode(mode, op.ADJOINT_BIT)
     own = forward.samples()
     assert forward.target is not None
+    formless, checksum = _formless.on(op), zlib.crc32(own.image.tobytes())
+    if formless.get((mode, source.key)) == checksum:
+        raise Unsuitable(_NO_FORM)
     backward, other = _Mode(op, other_mode, _in_double(forward.target)), None
     if op.capability & other_mode:
         other = backward.samples()
@@ -216,6 +216,9 @@ def _measure(op: LinearOperator, mode: int, source: Packing) -> dict[object, Mea
         if reason is not None:
             raise Unsuitable(_WRONG_ADJOINT if reason is _NO_FORM else reason)
         return found
+    formless[mode, source.key] = checksum
+    if other is not None:
+        formless[other_mode, backward.source.key] = zlib.crc32(other.image.tobytes())
     raise Unsuitable(_NO_FORM)
 
 

@@ -1,19 +1,24 @@
 """Guessing the matrix of a linear function from its results. No guess is trusted here."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator
+from typing import get_args
 
 import numpy as np
 
-from .forms import Convolution, Entries, Form, Grid, Stencil
+from .forms import Convolution, Edges, Entries, Form, Grid, Stencil, Taps
 
 #: A linear map of flat float64 vectors on the host.
 VectorMap = Callable[[np.ndarray], np.ndarray]
 
-_MOST_TAPS = 32
+# Beyond the first number, transforms are faster. A direct sum is worth more, as it stays exact.
+_MOST_TAPS, _MOST_DIRECT_TAPS = 32, 128
+_ODD_HEIGHT = 0.7
 # Columns are probed in classes modulo each of these, which takes 320 calls in all.
 _MODULI = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
-# If a row sees one of a random sixteenth of the inputs this often, it has over twenty entries.
-_SHARE_OF_INPUTS, _TOO_DENSE = 1 / 16, 0.75
+# If a row sees one of a random sixteenth of the inputs this often, it has over a dozen entries.
+_SHARE_OF_INPUTS, _TOO_DENSE = 1 / 16, 0.55
 # From this many columns, a mixture of two could pass for a third one by chance.
 _MANY_COLUMNS = 1 << 17
 # Rounding in a transform, in last places of the kernel's largest entry.
@@ -41,10 +46,12 @@ def selections(samples: Samples) -> Iterator[Form]:
         yield Entries.of(rows, columns.astype(np.intp), weights[rows], samples.shape)
 
 
-def _response(samples: Samples, grid: Grid, axes: tuple[int, ...]) -> np.ndarray:
-    """The response to ones in the middle of `axes`, at all places on the others."""
+def _response(samples: Samples, grid: Grid, axes: tuple[int, ...], height: float = 1) -> np.ndarray:
+    """The response to an impulse in the middle of `axes`, at all places on the others."""
     impulse = np.zeros(grid.shape, complex if grid.source_is_complex else float)
-    impulse[*((n - 1) // 2 if k in axes else slice(None) for k, n in enumerate(grid.shape))] = 1
+    impulse[*((n - 1) // 2 if k in axes else slice(None) for k, n in enumerate(grid.shape))] = (
+        height
+    )
     image = samples.function(impulse.reshape(-1).view(float))
     return (image.view(complex) if grid.target_is_complex else image).reshape(grid.shape)
 
@@ -53,25 +60,48 @@ def _offsets(entries: np.ndarray) -> np.ndarray:
     return np.argwhere(entries) - (np.array(entries.shape) - 1) // 2
 
 
-def _stencils(response: np.ndarray, taps: np.ndarray, is_local: bool) -> Iterator[Form]:
-    if response.dtype.kind == "f" and np.count_nonzero(taps) <= _MOST_TAPS:
-        pairs = list(zip(map(tuple, _offsets(taps).tolist()), response[taps].tolist()))
-        for periodic in (True, False):
-            yield Stencil(response.shape, pairs, periodic, is_local)
+def _taps(kernel: np.ndarray, used: np.ndarray) -> Taps:
+    return list(zip(map(tuple, _offsets(used).tolist()), kernel[used].tolist()))
+
+
+def _factors(kernel: np.ndarray) -> list[Taps]:
+    """One kernel for each axis, whose product is `kernel` if that is separable."""
+    middle = tuple((n - 1) // 2 for n in kernel.shape)
+    if not kernel[middle]:
+        return []
+    stages = []
+    for axis in range(kernel.ndim):
+        line, factor = (*middle[:axis], slice(None), *middle[axis + 1 :]), np.zeros_like(kernel)
+        factor[line] = kernel[line] / (kernel[middle] if axis else 1)
+        stages.append(_taps(factor, factor != 0))
+    return [own for axis, own in enumerate(stages) if own[1:] or not axis]
+
+
+def _stencils(kernel: np.ndarray, used: np.ndarray, is_direct: bool) -> Iterator[Form]:
+    if kernel.dtype.kind != "f":
+        return
+    most, count = _MOST_DIRECT_TAPS if is_direct else _MOST_TAPS, np.count_nonzero(used)
+    guesses = [[_taps(kernel, used)]] if count <= most else []
+    factors = _factors(kernel) if is_direct else []
+    if factors[1:] and math.prod(map(len, factors)) == count and sum(map(len, factors)) <= most:
+        guesses.insert(0, factors)
+    for stages, edges in itertools.product(guesses, get_args(Edges)):
+        yield Stencil(kernel.shape, stages, edges, is_direct)
 
 
 def convolutions(samples: Samples, grid: Grid) -> Iterator[Form]:
-    """Convolutions, periodic or with zeros beyond the edges, along some axes of `grid`."""
+    """Convolutions along some axes of `grid`, with each way of treating the edges."""
     from scipy.fft import next_fast_len
 
     response = _response(samples, grid, grid.axes)
     significant = abs(response) > _NOISE * samples.epsilon * abs(response).max()
     if not significant.any():
         return
-    if is_direct := 2 * np.count_nonzero(response) < response.size:
-        yield from _stencils(response, response != 0, True)
-    else:
-        yield from _stencils(response, significant, False)
+    # A sum over neighbours is exact in each entry, however small. A transform leaves noise there.
+    again = _response(samples, grid, grid.axes, _ODD_HEIGHT) / _ODD_HEIGHT
+    margin = 4 * _NOISE * samples.epsilon * abs(response) + np.finfo(np.float32).tiny
+    is_direct = bool(np.all(abs(again - response) <= margin))
+    yield from _stencils(response, response != 0 if is_direct else significant, is_direct)
     if not (axes := tuple(np.flatnonzero(_offsets(significant).any(0)).tolist())):
         return
     if axes != grid.axes:  # Each channel may have a kernel of its own.
@@ -92,8 +122,8 @@ def convolutions(samples: Samples, grid: Grid) -> Iterator[Form]:
 def _is_too_dense(samples: Samples) -> bool:
     """A dense matrix is better left to the user's library, even where it is small."""
     size = samples.shape[1]
-    share, rows = max(_SHARE_OF_INPUTS, min(4 / size, 1 / 2)), np.count_nonzero(samples.image)
-    chosen = samples.rng.permutation(size) < max(share * size, 1)
+    rows = np.count_nonzero(samples.image)
+    chosen = samples.rng.permutation(size) < max(_SHARE_OF_INPUTS * size, 1)
     return bool(np.count_nonzero(samples.function(samples.vector * chosen)) > _TOO_DENSE * rows)
 
 

@@ -8,12 +8,12 @@ from typing import Any, cast
 import numpy as np
 
 from ...algebra.constants import value_of
-from ...algebra.host_calls import host_calls
+from ...algebra.host_calls import host_calls, own_copies
 from ...algebra.interception import apply_of, is_interceptable
 from ...algebra.linear_operator import LinearOperator
 from ...algebra.linearization import Linearization
 from ...algebra.naming import runs_users_code
-from ...algebra.operator import Operator, is_operator
+from ...algebra.operator import Operator
 from ...arrays.any_array import AnyArray
 from ...backends.host import HOST
 from ...base import config
@@ -26,10 +26,11 @@ from ...fields.packing import Packing
 from ..opaque import Call, Derivatives, Recorder, concrete_field
 from ..stopwatch import timing
 from ..user_code import apply_locked, guarded, noticing
-from .guards import CHECKS_VALUES, Change, Guard, Mistrust, Outdated
-from .measured import NOT_LINEAR, Measurement, measured
+from .guards import CHECKS_VALUES, Change, Guard, Mistrust, Outdated, checks_values
+from .measured import Measurement, measured
+from .state import surroundings
 from .tape import Derivative, Result, Tape, Writer, derivatives_of, map_of
-from .watching import DRAWS, Unsuitable, Watch, random_state, surroundings, without_draws
+from .watching import DRAWS, Unsuitable, Watch, random_state, without_draws
 
 _SPLIT = (
     "Split it into simpler operators, such as a selection and a convolution, or write it as a"
@@ -37,6 +38,7 @@ _SPLIT = (
 )
 _REWRITE = "Written as a NumpyOperator, it would fuse and run on any device."
 _KEEP_NO_STATE = "To be fused, a call must do nothing but return its result."
+_DIFFERS = "on real input it differs from what the probes showed"
 
 
 def _is_floating(x: AnyField) -> bool:
@@ -158,17 +160,13 @@ class ReplacingRecorder(Recorder):
             self._failures[id(op)] = str(error)
         return real
 
-    def _operators_around(self, op: Operator) -> dict[int, Operator]:
-        found = surroundings(op).items()
-        return {key: item for key, item in found if is_operator(item) and item is not op}
-
     # Recording its code
 
     def _traced(self, call: Call, expected: Any, example: Any) -> Any:
         op, recording = call.op, self._recording
         if not isinstance(example, Linearization if call.is_linearized else AnyField):
             raise Unsuitable("it returns no result of the usual kind")
-        tape = Tape(self._operators_around(op), recording.backend, False)
+        tape = Tape(op, recording.backend, False)
         writer = Writer(tape, recording, self)
 
         def write(op: Operator, x: Result, *rest: object) -> Result:
@@ -244,11 +242,11 @@ class ReplacingRecorder(Recorder):
         result = measurement.apply(x, target)
         given, found = concrete_field(x), concrete_field(result)
         if expected is not None and not measurement.explains(given, found, expected):
-            raise Unsuitable(NOT_LINEAR)
+            raise Unsuitable(_DIFFERS)
         guard = Guard(op, lambda: measurement.holds_for(op), True, True)
         self.guards.setdefault(("probe", id(op), id(measurement)), guard)
         is_first = self._checked_modes.setdefault(id(op), call.rest) == call.rest
-        if is_first and backend is HOST and self._recording.stage == POSITION:
+        if is_first and self._recording.stage == POSITION:
             check, arrays = _value_check(call, measurement, result), map(arrays_of, (x, result))
             self._recording.watcher(check, f"check of {call.name}", [*itertools.chain(*arrays)])
         self.fates.replaced(op, f"measured and replaced by {measurement.name}")
@@ -261,7 +259,7 @@ class ReplacingRecorder(Recorder):
         if (objection := self._mistrust.objection(op, "derivatives")) is not None:
             self.fates.add(op, f"So is its Jacobian, because {objection}.")
             return self._opaque(call, real)
-        tape = Tape(self._operators_around(op), recording.backend, True)
+        tape = Tape(op, recording.backend, True)
 
         def read(output: Linearization, objects: Derivatives) -> None:
             try:
@@ -322,15 +320,19 @@ def _rereading(tape: Tape, op: Operator) -> Callable[[], bool]:
 def _value_check(call: Call, measurement: Measurement, result: AnyField) -> ArrayFunction:
     """A function that holds the replacement against a real call on the real input."""
     op, rest, domains = call.op, call.rest, (call.x.domain, result.domain)
-    count = len(arrays_of(call.x))
+    count, site = len(arrays_of(call.x)), object()
 
     def check(arrays: list[AnyArray], objects: Derivatives) -> list[AnyArray]:
-        if CHECKS_VALUES in objects:
-            arrays = [array.copy() for array in arrays]  # A field locks its array.
+        if CHECKS_VALUES not in objects or site in objects or not checks_values(arrays[0].backend):
+            return []
+        objects[site] = None  # The other samples of a batch go unchecked.
+        with own_copies():
+            # A field locks its array, so the program's own will not do.
+            arrays = [own.copy() if own.backend is HOST else own.at(HOST) for own in arrays]
             x = from_arrays(domains[0], arrays[:count])
-            real = guarded(apply_of(op), x, *rest)
+            real = guarded(apply_of(op), x, *rest).at(HOST)
             if not measurement.explains(x, from_arrays(domains[1], arrays[count:]), real):
-                raise Outdated(op, "operator", Change.WITHIN_EVALUATION, NOT_LINEAR)
+                raise Outdated(op, "operator", Change.WITHIN_EVALUATION, _DIFFERS)
         return []
 
     return check

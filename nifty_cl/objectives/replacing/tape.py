@@ -4,7 +4,7 @@ Such code reads no values, so it can run again on arrays that have none. That co
 and shows any change of its state, also one that would matter only at some other position.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from ...algebra.interception import Interceptor, apply_of, intercepted_call
 from ...algebra.linear_combinations import identity
 from ...algebra.linear_operator import LinearOperator
 from ...algebra.linearization import Linearization
-from ...algebra.operator import Operator, is_identity
+from ...algebra.operator import Operator, is_identity, is_operator
 from ...arrays.any_array import AnyArray
 from ...arrays.constant import DeviceConstant
 from ...arrays.indexing import IndexMap, SparseMatrix
@@ -26,6 +26,7 @@ from ...compiler.graph import Spec
 from ...compiler.recording import RecordedArray, Recording, replaced
 from ...domains.multi_domain import AnyDomain
 from ...fields.multi_field import AnyField, arrays_of, from_arrays
+from .state import SETS_STATE, SharedState, counters_between
 from .watching import without_draws
 
 _MOST_STEPS = 2000
@@ -140,12 +141,17 @@ def _kept(item: object) -> object:
 class Tape:
     """The steps of an operator and of its derivatives.
 
-    A call of one of the `parts`, which are operators that outlive a call, is a single step. With
-    `has_slots`, floating and boolean constants may differ from one run to the next.
+    A call of another operator that `op` holds is a single step. With `has_slots`, floating and
+    boolean constants may differ from one run to the next.
     """
 
-    def __init__(self, parts: dict[int, Operator], backend: Backend, has_slots: bool) -> None:
-        self.operators, self.backend, self.has_slots = parts, backend, has_slots
+    def __init__(self, op: Operator, backend: Backend, has_slots: bool) -> None:
+        self.state, self.backend, self.has_slots = SharedState(op), backend, has_slots
+        found = self.state.objects.items()
+        self.operators = {key: own for key, own in found if is_operator(own) and own is not op}
+        self.state.objects = {}
+        #: Whether one of those may read what the code assigns.
+        self.has_readers = not all(own._is_stateless for own in self.operators.values())
         self.parts: list[_Part] = []
 
     def reread(self, subject: Operator | Linearization) -> list[AnyArray]:
@@ -173,6 +179,8 @@ class _Pass:
         self.constants: list[AnyArray] = []
         self._slots: dict[int, tuple[object, _Slot]] = {}
         self._part_number = -1
+        # A Jacobian is read for each sample, so it is spared the look where nobody could tell.
+        self._is_watched = tape.has_readers or not tape.has_slots
 
     def _step(self, what: object, work: Callable[[], Any]) -> Any:
         """Note or compare a step. `work` gives its result: kind, arrays and derivatives."""
@@ -233,7 +241,10 @@ class _Pass:
             result = self._unobserved(call, given, *rest)
             return _Kind.of(result), _arrays(result), derivatives_of(result)
 
-        made, arrays, inner = self._step((who, kind, tokens, tuple(rest)), work)
+        counters = self._counters() if self._tape.has_readers else None
+        made, arrays, inner = self._step((who, kind, tokens, tuple(rest), counters), work)
+        if self._tape.has_readers:
+            self._marks = self._tape.state.marks()
         origin = self._part_number, self._steps
 
         def derivative(name: str) -> Derivative:
@@ -243,6 +254,15 @@ class _Pass:
             return Derivative(made.maps[name], product)
 
         return self._built(made, self._named(arrays), {n: derivative(n) for n in made.maps})
+
+    def _counters(self) -> set[Hashable]:
+        """What the code has counted up since the last look. It may assign nothing else.
+
+        They are part of a step, since a number that does not rise in each run is no counter.
+        """
+        if (counters := counters_between(self._marks, self._tape.state.marks())) is None:
+            raise self._recording.refusal(SETS_STATE)
+        return counters
 
     def _filled(self, tokens: Any, originals: Any) -> Any:
         return originals
@@ -277,6 +297,7 @@ class _Pass:
         """Apply `op` to arrays of the part's kind, and write or read the part's steps."""
         self._part, self._count, self._steps = part, 0, 0
         self._part_number += 1
+        self._marks = self._tape.state.marks() if self._is_watched else {}
         x = self._built(part.x, self._named(arrays), {"jac": identity(part.x.domain)})
         with self._recording.observed(self._observe):
             result = intercepted_call(self._intercept, apply_of(op), x, *part.rest)
@@ -287,8 +308,9 @@ class _Pass:
 
     def _returned(self, result: Result) -> Result:
         kind, tokens = _Kind.of(result), [*map(self._token, _arrays(result))]
+        counters = self._counters() if self._is_watched else None
         _, arrays, _ = self._step(
-            (kind, tokens), lambda: (kind, self._filled(tokens, _arrays(result)), None)
+            (kind, tokens, counters), lambda: (kind, self._filled(tokens, _arrays(result)), None)
         )
         return self._built(kind, arrays, derivatives_of(result))
 
