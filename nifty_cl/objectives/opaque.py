@@ -157,6 +157,8 @@ class Recorder:
         """A real result of the call's kind, and whether it is that for the call's own input."""
         if is_fresh := again or self._needs_real_call(call):
             x = concrete_field(value_of(call.x))
+            if again:  # Code that keeps its input then shows a change.
+                x = from_arrays(x.domain, (array.copy() for array in arrays_of(x)))
             self._seen[call.situation] = self._now(call.replayer(), x, self.derivatives)
         return self._seen[call.situation], is_fresh
 
