@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from .backends.report import report
+from .base import config
 from .compat import install
 from .compat.startup import reach_children
 
@@ -24,6 +25,9 @@ def _existing(path: str) -> str:
 def _run(arguments: argparse.Namespace) -> None:
     install()
     reach_children()
+    if arguments.accelerate:
+        config.update("accelerate", True)
+        os.environ["NIFTY_CL_ACCELERATE"] = "1"  # For child processes.
     sys.argv = [arguments.script, *arguments.args]
     # As `python script.py` does: the script's folder takes the place of the current one.
     if not sys.flags.safe_path:
@@ -39,6 +43,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     info.set_defaults(command=_info)
     run = commands.add_parser(
         "run", help="run a script that imports nifty.cl or nifty8 on nifty_cl"
+    )
+    run.add_argument(
+        "--accelerate",
+        action="store_true",
+        help="accelerate optimize_kl also where the script passes its own solvers",
     )
     run.add_argument("script", type=_existing, help="the Python file")
     run.add_argument("args", nargs=argparse.REMAINDER, help="passed on to the script")

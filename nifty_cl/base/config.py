@@ -19,6 +19,10 @@ Key                                               Meaning
                                                   measured, and their Jacobians fused
 ``linearization_budget``                          Bytes for cached linearisations; None takes
                                                   up to half of the device's free memory
+``accelerate``                                    What `optimize_kl` takes if its own argument
+                                                  is None: True, False, or None to accelerate
+                                                  where no solver is passed. It starts as 1 or 0
+                                                  in the variable ``NIFTY_CL_ACCELERATE`` says
 ``tune_allocator``                                Whether the first compilation makes glibc keep
                                                   freed arrays for reuse
 ================================================  ==============================================
@@ -67,6 +71,13 @@ def _simulated_devices_from_environment() -> int:
     return int(text)
 
 
+def _accelerate_from_environment() -> bool | None:
+    text = os.environ.get("NIFTY_CL_ACCELERATE", "").strip()
+    if text not in ("", "0", "1"):
+        raise ValueError(f"NIFTY_CL_ACCELERATE must be 1, 0 or empty, got {text!r}")
+    return text == "1" if text else None
+
+
 _SETTINGS = {
     "hartley_convention": _choice("non_canonical_hartley", "canonical_hartley"),
     "fail_on_device_copy": _flag(False),
@@ -87,6 +98,11 @@ _SETTINGS = {
         "None or a non-negative integer number of bytes",
         lambda value: value is None or _is_integer(value),
         lambda value: value is None or value >= 0,
+    ),
+    "accelerate": _Setting(
+        _accelerate_from_environment(),
+        "None, True or False",
+        lambda value: value is None or isinstance(value, bool),
     ),
     "tune_allocator": _flag(True),
 }

@@ -11,7 +11,7 @@ from . import fingerprint
 from .history import Record
 from .layout import check_export_key
 from .position import Placement, check_fits
-from .schedule import Schedule, method_of
+from .schedule import Schedule
 from .step import State
 
 VERSION = 1
@@ -62,9 +62,9 @@ class Checkpoint:
         return None
 
     def _warn_of_unused_sampling(self, schedule: Schedule, name: str) -> None:
-        last, (pairs, minimizer) = self.history[-1], schedule.sampling(self.iteration)
-        method = method_of(pairs, minimizer)
-        if (method, pairs) != (last.method, last.pairs):
+        last, (pairs, methods) = self.history[-1], schedule.sampling(self.iteration)
+        if last.method not in methods or pairs != last.pairs:
+            method = " or ".join(methods)
             logger.warning(
                 f"{name} was made by {last.method} with n_samples={last.pairs}, and is returned as"
                 f" it is. Raise total_iterations to get {method} with n_samples={pairs}."

@@ -1,5 +1,6 @@
 """The entry point of a whole inference."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
@@ -45,6 +46,8 @@ def optimize_kl(
     fresh_stochasticity: Any = True,
     device_id: Any = -1,
     dtype: Any = None,
+    method: str | Callable[[int], str | None] | None = None,
+    accelerate: bool | None = None,
 ) -> Any:
     """Return samples of the posterior ``∝ exp(−H)``, with ``H(x) = likelihood(x) + ½ xᴴx``.
 
@@ -55,10 +58,12 @@ def optimize_kl(
     :param likelihood_energy: (i) An energy on a MultiDomain. Later iterations may add keys.
     :param total_iterations: The index at which the run ends.
     :param n_samples: (i) The number of mirrored pairs. Zero finds the posterior's maximum (MAP).
-    :param kl_minimizer: (i) Moves the mean. None takes up to 20 steps of `NewtonCG`.
-    :param sampling_iteration_controller: (i) Stops the CG that draws a residual. None allows up to
-        500 steps.
-    :param nonlinear_sampling_minimizer: (i) Refines each residual (geoVI). None leaves it (MGVI).
+    :param kl_minimizer: (i) Moves the mean. Without acceleration, None takes up to 20 steps of
+        `NewtonCG`.
+    :param sampling_iteration_controller: (i) Stops the CG that draws a residual. Without
+        acceleration, None allows up to 500 steps.
+    :param nonlinear_sampling_minimizer: (i) Refines each residual (geoVI). Without acceleration,
+        None takes up to 10 steps of `NewtonCG` if `method` is "geovi".
     :param constants: (i) Keys whose mean stays where it is.
     :param point_estimates: (i) Keys that are not sampled.
     :param transitions: A function of the index. It returns None, or a function that turns the last
@@ -85,11 +90,19 @@ def optimize_kl(
     :param device_id: -1, a GPU's index, "cpu", "cuda", "cuda:N", "auto", or a dict of them by key.
         Each iteration starts there.
     :param dtype: float32 or float64. None keeps that of the start, and otherwise takes float64.
+    :param method: (i) "mgvi" leaves the samples straight, "geovi" bends them, and "auto", which
+        needs acceleration, bends them as far as needed. None is "geovi" with a
+        `nonlinear_sampling_minimizer`, "auto" if accelerated with no solver given, and else "mgvi".
+    :param accelerate: Whether to start, precondition and stop the solvers by the model's structure.
+        None takes the config key of that name. If that is None too, an iteration is accelerated if
+        it is given none of the three solvers. MAP is never accelerated.
     """
     total = check_integer("total_iterations", total_iterations, 1)
     if (first := check_integer("initial_index", initial_index, 0)) >= total:
         raise ValueError(f"initial_index must be less than total_iterations={total}, got {first}")
     schedule = Schedule(
+        accelerate,
+        method=method,
         likelihood_energy=likelihood_energy,
         n_samples=n_samples,
         kl_minimizer=kl_minimizer,

@@ -135,12 +135,14 @@ class Run:
         if self.directory is not None:
             self.directory.checkpoint.origin = self.origin
 
-    def _start_of(self, index: int, settings: Settings) -> MultiField:
+    def _start_of(self, index: int, settings: Settings) -> tuple[MultiField, frozenset[str]]:
+        """An iteration's start, and the keys that no earlier iteration has fitted."""
         position, name = self.state.position, self._start_name
         if (transition := self.schedule.transition(index)) is not None:
             name = f"the result of transitions({index})"
             position = check_position(name, transition(self.state.samples))
         check_fits(name, position.domain, settings.likelihood.domain, index)
+        new_keys = frozenset(settings.likelihood.domain) - frozenset(position if index else ())
         position = self.placement.completed(position, settings.likelihood.domain, settings.varying)
         if index == self.first or transition is not None:
             with own_copies():
@@ -149,18 +151,18 @@ class Run:
             adjoints.probe(settings.likelihood, position, index)
             self._probed = settings.likelihood
         self._start_name = f"the result of iteration {index}"
-        return position
+        return position, new_keys
 
     def _iteration(self, index: int, display: progress.Progress) -> None:
         started = time.monotonic()
         with ranks.ensure_all_tasks_succeed(self.comm):
             settings = self.schedule.at(index)
-            position = self._start_of(index, settings)
+            position, new_keys = self._start_of(index, settings)
         self.state = State.at_point(position, None)  # This frees the old samples.
         with taking_turns(settings.solvers):
             announce = functools.partial(display.phase, index)
             self.state, record = iterate(
-                index, settings, position, announce, index == self.total - 1
+                index, settings, position, announce, index == self.total - 1, new_keys
             )
         samples, self._likelihood, self._fit = self.state.samples, settings.likelihood, None
         record.seconds, record.finished_at = (
@@ -207,6 +209,6 @@ class Run:
         for index in range(self.first, self.total):
             with streams.stream(index):
                 settings = self.schedule.at(index)
-                self.state = State.at_point(self._start_of(index, settings), settings.comm)
+                self.state = State.at_point(self._start_of(index, settings)[0], settings.comm)
         if ranks.is_master(self.comm):
             logger.info(f"Dry run: iterations {self.first} to {self.total - 1} fit together.")

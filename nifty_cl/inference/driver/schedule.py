@@ -2,19 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from ...algebra.operator import is_operator
-from ...base import mpi
+from ...base import config, mpi
 from ...base.checks import check_integer, check_type, describe
 from ...domains.domain_tuple import SCALAR
 from ...domains.multi_domain import MultiDomain
 from ...objectives.compiled_operator import uncompiled
-from ...solvers.controllers import IterationController
+from ...solvers.controllers import AbsDeltaEnergyController, IterationController
+from ...solvers.descent.newton import NewtonCG
 from ...solvers.minimizer import Minimizer
 from ...solvers.posterior import MeanNewtonCG, SamplingController
+
+Bending = Literal["mgvi", "geovi", "auto"]
+_SOLVER_TYPES = {
+    "kl_minimizer": Minimizer,
+    "sampling_iteration_controller": IterationController,
+    "nonlinear_sampling_minimizer": Minimizer,
+}
 
 
 def default_minimizer() -> Minimizer:
@@ -27,11 +35,16 @@ def default_sampling_controller() -> IterationController:
     return SamplingController(0.01, convergence_level=3, iteration_limit=500)
 
 
-def method_of(pairs: int, sampling_minimizer: Minimizer | None) -> str:
-    """The name of the method that these arguments choose."""
+def default_sampling_minimizer() -> Minimizer:
+    """Newton steps until two in a row gain less than 0.1, and at most 10."""
+    return NewtonCG(AbsDeltaEnergyController(0.1, 2, 10))
+
+
+def methods_of(pairs: int, bending: Bending) -> tuple[str, ...]:
+    """The names of the methods that these arguments allow."""
     if not pairs:
-        return "MAP"
-    return "MGVI" if sampling_minimizer is None else "geoVI"
+        return ("MAP",)
+    return {"mgvi": ("MGVI",), "geovi": ("geoVI",), "auto": ("MGVI", "geoVI")}[bending]
 
 
 @dataclass(frozen=True)
@@ -46,11 +59,17 @@ class Settings:
     constants: list[str]
     point_estimates: list[str]
     comm: Any
+    #: Whether the iteration starts, preconditions and stops by the model's structure. MAP is not.
+    accelerated: bool
+    #: The `method` in force. Unless `accelerated`, it is "geovi" exactly with `sampling_minimizer`.
+    bending: Bending
+    #: The names of the solver arguments that the user has passed.
+    given: frozenset[str]
 
     @property
     def method(self) -> str:
-        """One of "MAP", "MGVI" and "geoVI"."""
-        return method_of(self.n_samples, self.sampling_minimizer)
+        """One of "MAP", "MGVI" and "geoVI". "auto" counts as MGVI until it has bent a sample."""
+        return methods_of(self.n_samples, self.bending)[0]
 
     @property
     def varying(self) -> set[str]:
@@ -107,7 +126,10 @@ def _is_function(value: Any) -> bool:
 class Schedule:
     """Arguments by name, each a value or a function of the iteration's index."""
 
-    def __init__(self, **arguments: Any) -> None:
+    def __init__(self, accelerate: bool | None, **arguments: Any) -> None:
+        self._accelerate: bool | None = (
+            config.get("accelerate") if accelerate is None else check_flag("accelerate", accelerate)
+        )
         # An iterator of keys would be empty from the second iteration on.
         self._arguments: dict[str, Any] = {
             name: list(value) if hasattr(value, "__next__") else value
@@ -133,10 +155,45 @@ class Schedule:
         """The likelihood of an iteration."""
         return uncompiled(_check_likelihood(*self._entry("likelihood_energy", index)))
 
-    def sampling(self, index: int) -> tuple[int, Minimizer | None]:
-        """The number of mirrored pairs of an iteration, and the minimiser of geoVI."""
+    def _bending(self, index: int, pairs: int, accelerated: bool, given: frozenset[str]) -> Bending:
+        label, method = self._entry("method", index)
+        has_minimizer = "nonlinear_sampling_minimizer" in given
+        if method is None:
+            return "geovi" if has_minimizer else "auto" if accelerated and not given else "mgvi"
+        if not isinstance(method, str) or method.lower() not in get_args(Bending):
+            error = ValueError if isinstance(method, str) else TypeError
+            raise error(f'{label} must be "mgvi", "geovi", "auto" or None, got {describe(method)}')
+        bending: Bending = next(name for name in get_args(Bending) if name == method.lower())
+        if not pairs:
+            return "geovi" if has_minimizer else "mgvi"
+        if bending == "mgvi" and has_minimizer:
+            raise ValueError(
+                f'{label} must be "geovi" with a nonlinear_sampling_minimizer, got {method!r} in'
+                f" iteration {index}: MGVI does not bend its samples, so it would not use it"
+            )
+        if bending == "auto" and not accelerated:
+            cause = (
+                "accelerate is False" if self._accelerate is False else f"it has {sorted(given)}"
+            )
+            raise ValueError(
+                f'{label} must be "mgvi" or "geovi" without acceleration, got {method!r}: only the'
+                f" accelerated solvers measure how far to bend. Iteration {index} is not"
+                f" accelerated, because {cause}; pass accelerate=True"
+            )
+        return bending
+
+    def _solving(self, index: int) -> tuple[int, dict[str, Any], bool, Bending]:
+        """An iteration's pairs, its given solvers, whether it is accelerated, and its method."""
         pairs = check_integer(*self._entry("n_samples", index), 0)
-        return pairs, self._optional("nonlinear_sampling_minimizer", index, Minimizer)
+        solvers = {name: self._optional(name, index, kind) for name, kind in _SOLVER_TYPES.items()}
+        given = {name: solver for name, solver in solvers.items() if solver is not None}
+        accelerated = pairs > 0 and (not given if self._accelerate is None else self._accelerate)
+        return pairs, given, accelerated, self._bending(index, pairs, accelerated, frozenset(given))
+
+    def sampling(self, index: int) -> tuple[int, tuple[str, ...]]:
+        """The number of mirrored pairs of an iteration, and the methods that it may use."""
+        pairs, _, _, bending = self._solving(index)
+        return pairs, methods_of(pairs, bending)
 
     def comm(self, index: int) -> Any:
         """The communicator of an iteration."""
@@ -170,17 +227,22 @@ class Schedule:
         """The settings of an iteration."""
         likelihood = self.likelihood(index)
         domain = likelihood.domain
-        pairs, sampling_minimizer = self.sampling(index)
+        pairs, given, accelerated, bending = self._solving(index)
+        sampling_minimizer = given.get("nonlinear_sampling_minimizer")
+        if sampling_minimizer is None and bending == "geovi" and not accelerated:
+            sampling_minimizer = default_sampling_minimizer()
         settings = Settings(
             likelihood,
             pairs,
-            self._optional("kl_minimizer", index, Minimizer) or default_minimizer(),
-            self._optional("sampling_iteration_controller", index, IterationController)
-            or default_sampling_controller(),
+            given.get("kl_minimizer") or default_minimizer(),
+            given.get("sampling_iteration_controller") or default_sampling_controller(),
             sampling_minimizer,
             _check_keys(*self._entry("constants", index), domain),
             _check_keys(*self._entry("point_estimates", index), domain),
             self.comm(index),
+            accelerated,
+            bending,
+            frozenset(given),
         )
         if len(settings.constants) == len(domain):
             raise ValueError(

@@ -112,6 +112,7 @@ def iterate(
     position: MultiField,
     announce: Callable[[str], None],
     is_last: bool,
+    new_keys: frozenset[str],
 ) -> tuple[State, Record]:
     """Run one iteration from `position`. `announce` is told the name of each phase."""
     with (

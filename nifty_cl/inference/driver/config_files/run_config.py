@@ -64,6 +64,8 @@ class OptimizeKLConfig:
 
     def _sections(self) -> reading.Sections:
         stage = {key: _shortened(entries) for key, entries in self._lists.items()}
+        if set(self._lists["method"]) == {"None"}:  # So NIFTy can read the file too.
+            del stage["method"]
         stage = {stages.TOTAL: str(len(self._lists["n samples"])), **stage}
         return {"optimization": self._options, _JOINED_STAGE: stage, **self._objects}
 
@@ -110,8 +112,8 @@ class OptimizeKLConfig:
         arguments |= {key: stages.OPTIONS[key](text) for key, text in self._options.items()}
         arguments[stages.TOTAL] = len(self._lists["n samples"])
         for key, entries in self._lists.items():
-            # Scripts pass these two beside the config's arguments.
-            if key not in ("constants", "point estimates") or set(entries) != {"None"}:
+            # Scripts pass these beside the config's arguments.
+            if key not in ("constants", "point estimates", "method") or set(entries) != {"None"}:
                 arguments[key] = self._by_iteration(key)
         return ((key.replace(" ", "_"), value) for key, value in arguments.items())
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any
 
+from ....base.log import logger
 from . import values
 from .names import canonical, closest, refusal
 from .reading import Sections
@@ -28,6 +29,10 @@ def _as_choice(*choices: str) -> Callable[[str], str]:
     return read
 
 
+def _or_none(reader: Callable[[str], object]) -> Callable[[str], object]:
+    return lambda text: None if values.is_none(text) else reader(text)
+
+
 OPTIONS: dict[str, Callable[[str], Any]] = {
     "output directory": _as_directory,
     "save strategy": _as_choice("latest", "all", "last"),
@@ -37,6 +42,7 @@ OPTIONS: dict[str, Callable[[str], Any]] = {
     "resume": values.as_bool,
     "device id": str,
     "dtype": _as_choice("float32", "float64"),
+    "accelerate": _or_none(values.as_bool),
 }
 #: How to read an entry of each list, and the entry of a stage without it; None if it is required.
 LISTS: dict[str, tuple[Callable[[str], Any], str | None]] = {
@@ -49,7 +55,10 @@ LISTS: dict[str, tuple[Callable[[str], Any], str | None]] = {
     "fresh stochasticity": (values.as_bool, "True"),
     "constants": (values.as_keys, "None"),
     "point estimates": (values.as_keys, "None"),
+    "method": (_or_none(_as_choice("mgvi", "geovi", "auto")), "None"),
 }
+# Older files may have variables of these names, which must not turn into arguments.
+_YIELD_TO_VARIABLES = ("method", "accelerate")
 
 
 def read(section: str, key: str, reader: Callable[[str], Any], text: str) -> Any:
@@ -66,6 +75,12 @@ def _known_entries(
     found = {}
     for key, text in entries.items():
         if (name := canonical(key)) in known:
+            if name in _YIELD_TO_VARIABLES and name in variables:
+                logger.warning(
+                    f"config file, section [{section}]: {key!r} is not passed to optimize_kl,"
+                    " because [DEFAULT] or a placeholder makes it a variable. Rename the variable."
+                )
+                continue
             found[name] = text.strip()
         elif name in (*LISTS, TOTAL, *OPTIONS) and name not in variables:
             home = "[optimization]" if name in OPTIONS else "a section [optimization.N]"
