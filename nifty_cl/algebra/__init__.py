@@ -4,6 +4,7 @@ from . import nonlinear
 from .blocks import BlockDiagonalOperator, NullOperator, diagonal_of, makeOp
 from .constants import Adder, ConstantOperator, InsertionOperator, insertion
 from .diagonal import DiagonalOperator, ScalingOperator
+from .excitations import Excitations
 from .following import followed
 from .keys import FieldAdapter, PartialExtractor, Variable, ducktape
 from .linear_combinations import ChainOperator, SumOperator
@@ -46,6 +47,7 @@ __all__ = [
     "DiagonalOperator",
     "DomainChangerAndReshaper",
     "EndomorphicOperator",
+    "Excitations",
     "FieldAdapter",
     "Imaginizer",
     "InsertionOperator",

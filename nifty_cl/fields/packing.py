@@ -1,7 +1,7 @@
 """Fields as flat real vectors, on which solvers and compiled programs work, and SciPy's."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,11 @@ class Packing:
     def key(self) -> tuple[Any, ...]:
         """What tells packings apart."""
         return self.domain, self.dtypes, self.backends
+
+    def spans_of(self, keys: Collection[str]) -> tuple[tuple[int, int], ...]:
+        """The first and the last entry plus one, for each of some keys of a MultiDomain."""
+        pairs = zip(self.domain, self._ranges)
+        return tuple((span.start, span.stop) for key, span in pairs if key in keys)
 
     def complexified(self) -> "Packing":
         """The packing in which every key is complex."""

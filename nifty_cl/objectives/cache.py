@@ -18,7 +18,7 @@ from .references import Boundary, reachable
 from .replacing.guards import Mistrust, Outdated
 
 _ATTRIBUTE = "_compiled_models"
-_MOST_PER_OPERATOR = 8
+_MOST_PER_OPERATOR = 12
 _SETTINGS = "compile", "compile_min_size", "hartley_convention", "replace_operators"
 _lock = fork_safe_lock()
 

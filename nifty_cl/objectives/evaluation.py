@@ -76,7 +76,9 @@ class PlainEvaluation(Evaluation):
         into: Buffers,
     ) -> None:
         self._ops = []
-        for vectors in zip(*map(rows_of, inputs), strict=True):
+        samples = len(rows_of(inputs[0]))
+        shared = (rows * (samples // len(rows)) for rows in map(rows_of, inputs))
+        for vectors in zip(*shared, strict=True):
             outputs = guarded(function, *map(Packing.unpack, packings, vectors))
             self.layout = Layout.of(outputs)
             self._ops.append({name: linear.op for name, linear in outputs.maps.items()})

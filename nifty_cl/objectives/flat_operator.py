@@ -78,13 +78,22 @@ class _Terms:
             work()
 
 
-class FlatOperator(EndomorphicOperator):
+class VectorOperator(EndomorphicOperator):
+    """An operator that works on packed vectors, so that a solver's step needs no fields."""
+
+    recordable = False
+    packing: Packing
+
+    def bind(self, source: AnyArray) -> Product:
+        """Tie the operator to a vector, whose contents may change between products."""
+        raise NotImplementedError(f"{type(self).__name__} must define bind")
+
+
+class FlatOperator(VectorOperator):
     """The mean of the metrics of `total` samples, of which `points` hold those of this rank.
 
     `plain` makes the same operator without the compiler, for its inverse and its samples.
     """
-
-    recordable = False
 
     def __init__(
         self,
@@ -101,7 +110,6 @@ class FlatOperator(EndomorphicOperator):
             self._capability = points[0].layout.signatures["metric"].capability
 
     def bind(self, source: AnyArray) -> Product:
-        """Tie the operator to a vector, whose contents may change between products."""
         follow_changes(self._points)
         targets = [new_operand(self.packing, point.samples) for point in self._points]
         works = [point.bind("metric", source, own) for point, own in zip(self._points, targets)]

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ..arrays.any_array import AnyArray
-from ..compiler.program import Rows
+from ..compiler.program import Operand, Rows
 from ..fields.multi_field import AnyField, MultiField, arrays_of
 from ..fields.packing import Packing
 from .energy import complex_where, on_keys_of
@@ -32,28 +32,32 @@ class Residuals(NamedTuple):
 
 
 class _Sample(NamedTuple):
-    """A packed residual, with a vector for each input of the model."""
+    """A packed residual, with a vector for each input of the model that differs among samples."""
 
-    vectors: Sequence[AnyArray]
+    vectors: Sequence[AnyArray | None]
     negative: bool
 
     def around(self, means: Sequence[AnyArray]) -> list[AnyArray]:
-        return [m - r if self.negative else m + r for m, r in zip(means, self.vectors)]
+        pairs = zip(means, self.vectors)
+        return [m if r is None else m - r if self.negative else m + r for m, r in pairs]
 
 
 class _Batch(NamedTuple):
     """Packed residuals with their signs, as a matrix for each input of the model."""
 
-    matrices: Sequence[AnyArray]
+    matrices: Sequence[AnyArray | None]
 
     @staticmethod
     def of(samples: Sequence[_Sample]) -> "_Batch":
-        signed = ([-r if negative else r for r in vectors] for vectors, negative in samples)
-        return _Batch([np.stack(rows) for rows in zip(*signed)])
+        signed = ([-r if neg and r is not None else r for r in vectors] for vectors, neg in samples)
+        return _Batch([None if rows[0] is None else np.stack(rows) for rows in zip(*signed)])
 
-    def around(self, means: Sequence[AnyArray]) -> list[Rows]:
-        positions = []
+    def around(self, means: Sequence[AnyArray]) -> list[Operand]:
+        positions: list[Operand] = []
         for mean, matrix in zip(means, self.matrices):
+            if matrix is None:
+                positions.append(mean)
+                continue
             samples, size = matrix.shape
             positions.append(rows := Rows(samples, size, mean.dtype, mean.backend))
             np.add(mean, matrix, out=rows.block.reshape(samples, -1)[:, :size])
@@ -67,9 +71,14 @@ class SampledObjective(Objective):
     """
 
     def __init__(
-        self, function: ModelFunction, fixed: MultiField | None, residuals: Residuals
+        self,
+        function: ModelFunction,
+        fixed: MultiField | None,
+        residuals: Residuals,
+        constants: Sequence[AnyField] = (),
     ) -> None:
-        super().__init__(function, fixed)
+        super().__init__(function, fixed, constants)
+        self._shared = range(1, 1 + len(constants))
         self._residuals = residuals
         self._groups: dict[Hashable, list[_Sample | _Batch]] = {}
 
@@ -79,8 +88,11 @@ class SampledObjective(Objective):
         """The residuals, packed once for all positions. A mirrored pair shares its vectors."""
         residuals = self._residuals
 
-        def packed(residual: AnyField) -> list[AnyArray]:
-            return [p.pack(on_keys_of(residual, part)) for p, part in zip(model.packings, fields)]
+        def packed(residual: AnyField) -> list[AnyArray | None]:
+            return [
+                None if k in self._shared else packing.pack(on_keys_of(residual, part))
+                for k, (packing, part) in enumerate(zip(model.packings, fields))
+            ]
 
         def first() -> list[AnyArray]:
             return _Sample(packed(residuals.fields[0]), residuals.negative[0]).around(means)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..algebra.linear_operator import LinearOperator
 from ..fields.multi_field import AnyField
 
 
@@ -15,6 +16,10 @@ class Energy:
     _last_gain: float | None = None
     #: The most that conjugate gradient could still gain, if the metric is at least the identity.
     _gain_bound: float | None = None
+    #: What it could still gain if its preconditioner were the metric's inverse.
+    _gain_estimate: float | None = None
+    #: An approximate inverse of the metric, for minimisers that can use one.
+    _preconditioner: LinearOperator | None = None
 
     def __init__(self, position: AnyField) -> None:
         self._position: Any = position

@@ -1,5 +1,6 @@
 """One iteration: draw samples, and move their mean."""
 
+import functools
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -18,6 +19,7 @@ from ...solvers import outcomes
 from ...solvers.adapter import EnergyAdapter
 from ...solvers.posterior import MeanNewtonCG, note_coarse_energy, note_missed_gain
 from .. import ranks
+from ..accelerated.iteration import BENDINGS, Iteration, Task
 from ..kl.factory import SampledKLEnergy
 from ..samples import SampleList, SampleListBase
 from .compiling import compiling_what_repays
@@ -43,25 +45,58 @@ def _from_all_ranks(value: Any, comm: Any) -> list[Any]:
     return list(ranks.in_order([value], [1] * mpi.get_MPI_params_from_comm(comm)[0], comm))
 
 
-def _start_energy(settings: Settings, position: MultiField) -> Any:
-    hamiltonian = StandardHamiltonian(settings.likelihood, settings.sampling_controller)
-    if not settings.n_samples:
-        return EnergyAdapter(position, hamiltonian, settings.constants, True, True)
-    return SampledKLEnergy(
-        position,
-        hamiltonian,
+class _PlainIteration:
+    """The iteration of ``nifty.cl``, with the members of an accelerated one."""
+
+    def __init__(self, settings: Settings, position: MultiField) -> None:
+        self._settings = settings
+        self.is_bent = settings.sampling_minimizer is not None
+        hamiltonian = StandardHamiltonian(settings.likelihood, settings.sampling_controller)
+        self.energy: Any
+        if not settings.n_samples:
+            self.energy = EnergyAdapter(position, hamiltonian, settings.constants, True, True)
+            return
+        self.energy = SampledKLEnergy(
+            position,
+            hamiltonian,
+            settings.n_samples,
+            settings.sampling_minimizer,
+            constants=settings.constants,
+            point_estimates=settings.point_estimates,
+            comm=settings.comm,
+        )
+        self._drawn = self.energy.samples
+
+    def first_samples(self) -> SampleListBase:
+        return self._drawn
+
+    def minimise(self) -> None:
+        # The minimiser gets the only reference, so the start's linearisations can go early.
+        self.energy = self._settings.minimizer(vars(self).pop("energy"))[0]
+
+    @property
+    def samples(self) -> Any:
+        return self.energy.samples
+
+
+def _accelerated(settings: Settings, position: MultiField, new_keys: frozenset[str]) -> Iteration:
+    keys, given = frozenset(position.domain), settings.given
+    bending = BENDINGS[settings.bending]
+    if bending is not None and "nonlinear_sampling_minimizer" in given:
+        controller = getattr(settings.sampling_minimizer, "controller", None)
+        if (limit := getattr(controller, "_iteration_limit", None)) is not None:
+            bending = bending._replace(steps=limit)
+    task = Task(
+        settings.likelihood,
         settings.n_samples,
-        settings.sampling_minimizer,
-        constants=settings.constants,
-        point_estimates=settings.point_estimates,
-        comm=settings.comm,
+        keys - {*settings.point_estimates},
+        keys - {*settings.constants},
+        bending,
+        settings.sampling_controller if "sampling_iteration_controller" in given else None,
+        settings.minimizer if "kl_minimizer" in given else None,
+        settings.comm,
     )
-
-
-def _state_of(energy: Any, settings: Settings, start: MultiField) -> State:
-    if settings.n_samples:
-        return State(energy.samples.mean, energy.samples)
-    return State.at_point(MultiField.union([start, energy.position]), settings.comm)
+    return Iteration(task, position, new_keys)
 
 
 def _require_finite(index: int, settings: Settings, energy: Any, state: State) -> None:
@@ -76,32 +111,39 @@ def _require_finite(index: int, settings: Settings, energy: Any, state: State) -
 
 
 def _minimised(
-    index: int, settings: Settings, position: MultiField, announce: Callable[[str], None]
-) -> tuple[float, Any]:
-    """Return the energy's first value, and the energy at the end."""
-    drawn: SampleListBase = SampleList([position])
+    index: int,
+    settings: Settings,
+    position: MultiField,
+    new_keys: frozenset[str],
+    announce: Callable[[str], None],
+) -> tuple[float, Iteration | _PlainIteration]:
+    """Return the energy's first value, and the iteration at its end."""
+    drawn: Callable[[], SampleListBase] = functools.partial(SampleList, [position])
     try:
         announce("sampling" if settings.n_samples else "minimising")
         # This uploads random numbers and constants. The minimisation meets all operators again.
         with own_copies():
-            # The minimiser gets the only reference, so the start's linearisations can go early.
-            energies = [_start_energy(settings, position)]
-        first = energies[0].value
-        drawn = energies[0].samples if settings.n_samples else drawn
+            iteration = (
+                _accelerated(settings, position, new_keys)
+                if settings.accelerated
+                else _PlainIteration(settings, position)
+            )
+        first = iteration.energy.value
+        drawn = iteration.first_samples if settings.n_samples else drawn
         announce("minimising")
         with outcomes.phase("minimisation"):
-            end = settings.minimizer(energies.pop())[0]
-            note_coarse_energy(end)
-        return first, end
+            iteration.minimise()
+            note_coarse_energy(iteration.energy)
+        return first, iteration
     except ValueError as error:
         if (finding := _finding_after_failure(settings, drawn)) is None:
             raise
         raise not_finite_error(index, finding) from error
 
 
-def _finding_after_failure(settings: Settings, drawn: SampleListBase) -> str | None:
+def _finding_after_failure(settings: Settings, drawn: Callable[[], SampleListBase]) -> str | None:
     try:
-        return first_non_finite(settings.likelihood, drawn.local_iterator())
+        return first_non_finite(settings.likelihood, drawn().local_iterator())
     except ValueError:  # The model itself raises, which the first error says better.
         return None
 
@@ -122,7 +164,8 @@ def iterate(
         repeatable_bits(),
         undisturbed() if all(is_built_in(type(s)) for s in settings.solvers) else nullcontext(),
     ):
-        first, energy = _minimised(index, settings, position, announce)
+        first, iteration = _minimised(index, settings, position, new_keys, announce)
+        energy = iteration.energy
         claims_minimum = ended.count("converged", "minimisation") + ended.count(
             "stalled", "minimisation"
         )
@@ -135,7 +178,10 @@ def iterate(
         ):
             with outcomes.phase("minimisation"), tally():
                 note_missed_gain(energy)
-    state = _state_of(energy, settings, position)
+        if settings.n_samples:
+            state = State((samples := iteration.samples).mean, samples)
+        else:
+            state = State.at_point(MultiField.union([position, energy.position]), settings.comm)
     _require_finite(index, settings, energy, state)
     reports = _from_all_ranks((ended.counts, dict(evaluations)), settings.comm)
     counts = reports[0][0].copy()
@@ -146,7 +192,7 @@ def iterate(
     sampled_unknowns = Packing.of(sampled).size
     return state, Record(
         index,
-        settings.method,
+        "geoVI" if iteration.is_bent and settings.n_samples else settings.method,
         settings.n_samples,
         sampled_unknowns,
         first,

@@ -21,7 +21,8 @@ def _summed(samples: ResidualSampleList, vectors: Sequence[AnyArray], like: AnyA
     return ranks.ordered_sum(vectors, samples.n_samples, samples.comm, like, samples.owners)
 
 
-def _residuals_of(samples: ResidualSampleList) -> Residuals:
+def residuals_of(samples: ResidualSampleList) -> Residuals:
+    """The residuals of a sample list, for a `SampledObjective`."""
     adding = functools.partial(_summed, samples) if mpi.is_distributed(samples.comm) else None
     together = functools.partial(ranks.ensure_all_tasks_succeed, samples.comm)
     return Residuals(samples.residuals, samples.neg, samples.n_samples, adding, together)
@@ -52,7 +53,7 @@ class SampledKLEnergyClass(ObjectiveEnergy):
                 {key: floating(part) if key in moved else part for key, part in fixed.items()}
             )
         function = EnergyFunction.of(hamiltonian, want_metric=True)
-        objective = SampledObjective(function, fixed, _residuals_of(sample_list))
+        objective = SampledObjective(function, fixed, residuals_of(sample_list))
         super().__init__(objective, free, nanisinf)
 
     @property

@@ -42,12 +42,12 @@ from .geometric import GeometricMetric, Mismatch, transformation_of
 _SAME_METRIC = 100
 
 
-def _noise_of(covariance: LinearOperator, packing: Packing) -> Any:
+def noise_of(covariance: LinearOperator, packing: Packing) -> Any:
     """A sample of a metric, rounded to the run's precision before it passes the Jacobian."""
     if type(covariance) is SumOperator:
-        return united(_noise_of(term, packing) for term in covariance.terms)
+        return united(noise_of(term, packing) for term in covariance.terms)
     if type(covariance) is SandwichOperator:
-        return covariance.bun.adjoint_times(_noise_of(covariance.cheese, packing))
+        return covariance.bun.adjoint_times(noise_of(covariance.cheese, packing))
     noise = sample_of(covariance, False, packing.backend)
     arrays = (
         a.astype(with_precision(a.dtype, packing.dtype), copy=False) for a in arrays_of(noise)
@@ -129,8 +129,8 @@ class _LinearSampler:
             if _is_diagonal(data_metric) and _is_diagonal(whole := data_metric + prior):
                 residual = self._like_mean(whole.draw_sample(True, packing.backend))
                 return _LinearSample(whole(residual), residual)
-            signal = self._like_mean(_noise_of(prior, packing))
-            noise = guarded(_noise_of, data_metric, packing)
+            signal = self._like_mean(noise_of(prior, packing))
+            noise = guarded(noise_of, data_metric, packing)
         noise = self._like_mean(on_keys_of(noise, signal))
         return _checked(self._sampler.from_signal(signal, noise))
 

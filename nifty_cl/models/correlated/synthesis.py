@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...algebra import LinearOperator, Operator
+from ...algebra import Excitations, LinearOperator, Operator
 from ...arrays import AnyArray
 from ...arrays.fourier import hartley
 from ...arrays.indexing import IndexMap, gather, with_length
@@ -17,6 +17,7 @@ from ...base.checks import check_real, describe
 from ...domains import DomainTuple
 from ...fields.field import Field
 from ...spaces import PowerSpace, RGSpace
+from ...spaces.shells import shells_of
 from ..formula import Arrays, Formula
 
 # Smaller grids stay in the cache, and do not repay the longer kernels.
@@ -54,27 +55,53 @@ class _BinLookup:
         return values
 
 
+class _AmplitudeOfModes(Formula):
+    """``Π amplitude[bin of k]``, with one amplitude for each harmonic space."""
+
+    _has_real_inner = True
+
+    def __init__(self, amplitudes: Sequence[Operator]) -> None:
+        *copies, _ = amplitudes[0].target
+        self._bins = [amplitude.target[-1] for amplitude in amplitudes]
+        target = DomainTuple.make([*copies, *(space.harmonic_partner for space in self._bins)])
+        super().__init__({}, amplitudes, target)
+        self._lookups = [*map(_BinLookup, self._bins)]
+        spaces = range(len(copies), len(target))
+        self._shapes = [target.shape_along((*range(len(copies)), space)) for space in spaces]
+
+    def _evaluate(self, arguments: Arrays) -> AnyArray:
+        factors = [
+            lookup(amplitude).reshape(shape)
+            for amplitude, lookup, shape in zip(arguments, self._lookups, self._shapes)
+        ]
+        return functools.reduce(operator.mul, factors)
+
+    def shells(self) -> np.ndarray:
+        """One label for each copy and each combination of the spaces' shells."""
+        target, first = self._target, len(self._target) - len(self._bins)
+        labels = np.arange(target[0].size if first else 1).reshape(target.shape_along(range(first)))
+        for space, bins in enumerate(self._bins, first):
+            own = shells_of(bins.k_lengths)[bins.compact_pindex()]
+            labels = labels * (own.max() + 1) + own.reshape(target.shape_along([space]))
+        return labels
+
+
 class WeightedExcitations(Formula):
     """``xi · Π amplitude[bin of k]``, with one amplitude for each harmonic space."""
 
     _has_real_inner = True
 
     def __init__(self, key: str, amplitudes: Sequence[Operator]) -> None:
-        *copies, _ = amplitudes[0].target
-        bins = [amplitude.target[-1] for amplitude in amplitudes]
-        target = DomainTuple.make([*copies, *(space.harmonic_partner for space in bins)])
-        super().__init__({key: target}, amplitudes, target)
-        self._lookups = [*map(_BinLookup, bins)]
-        spaces = range(len(copies), len(target))
-        self._shapes = [target.shape_along((*range(len(copies)), space)) for space in spaces]
+        self._amplitude = _AmplitudeOfModes(amplitudes)
+        super().__init__({key: self._amplitude.target}, amplitudes, self._amplitude.target)
 
     def _evaluate(self, arguments: Arrays) -> AnyArray:
         xi, *amplitudes = arguments
-        factors = [
-            lookup(amplitude).reshape(shape)
-            for amplitude, lookup, shape in zip(amplitudes, self._lookups, self._shapes)
-        ]
-        return functools.reduce(operator.mul, factors) * xi
+        return self._amplitude._evaluate(amplitudes) * xi
+
+    def excitations(self) -> list[Excitations]:
+        """The structure that the solvers can use."""
+        return [Excitations(self._keys[0], self._amplitude, self._amplitude.shells())]
 
 
 class CroppedHartley(LinearOperator):

@@ -9,6 +9,7 @@ from ...base.checks import check_integer
 from ...fields.multi_field import AnyField
 from ..controllers import IterationController
 from ..energy import Energy
+from ..linear.products import FieldMap
 from ..vectors import real_dot
 from .line_search import LineSearch
 from .loop import DescentMinimizer
@@ -41,23 +42,23 @@ class _LimitedMemoryBFGS(DescentMinimizer):
         self._last: tuple[Any, Any] | None = None
         self._scale = 1.0
 
-    def _remember(self, position: AnyField, gradient: AnyField) -> None:
+    def _remember(self, position: AnyField, gradient: AnyField, guess: FieldMap) -> None:
         if self._last is not None:
             step, change = position - self._last[0], gradient - self._last[1]
             # Without positive curvature the pair would turn the direction uphill.
             if (curvature := real_dot(step, change)) > 0:
                 self._pairs.append((step, change, curvature))
-                self._scale = curvature / real_dot(change, change)
+                self._scale = curvature / real_dot(change, guess(change))
         self._last = position, gradient
 
     def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
-        self._remember(energy.position, energy.gradient)
+        guess = getattr(energy, "_preconditioner", None) or (lambda x: x)
+        self._remember(energy.position, energy.gradient, guess)
         direction, weights = -energy.gradient, []
         for step, change, curvature in reversed(self._pairs):
             weights.append(real_dot(step, direction) / curvature)
             direction = direction - change * weights[-1]
-        if self._pairs:
-            direction = direction * self._scale
+        direction = guess(direction) * self._scale if self._pairs else guess(direction)
         for step, change, curvature in self._pairs:
             direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)
         return direction

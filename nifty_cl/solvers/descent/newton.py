@@ -33,7 +33,9 @@ def _metric_of(energy: Energy) -> Any:
     return metric
 
 
-class _Newton(DescentMinimizer):
+class Newton(DescentMinimizer):
+    """The base of methods whose direction has the right length, or nearly."""
+
     def __init__(
         self, controller: IterationController, line_searcher: LineSearch | None = None
     ) -> None:
@@ -55,7 +57,7 @@ class _Newton(DescentMinimizer):
         return found, success
 
 
-class RelaxedNewton(_Newton):
+class RelaxedNewton(Newton):
     """Searches along ``−M⁻¹ g``. The metric must offer its inverse, see `InversionEnabler`."""
 
     def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
@@ -73,7 +75,7 @@ class _LaterStepController(AbsDeltaEnergyController):
             note("cg_limit", self._name or "NewtonCG")
 
 
-class NewtonCG(_Newton):
+class NewtonCG(Newton):
     """Searches along a solution of ``M p = −g`` that conjugate gradient finds roughly.
 
     The first direction takes five CG steps. Later, CG stops when a step gains less than
@@ -123,8 +125,8 @@ class NewtonCG(_Newton):
 
     def get_descent_direction(self, energy: Energy, old_value: float | None = None) -> Any:
         inner = self._inner_controller(energy, old_value)
-        metric, preconditioner = _metric_of(energy), None
-        if self._napprox > 1:
+        metric, preconditioner = _metric_of(energy), getattr(energy, "_preconditioner", None)
+        if self._napprox > 1 and preconditioner is None:
             preconditioner = diagonal_preconditioner(metric, self._napprox, energy.gradient)
         source, unit = -energy.gradient, 1.0
         if self._may_overflow(energy):

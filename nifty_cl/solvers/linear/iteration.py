@@ -108,9 +108,14 @@ class Iteration:
         before = [product.work, fused(_advance(product.terms), inputs, [x, r, self._sums])]
         after, inputs = [], [d, r, self._sums]
         if self._preconditioner:
-            inputs.append(preconditioned := self.packing.empty())
-            result = self._preconditioner.result
-            after.append(lambda: preconditioned.__setitem__(..., result()))
+            work, parts, terms, cost = self._preconditioner
+            if (len(parts), terms, cost) == (1, 1, 0):  # A CUDA graph may then contain it.
+                inputs.append(parts[0])
+                after.append(work)
+            else:
+                inputs.append(preconditioned := self.packing.empty())
+                result = self._preconditioner.result
+                after.append(lambda: preconditioned.__setitem__(..., result()))
         return before, [*after, fused(_turn, inputs, [d, self._report])]
 
     @functools.cached_property

@@ -12,7 +12,7 @@ from ...fields.field import Field
 from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
 from ...objectives.evaluation import plain_work
-from ...objectives.flat_operator import FlatOperator, Product
+from ...objectives.flat_operator import Product, VectorOperator
 from ...objectives.function import LinearMap, ModelFunction, Outputs
 from ...objectives.model import Model
 
@@ -65,7 +65,7 @@ class _CompiledLater:
 
 def bound(op: FieldMap, packing: Packing, source: AnyArray) -> Product:
     """The product of `op` with whatever `source` holds at the time."""
-    if type(op) is FlatOperator and op.packing.key == packing.key:
+    if isinstance(op, VectorOperator) and op.packing.key == packing.key:
         return op.bind(source)
     target = packing.empty()
     return Product(_CompiledLater(op, packing, source, target), [target])

@@ -1,0 +1,198 @@
+"""Partly centred coordinates, in which excitations and their amplitudes are nearly independent.
+
+For a field ``a(θ) · xi`` whose modes the data weigh by ``c``, the posterior of ``xi`` at fixed ``θ``
+has the variance ``1 / (1 + a² c)``, and a mean in proportion to ``a / (1 + a² c)``. So around an
+anchor ``m``, with ``s = a(θ) / a(m)``, ``w = a² c / (1 + a² c)`` and ``ρ² = 1 / (1 − w + w s²)``,
+
+    xi = m s ρ² + ρ (u − m)
+
+leaves the posterior of ``u`` the same for all ``θ``. Any ``w`` gives valid coordinates.
+
+A frame is a MultiField with the arrays that fix them. It is an input of the functions here, so one
+program serves a whole run.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ...algebra.blocks import diagonal_of
+from ...algebra.constants import value_of
+from ...algebra.energy_sum import sum_energy, wide_energies
+from ...algebra.keys import FieldAdapter, PartialExtractor
+from ...algebra.linear_combinations import SumOperator, identity
+from ...algebra.linear_operator import LinearOperator
+from ...algebra.linearization import Linearization
+from ...algebra.sandwich import SandwichOperator
+from ...base.dtypes import FLOAT64
+from ...energies.gaussian import GaussianEnergy
+from ...fields.field import Field
+from ...fields.multi_field import MultiField
+from ...objectives.energy import complex_where, energy_outputs, in_precision_of, variable
+from ...objectives.function import LinearMap, ModelFunction, Outputs
+from ..kl.geometric import transformation_of
+from .structure import Scaled, Structure
+
+
+class Anchor(NamedTuple):
+    """The part of a frame that belongs to one key."""
+
+    mean: Field
+    #: ``1 − w``: the share of the prior's variance that the data leave.
+    share_left: Field
+    #: ``1 / a(m)``, and zero where the amplitude is.
+    reciprocal: Field
+
+    @staticmethod
+    def of(frame: MultiField, key: str) -> "Anchor":
+        return Anchor(*(frame[f"{name} {key}"] for name in Anchor._fields))
+
+    def entries(self, key: str) -> dict[str, Field]:
+        """Its fields under their keys in a frame."""
+        return {f"{name} {key}": field for name, field in zip(self._fields, self)}
+
+    @property
+    def coupling(self) -> Field:
+        """``w m``: by how much the metric makes ``xi`` fall when ``ln a`` rises."""
+        return (1 - self.share_left) * self.mean
+
+    @property
+    def information(self) -> Field:
+        """``w m²``: what the metric says about ``ln a``, which is half of what the data do."""
+        return self.coupling * self.mean
+
+
+def _ratio(own: Scaled, anchor: Anchor, y: Any) -> Any:
+    amplitude = own.amplitude(
+        PartialExtractor(y.target if y.jac else y.domain, own.amplitude.domain)(y)
+    )
+    is_zero = anchor.reciprocal._each_array(lambda values: (values == 0).astype(values.dtype))
+    return amplitude * anchor.reciprocal + is_zero
+
+
+def latent(structure: Structure, frame: MultiField, y: Any) -> tuple[Any, list[Any]]:
+    """The latent position for the coordinates `y`, and ``−ln ρ`` for each of the excitations.
+
+    `y` is a MultiField or a Linearization.
+    """
+    if not structure:
+        return y, []
+    domain = value_of(y).domain
+    others = [key for key in domain if key not in {own.key for own in structure}]
+    x, logs = PartialExtractor(domain, domain.subset(others))(y), []
+    for own in structure:
+        anchor = Anchor.of(frame, own.key)
+        ratio = _ratio(own, anchor, y)
+        gain = ratio * ratio * (1 - anchor.share_left) + anchor.share_left
+        rho = gain.sqrt().reciprocal()
+        xi = (ratio * rho * anchor.mean + (y[own.key] - anchor.mean)) * rho
+        part = xi.ducktape_left(own.key)
+        x = x.flexible_addsub(part, False) if x.jac is None else x + part
+        logs.append(0.5 * gain.log())
+    return x, logs
+
+
+def relative_changes(structure: Structure, frame: MultiField, y: Linearization) -> list[Any]:
+    """For each of the excitations: the map from a step to the change of ``ln a``."""
+    return [_ratio(own, Anchor.of(frame, own.key), y).jac for own in structure]
+
+
+def _sum(terms: list[LinearOperator]) -> Any:
+    return SumOperator.make(terms, [False] * len(terms))
+
+
+def shear(structure: Structure, frame: MultiField, y: Linearization) -> Any:
+    """The linear map that adds to a step what the metric expects of the excitations."""
+    terms = [
+        FieldAdapter(own.amplitude.target, own.key).adjoint
+        @ diagonal_of(-Anchor.of(frame, own.key).coupling)
+        @ change
+        for own, change in zip(structure, relative_changes(structure, frame, y))
+    ]
+    return _sum([identity(y.domain), *terms])
+
+
+def _information(structure: Structure, frame: MultiField, y: Linearization) -> list[Any]:
+    return [
+        SandwichOperator.make(change, diagonal_of(Anchor.of(frame, own.key).information))
+        for own, change in zip(structure, relative_changes(structure, frame, y))
+    ]
+
+
+@dataclass(frozen=True)
+class _InFrame(ModelFunction):
+    """A function of the coordinates. With a `structure`, its first constant is the frame."""
+
+    structure: Structure
+
+    def _split(self, constants: Any) -> tuple[Any, Any]:
+        return (constants[0], constants[1:]) if self.structure else (None, constants)
+
+
+@dataclass(frozen=True)
+class FrameEnergy(_InFrame):
+    """The negative logarithm of the posterior's density in the coordinates."""
+
+    want_metric: bool
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        frame, fixed = self._split(constants)
+        with wide_energies():
+            x, logs = latent(
+                self.structure, frame, variable(y, *fixed, want_metric=self.want_metric)
+            )
+            moved = PartialExtractor(x.target, y.domain)(x)
+            energy = self.op(x) + GaussianEnergy(domain=y.domain)(moved)
+            metric = energy.metric
+            for log in logs:
+                energy = energy + sum_energy(log)
+            return energy_outputs(energy.add_metric(metric), y)
+
+
+@dataclass(frozen=True)
+class FrameMetric(_InFrame):
+    """The metric at the anchor, with the amplitudes' missing half of their information.
+
+    Samples have its inverse as their covariance, and it is close to the KL's second derivative.
+    """
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        frame, fixed = self._split(constants)
+        at = variable(y, *fixed, want_metric=True)
+        result = self.op(at)
+        metric = _sum([result.metric, identity(y.domain)])
+        if self.structure:
+            sheared = SandwichOperator.make(shear(self.structure, frame, at), metric)
+            metric = _sum([sheared, *_information(self.structure, frame, at)])
+        vector = complex_where(y, energy_outputs(result, y).fields["gradient"])
+        return Outputs({}, {"metric": LinearMap(metric, vector, vector)})
+
+
+@dataclass(frozen=True)
+class Information(_InFrame):
+    """Half of what the data say about the amplitudes' keys, which are its position."""
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        frame, fixed = self._split(constants)
+        metric = _sum(_information(self.structure, frame, variable(y, *fixed)))
+        return Outputs({}, {"metric": LinearMap(metric, y, y)})
+
+
+@dataclass(frozen=True)
+class Remainder(_InFrame):
+    """How far the likelihood's transformation ``t`` is from linear, between the anchor and `y`.
+
+    With ``J`` its Jacobian at the anchor, the remainder is ``D = t(y) − t(m) − J (y − m)``. The
+    value is ``‖D‖² / (‖J (y − m)‖² + 1)``, and the gradient's place is taken by ``Jᴴ D``.
+    """
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        frame, (mean, *fixed) = self._split(constants)
+        transformation = transformation_of(self.op)[1]
+        at_mean = transformation(latent(self.structure, frame, variable(mean, *fixed))[0])
+        whole = MultiField.union([y, *fixed])
+        linear = at_mean.jac(y - mean)
+        rest = transformation(latent(self.structure, frame, whole)[0]) - at_mean.val - linear
+        with wide_energies():
+            top, bottom = (sum_energy((own.conjugate() * own).real) for own in (rest, linear))
+        pull = in_precision_of(at_mean.jac.adjoint_times(rest), y)
+        return Outputs({"value": (top / (bottom + 1)).astype(FLOAT64), "gradient": pull})

@@ -1,0 +1,82 @@
+"""Moving the mean with the metric at the anchor, which costs one product for all samples."""
+
+from typing import Any
+
+from ...algebra.linear_operator import LinearOperator
+from ...solvers.controllers import AbsDeltaEnergyController
+from ...solvers.descent.newton import Newton
+from ...solvers.energy import Energy
+from ...solvers.linear.solve import from_zero, solve
+from ...solvers.vectors import real_dot
+from .frame import FEW_ENTRIES
+from .solving import ErrorController
+
+# A direction is good enough once it has all but this share of its gain.
+_SHARE_LEFT = 0.02
+# How far a single parameter may move in the first step, in standard deviations of its prior.
+_FIRST_RADIUS = 2.0
+_WELL_PREDICTED, _BADLY_PREDICTED = 0.75, 0.25
+
+
+class _Progress(AbsDeltaEnergyController):
+    """A small gain does not count after a step that was cut."""
+
+    is_cut = is_misled = False
+
+    def _passes(self, energy: Energy) -> bool:
+        return (super()._passes(energy) and not self.is_cut) or self.is_misled
+
+
+class AnchoredNewton(Newton):
+    """L-BFGS whose first guess of the Hessian is `metric`, within a trust region.
+
+    Without a metric it takes the energy's own, which is Newton's method. It ends once a step gains
+    less than `tolerance`. With a metric it also ends once that has misled it twice.
+    """
+
+    def __init__(
+        self,
+        metric: LinearOperator | None,
+        preconditioner: LinearOperator | None,
+        tolerance: float,
+        steps: int,
+    ) -> None:
+        self._progress = _Progress(tolerance, 1, steps)
+        super().__init__(self._progress)
+        self._metric, self._preconditioner, self._tolerance = metric, preconditioner, tolerance
+        self._pairs: list[tuple[Any, Any, float]] = []
+        self._radius, self._promise, self._misses = _FIRST_RADIUS, 0.0, 0
+
+    @property
+    def is_misled(self) -> bool:
+        """Whether the samples' curvature is far from that at the anchor."""
+        return self._metric is not None and self._misses >= 2
+
+    def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
+        source, weights = -energy.gradient, []
+        for step, change, curvature in reversed(self._pairs):
+            weights.append(real_dot(step, source) / curvature)
+            source = source - change * weights[-1]
+        system = from_zero(self._metric or energy.metric, source)
+        controller = ErrorController(self._tolerance / 10, _SHARE_LEFT)
+        direction = solve(system, controller, self._preconditioner).x
+        for step, change, curvature in self._pairs:
+            direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)
+        few = (part for part in direction.values() if 0 < part.size <= FEW_ENTRIES)
+        longest = max((part.norm(float("inf")) for part in few), default=0.0)
+        self._progress.is_cut = longest > self._radius
+        length = self._radius / max(longest, self._radius)
+        self._promise = -real_dot(energy.gradient, direction) * (length - length**2 / 2)
+        return direction * length
+
+    def _step(self, energy: Energy, old_value: float | None) -> tuple[Energy, bool]:
+        found, success = super()._step(energy, old_value)
+        gain = energy.value - found.value
+        if self._progress.is_cut and gain > _WELL_PREDICTED * self._promise:
+            self._radius *= 4
+        self._misses += gain < _BADLY_PREDICTED * self._promise > self._tolerance
+        self._progress.is_misled = self.is_misled
+        step, change = found.position - energy.position, found.gradient - energy.gradient
+        if self._metric is not None and (curvature := real_dot(step, change)) > 0:
+            self._pairs.append((step, change, curvature))
+        return found, success
