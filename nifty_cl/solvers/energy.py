@@ -16,8 +16,6 @@ class Energy:
     _last_gain: float | None = None
     #: The most that conjugate gradient could still gain, if the metric is at least the identity.
     _gain_bound: float | None = None
-    #: What it could still gain if its preconditioner were the metric's inverse.
-    _gain_estimate: float | None = None
     #: An approximate inverse of the metric, for minimisers that can use one.
     _preconditioner: LinearOperator | None = None
 

@@ -9,7 +9,7 @@ from ...solvers.energy import Energy
 from ...solvers.linear.solve import from_zero, solve
 from ...solvers.vectors import real_dot
 from .frame import FEW_ENTRIES
-from .solving import ErrorController
+from .solving import ROUGH_FROM, ErrorController
 
 # A direction is good enough once it has all but this share of its gain.
 _SHARE_LEFT = 0.02
@@ -40,7 +40,9 @@ class AnchoredNewton(Newton):
         preconditioner: LinearOperator | None,
         tolerance: float,
         steps: int,
+        rough_from: float = ROUGH_FROM,
     ) -> None:
+        self._rough_from = rough_from
         self._progress = _Progress(tolerance, 1, steps)
         super().__init__(self._progress)
         self._metric, self._preconditioner, self._tolerance = metric, preconditioner, tolerance
@@ -58,7 +60,7 @@ class AnchoredNewton(Newton):
             weights.append(real_dot(step, source) / curvature)
             source = source - change * weights[-1]
         system = from_zero(self._metric or energy.metric, source)
-        controller = ErrorController(self._tolerance / 10, _SHARE_LEFT)
+        controller = ErrorController(self._tolerance, _SHARE_LEFT, self._rough_from)
         direction = solve(system, controller, self._preconditioner).x
         for step, change, curvature in self._pairs:
             direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)

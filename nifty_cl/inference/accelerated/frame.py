@@ -10,6 +10,7 @@ from ...algebra.linear_operator import LinearOperator
 from ...algebra.operator import Operator
 from ...arrays.any_array import AnyArray
 from ...base import random
+from ...energies.likelihood import LikelihoodEnergyOperator
 from ...fields.field import Field
 from ...fields.multi_field import MultiField, from_arrays
 from ...fields.packing import Packing
@@ -28,6 +29,9 @@ _PROBES, _PROBES_WITHOUT_SHELLS = 4, 8
 #: Keys up to this size count as single parameters.
 FEW_ENTRIES = 16
 _RANK_PER_FIELD, _HIGHEST_RANK = 32, 96
+# The full weights overcorrect in gaps. With this power of them, no problem that was tried took
+# more than 1.5 times the steps of the best power, or of no preconditioner.
+_TRUST = 0.75
 # In last places of one: a smaller eigenvalue of the preconditioner would be lost in rounding.
 _LEAST_EIGENVALUE = 1000
 
@@ -57,6 +61,8 @@ class Frame:
         self.scaling_keys = {key for own in structure for key in own.amplitude.domain}
         pooled = {key for key, own in scaled.items() if own.shells} | self.scaling_keys
         count = _PROBES if self._varying <= pooled else _PROBES_WITHOUT_SHELLS
+        data = likelihood.data_domain if isinstance(likelihood, LikelihoodEnergyOperator) else None
+        n_data = None if data is None else data.size
         with random.PrivateContext(seed), np.errstate(all="ignore"):
             probes = [self.data_noise(self._varying) for _ in range(count)]
             #: For each key: the diagonal of the data's metric, in float64.
@@ -69,7 +75,8 @@ class Frame:
                     found = weights.scaled_weights(own, amplitude, scaled[key].shells)
                 else:
                     found = weights.plain_weights(own, mean.domain[key])
-                self.weights[key] = found = np.where(np.isfinite(found), found, 0)
+                found = weights.within_reach(np.where(np.isfinite(found), found, 0), n_data)
+                self.weights[key] = found
                 if key in scaled:
                     entries |= self._anchor(key, amplitude, found).entries(key)
         self.arrays = MultiField.from_dict(entries)
@@ -149,16 +156,15 @@ class System:
             source = source + guarded(change.adjoint_times, noise)
         return in_precision_of(source, mean)
 
-    def _diagonal(self, active: Collection[str], power: float) -> AnyArray:
+    def _diagonal(self, active: Collection[str]) -> AnyArray:
         arrays = []
         for (key, part), dtype in zip(self.mean.items(), self.packing.dtypes):
             weight = self.frame.weights.get(key)
-            own = np.ones_like(part.val.real) if weight is None else (1 + weight) ** -power
+            own = np.ones_like(part.val.real) if weight is None else (1 + weight) ** -_TRUST
             own = np.maximum(own, np.finfo(dtype).tiny) * float(key in active)
             arrays.append((own * (1 + 1j) if dtype.kind == "c" else own).astype(dtype))
         return self.packing.pack(from_arrays(self.mean.domain, arrays))
 
-    @functools.cached_property
     def _low_rank(self) -> LowRank | None:
         frame, packing = self.frame, self.packing
         keys = [
@@ -179,10 +185,11 @@ class System:
         arrays = (own.astype(packing.dtype).at(packing.backend, False) for own in (vectors, shares))
         return LowRank(packing.spans_of(keys), *arrays)
 
-    def preconditioner(self, power: float = 1.0) -> Preconditioner:
-        """The approximate inverse. A lower `power` trusts the diagonal weights less."""
-        return Preconditioner(self.packing, self._diagonal(self.keys, power), self._low_rank)
+    @functools.cached_property
+    def preconditioner(self) -> Preconditioner:
+        """The approximate inverse."""
+        return Preconditioner(self.packing, self._diagonal(self.keys), self._low_rank())
 
     def preconditioner_for(self, keys: Collection[str]) -> Preconditioner:
         """One that keeps a solve within `keys`, which must be excitations."""
-        return Preconditioner(self.packing, self._diagonal(keys, 1.0), None)
+        return Preconditioner(self.packing, self._diagonal(keys), None)

@@ -68,12 +68,12 @@ class Iteration:
             self._tolerance = tolerance_for(sampling.packing.size)
             controller = task.sampling_controller or ErrorController(self._tolerance)
             bending = task.bending if is_likelihood_energy(task.likelihood) else None
-            drawn = Sampler(sampling, sampling.preconditioner(), controller).draw(
+            drawn = Sampler(sampling, sampling.preconditioner, controller).draw(
                 seeds, bending, task.comm
             )
         self.is_bent = any(mpi.gather_integers(drawn.is_bent, task.comm))
         self._samples = ResidualSampleList(position, drawn.residuals, drawn.negative, task.comm)
-        self._preconditioner = self._system.preconditioner()
+        self._preconditioner = self._system.preconditioner
         self.energy = self._energy_at(self._system.mean, task.minimizer is not None)
 
     def _frame_at(self, position: MultiField, seed: np.random.SeedSequence) -> Frame:
@@ -91,7 +91,7 @@ class Iteration:
             for _ in range(_START_STEPS):
                 system = System(frame := self._frame_at(position, seed), task.moved)
                 start = ObjectiveEnergy(frame.objective(function, task.moved), system.mean, True)
-                end = AnchoredNewton(system.metric, system.preconditioner_for(keys), tolerance, 1)(
+                end = AnchoredNewton(system.metric, system.preconditioner_for(keys), tolerance, 1, 0.0)(
                     start
                 )[0]
                 position = MultiField.union([position, end.position])

@@ -77,7 +77,7 @@ class Sampler:
             return linear
         goal = merit * bending.tolerance / share
         for _ in range(bending.steps):
-            step = solve(from_zero(system.metric, -gap), ErrorController(0.0, _ROUGH), weighted).x
+            step = solve(from_zero(system.metric, -gap), ErrorController(0.0, _ROUGH, 0.0), weighted).x
             for _ in range(_HALVINGS + 1):
                 _, new_gap, new_merit = state(trial := residual + length * step)
                 if new_merit < merit:

@@ -1,44 +1,51 @@
-"""When a linear solve has come close enough, measured in the posterior's standard deviations."""
+"""When a linear solve has come close enough, measured in the posterior's standard deviations.
+
+The energy that CG has yet to gain is half the squared error in those units. No eigenvalue of the
+metric is below one, so half the squared residual bounds it. The recent gains alone would not do: a
+direction that the data leave open, such as an offset against a zero mode, gains nothing for many
+steps, and its error bar would come out as zero.
+"""
 
 from ...solvers.controllers import CountingController
 from ...solvers.energy import Energy
+from ...solvers.vectors import epsilon_of
 
-_MOST_STEPS = 1000
-# The error of each unknown, as a share of its variance, and the most for all of them together.
-_ERROR_PER_UNKNOWN, _LARGEST_TOLERANCE = 1e-5, 10.0
+_MOST_STEPS = 2000
+_TOLERANCE_PER_UNKNOWN, _LARGEST_TOLERANCE = 1e-4, 0.25
 _SHORTEST_WINDOW = 3
-# The preconditioned residual only estimates the error, so it gets some room.
-_ROOM = 10
+#: A direction that gains this much is followed by another, which can mend it.
+ROUGH_FROM = 5.0
+# In last places of the first residual: rounding may keep it from falling further.
+_ROUNDING = 1000
 
 
 def tolerance_for(size: int) -> float:
-    """The energy that a solve for `size` unknowns may leave: half its squared error."""
-    return min(_ERROR_PER_UNKNOWN * size, _LARGEST_TOLERANCE)
+    """The energy that a solve for `size` unknowns may leave."""
+    return min(_TOLERANCE_PER_UNKNOWN * size, _LARGEST_TOLERANCE)
 
 
 class ErrorController(CountingController):
-    """Stops CG once its error in the metric's norm is small.
+    """Stops CG once no more than `tolerance` is left to gain.
 
-    That error is the sum of all gains to come, for which those of the last fifth of the steps
-    stand in (Hestenes and Stiefel, 1952). The residual must agree, or this is only a plateau. It
-    allows `tolerance`, or `share` of all that was gained if that is more.
+    With a `share`, a solve that has gained much also stops once its last fifth has added only that.
     """
 
-    def __init__(self, tolerance: float, share: float = 0.0, limit: int = _MOST_STEPS) -> None:
-        super().__init__(1, limit, None)
-        self._tolerance, self._share = tolerance, share
+    def __init__(self, tolerance: float, share: float = 0.0, rough_from: float = ROUGH_FROM):
+        super().__init__(1, _MOST_STEPS, None)
+        self._tolerance, self._share, self._rough_from = tolerance, share, rough_from
 
     def _begin(self, energy: Energy) -> None:
         self._gains: list[float] = []
+        self._floor = _ROUNDING * epsilon_of(energy.position) * energy.gradient_norm
 
     def _passes(self, energy: Energy) -> bool:
         if energy._last_gain is None:
             return False
-        gains = self._gains
-        gains.append(energy._last_gain)
-        allowed = max(self._tolerance, self._share * sum(gains))
-        window = max(_SHORTEST_WINDOW, len(gains) // 5)
-        left = energy._gain_estimate or 0.0
-        return left <= 1e-6 * allowed or (
-            sum(gains[-window:]) <= allowed and left <= _ROOM * allowed
+        (gains := self._gains).append(energy._last_gain)
+        recent, whole = sum(gains[-max(_SHORTEST_WINDOW, len(gains) // 5) :]), sum(gains)
+        if whole >= self._rough_from and recent <= self._share * whole:
+            return True
+        bound = 0.5 * energy.gradient_norm**2
+        return bound <= self._tolerance or (
+            energy.gradient_norm <= self._floor and recent <= self._tolerance
         )

@@ -13,6 +13,8 @@ from ...domains.domain_tuple import DomainTuple
 from ...spaces.shells import shells_of
 from .structure import numbered
 
+_UNKNOWNS_PER_DATUM = 3
+
 
 def mean_square(probes: Sequence[AnyArray]) -> AnyArray:
     """The variance of each entry, or of each part of a complex one, in float64."""
@@ -65,3 +67,14 @@ def scaled_weights(
     power = (sizes / (float(sizes.max()) or 1.0)) ** 2
     is_used = power > 1e-200
     return power * shell_means(squares / np.where(is_used, power, 1), is_used.astype(float), shells)
+
+
+def within_reach(weights: AnyArray, n_data: int | None) -> AnyArray:
+    """Lower the weights if they claim that a few data fix far more unknowns.
+
+    The data's metric then has a low rank, which its diagonal describes badly.
+    """
+    if n_data is not None:
+        while float(total(weights / (1 + weights))) > _UNKNOWNS_PER_DATUM * max(n_data, 1):
+            weights = weights / 4
+    return weights

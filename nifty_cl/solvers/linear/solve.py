@@ -69,7 +69,6 @@ class _IterationView(Energy):
     value = property(lambda self: self._iteration.value)
     _last_gain = property(lambda self: self._iteration.gain)
     _gain_bound = property(lambda self: self._iteration.gain_bound)
-    _gain_estimate = property(lambda self: 0.5 * self._iteration.gamma)
     gradient_norm = property(lambda self: self._iteration.gradient_norm)
     position = property(lambda self: self._iteration.packing.unpack(self._iteration.x.copy()))
     gradient = property(lambda self: self._iteration.packing.unpack(self._iteration.r.copy()))
