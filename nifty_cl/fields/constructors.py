@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays.any_array import AnyArray
+from ..base.random import Random
 from ..domains.multi_domain import MultiDomain, makeDomain
 from .field import Field
-from .multi_field import MultiField
+from .multi_field import AnyField, MultiField, arrays_of, from_arrays
 
 
 def _class_for(domain: Any) -> Any:
@@ -28,3 +30,12 @@ def from_random(
 ) -> Any:
     """Draw a field. See `Field.from_random`, whose `device_id` is among the `kwargs`."""
     return _class_for(domain).from_random(domain, random_type, dtype, **kwargs)
+
+
+def random_like(field: AnyField) -> Any:
+    """Standard normal numbers with the domain, the devices and the dtypes of `field`."""
+    arrays = (
+        AnyArray(Random.normal(np.result_type(a.dtype, np.float32), a.shape)).at(a.backend)
+        for a in arrays_of(field)
+    )
+    return from_arrays(field.domain, arrays)

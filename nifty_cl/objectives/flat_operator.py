@@ -65,12 +65,14 @@ class Product(NamedTuple):
         return tree_sum(self.parts) if self.terms == 1 else tree_sum(self.parts) * (1 / self.terms)
 
 
-class _Terms:
-    """Applies each term into its own vector, and then does the work of adding them up."""
+class Works:
+    """Several works, perhaps on threads, and `afterwards` some more in a row."""
 
-    def __init__(self, works: list[Work], parallel: bool, afterwards: list[Work]) -> None:
+    def __init__(
+        self, works: list[Work], parallel: bool = False, afterwards: Sequence[Work] = ()
+    ) -> None:
         self._works, self._parallel, self._afterwards = works, parallel, afterwards
-        self.capturable = all(map(is_capturable, works + afterwards))
+        self.capturable = all(map(is_capturable, [*works, *afterwards]))
 
     def __call__(self) -> None:
         parallel_map(lambda work: work(), self._works, self._parallel)
@@ -121,7 +123,7 @@ class FlatOperator(VectorOperator):
         elif len(terms) > _MOST_PARTS:
             parts, afterwards = terms[:1], summing(terms)
         if len(works) != 1 or afterwards:
-            works = [_Terms(works, worth_threads(self.packing), afterwards)]
+            works = [Works(works, worth_threads(self.packing), afterwards)]
         return Product(works[0], parts, self._total, len(terms))
 
     @functools.cached_property

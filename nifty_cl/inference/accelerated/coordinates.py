@@ -12,6 +12,8 @@ A frame is a MultiField with the arrays that fix them. It is an input of the fun
 program serves a whole run.
 """
 
+import functools
+import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -41,6 +43,8 @@ class Anchor(NamedTuple):
     share_left: Field
     #: ``1 / a(m)``, and zero where the amplitude is.
     reciprocal: Field
+    #: ``w m²``: what the metric says about ``ln a``, which is half of what the data do.
+    information: Field
 
     @staticmethod
     def of(frame: MultiField, key: str) -> "Anchor":
@@ -55,18 +59,17 @@ class Anchor(NamedTuple):
         """``w m``: by how much the metric makes ``xi`` fall when ``ln a`` rises."""
         return (1 - self.share_left) * self.mean
 
-    @property
-    def information(self) -> Field:
-        """``w m²``: what the metric says about ``ln a``, which is half of what the data do."""
-        return self.coupling * self.mean
-
 
 def _ratio(own: Scaled, anchor: Anchor, y: Any) -> Any:
-    amplitude = own.amplitude(
-        PartialExtractor(y.target if y.jac else y.domain, own.amplitude.domain)(y)
-    )
+    amplitude = own.amplitude(PartialExtractor(value_of(y).domain, own.amplitude.domain)(y))
     is_zero = anchor.reciprocal._each_array(lambda values: (values == 0).astype(values.dtype))
     return amplitude * anchor.reciprocal + is_zero
+
+
+def _joined(parts: list[Any]) -> Any:
+    return (
+        MultiField.union(parts) if parts[0].jac is None else functools.reduce(operator.add, parts)
+    )
 
 
 def latent(structure: Structure, frame: MultiField, y: Any) -> tuple[Any, list[Any]]:
@@ -78,17 +81,16 @@ def latent(structure: Structure, frame: MultiField, y: Any) -> tuple[Any, list[A
         return y, []
     domain = value_of(y).domain
     others = [key for key in domain if key not in {own.key for own in structure}]
-    x, logs = PartialExtractor(domain, domain.subset(others))(y), []
+    parts, logs = [PartialExtractor(domain, domain.subset(others))(y)], []
     for own in structure:
         anchor = Anchor.of(frame, own.key)
         ratio = _ratio(own, anchor, y)
         gain = ratio * ratio * (1 - anchor.share_left) + anchor.share_left
         rho = gain.sqrt().reciprocal()
         xi = (ratio * rho * anchor.mean + (y[own.key] - anchor.mean)) * rho
-        part = xi.ducktape_left(own.key)
-        x = x.flexible_addsub(part, False) if x.jac is None else x + part
+        parts.append(xi.ducktape_left(own.key))
         logs.append(0.5 * gain.log())
-    return x, logs
+    return _joined(parts), logs
 
 
 def relative_changes(structure: Structure, frame: MultiField, y: Linearization) -> list[Any]:
@@ -168,31 +170,45 @@ class FrameMetric(_InFrame):
 
 
 @dataclass(frozen=True)
-class Information(_InFrame):
-    """Half of what the data say about the amplitudes' keys, which are its position."""
+class AmplitudeMetric(_InFrame):
+    """The metric of the amplitudes' keys, which are its position, without the excitations."""
 
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
         frame, fixed = self._split(constants)
-        metric = _sum(_information(self.structure, frame, variable(y, *fixed)))
-        return Outputs({}, {"metric": LinearMap(metric, y, y)})
+        data = _sum(_information(self.structure, frame, variable(y, *fixed)))
+        return Outputs({}, {"metric": LinearMap(2 * data + identity(y.domain), y, y)})
 
 
 @dataclass(frozen=True)
 class Remainder(_InFrame):
-    """How far the likelihood's transformation ``t`` is from linear, between the anchor and `y`.
+    """How far a map ``t`` to whitened data is from linear, between the anchor ``m`` and `y`.
 
-    With ``J`` its Jacobian at the anchor, the remainder is ``D = t(y) − t(m) − J (y − m)``. The
-    value is ``‖D‖² / (‖J (y − m)‖² + 1)``, and the gradient's place is taken by ``Jᴴ D``.
+    With ``J`` its Jacobian at the anchor, the remainder is ``D = t(y) − t(m) − J (y − origin)``.
+    The value is ``‖D‖² / (‖J (y − origin)‖² + 1)``, and ``Jᴴ D`` takes the gradient's place.
     """
 
+    def _whitened(self, frame: MultiField, y: Any) -> Any:
+        return transformation_of(self.op)[1](latent(self.structure, frame, y)[0])
+
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
-        frame, (mean, *fixed) = self._split(constants)
-        transformation = transformation_of(self.op)[1]
-        at_mean = transformation(latent(self.structure, frame, variable(mean, *fixed))[0])
-        whole = MultiField.union([y, *fixed])
-        linear = at_mean.jac(y - mean)
-        rest = transformation(latent(self.structure, frame, whole)[0]) - at_mean.val - linear
+        frame, (mean, origin, *fixed) = self._split(constants)
+        at_mean = self._whitened(frame, variable(mean, *fixed))
+        linear = at_mean.jac(y - origin)
+        rest = self._whitened(frame, MultiField.union([y, *fixed])) - at_mean.val - linear
         with wide_energies():
             top, bottom = (sum_energy((own.conjugate() * own).real) for own in (rest, linear))
         pull = in_precision_of(at_mean.jac.adjoint_times(rest), y)
         return Outputs({"value": (top / (bottom + 1)).astype(FLOAT64), "gradient": pull})
+
+
+@dataclass(frozen=True)
+class AmplitudeRemainder(Remainder):
+    """The same for the amplitudes' keys, whose data are the logarithms of the amplitudes."""
+
+    def _whitened(self, frame: MultiField, y: Any) -> Any:
+        parts = []
+        for own in self.structure:
+            anchor = Anchor.of(frame, own.key)
+            whitened = abs(_ratio(own, anchor, y)).log() * (2 * anchor.information).sqrt()
+            parts.append(whitened.ducktape_left(own.key))
+        return _joined(parts)

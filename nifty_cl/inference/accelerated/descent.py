@@ -8,14 +8,14 @@ from ...solvers.descent.newton import Newton
 from ...solvers.energy import Energy
 from ...solvers.linear.solve import from_zero, solve
 from ...solvers.vectors import real_dot
-from .frame import FEW_ENTRIES
 from .solving import ROUGH_FROM, ErrorController
 
 # A direction is good enough once it has all but this share of its gain.
 _SHARE_LEFT = 0.02
 # How far a single parameter may move in the first step, in standard deviations of its prior.
-_FIRST_RADIUS = 2.0
+_FIRST_RADIUS, _FEW_ENTRIES = 2.0, 16
 _WELL_PREDICTED, _BADLY_PREDICTED = 0.75, 0.25
+_MOST_MISSES = 3
 
 
 class _Progress(AbsDeltaEnergyController):
@@ -31,7 +31,7 @@ class AnchoredNewton(Newton):
     """L-BFGS whose first guess of the Hessian is `metric`, within a trust region.
 
     Without a metric it takes the energy's own, which is Newton's method. It ends once a step gains
-    less than `tolerance`. With a metric it also ends once that has misled it twice.
+    less than `tolerance`. With a metric it also ends once that has misled it three times.
     """
 
     def __init__(
@@ -52,7 +52,7 @@ class AnchoredNewton(Newton):
     @property
     def is_misled(self) -> bool:
         """Whether the samples' curvature is far from that at the anchor."""
-        return self._metric is not None and self._misses >= 2
+        return self._metric is not None and self._misses >= _MOST_MISSES
 
     def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
         source, weights = -energy.gradient, []
@@ -64,7 +64,7 @@ class AnchoredNewton(Newton):
         direction = solve(system, controller, self._preconditioner).x
         for step, change, curvature in self._pairs:
             direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)
-        few = (part for part in direction.values() if 0 < part.size <= FEW_ENTRIES)
+        few = (part for part in direction.values() if 0 < part.size <= _FEW_ENTRIES)
         longest = max((part.norm(float("inf")) for part in few), default=0.0)
         self._progress.is_cut = longest > self._radius
         length = self._radius / max(longest, self._radius)

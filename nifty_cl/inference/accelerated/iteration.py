@@ -3,30 +3,28 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ...algebra.linear_operator import LinearOperator
 from ...algebra.operator import Operator
 from ...base import mpi, random
 from ...energies.likelihood import is_likelihood_energy
 from ...fields.multi_field import MultiField
-from ...objectives.sampled import SampledObjective
-from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
 from ...solvers.controllers import IterationController
 from ...solvers.minimizer import Minimizer
 from .. import ranks
 from ..kl.sampled_energy import residuals_of
 from ..samples.residual_list import ResidualSampleList
+from .bending import Bending
 from .coordinates import FrameEnergy
 from .descent import AnchoredNewton
-from .frame import Frame, System, on_keys
-from .sampling import Bending, Sampler
+from .frame import Frame
+from .sampling import Sampler
 from .solving import ErrorController, tolerance_for
+from .start import started
 from .structure import Structure, structure_of
+from .systems import System
 
-_START_STEPS, _NEWTON_STEPS = 15, 8
-# The start ends with a gain of this much for each unknown. Samples shift the mean by more.
-_START_TOLERANCE = 1e-3
+_NEWTON_STEPS = 10
 BENDINGS = {"mgvi": None, "auto": Bending(0.02, 5), "geovi": Bending(1e-4, 10)}
 
 
@@ -57,68 +55,54 @@ class Iteration:
     """Construction draws the samples. `minimise` then moves them."""
 
     def __init__(self, task: Task, position: MultiField, new_keys: Collection[str]) -> None:
-        self._task, self._structure = task, _usable_structure(task, position)
+        self._task, structure = task, _usable_structure(task, position)
         *seeds, shared = random.spawn_sseq(task.pairs + 1)
+
+        def frame_at(mean: MultiField) -> Frame:
+            return Frame(task.likelihood, structure, mean, task.sampled | task.moved, shared)
+
         with ranks.ensure_all_tasks_succeed(task.comm):
-            if keys := [own.key for own in self._structure if own.key in new_keys]:
-                position = self._started(position, keys, shared)
-            self._frame = frame = self._frame_at(position, shared)
-            sampling = System(frame, task.sampled)
-            self._system = sampling if task.moved == task.sampled else System(frame, task.moved)
-            self._tolerance = tolerance_for(sampling.packing.size)
-            controller = task.sampling_controller or ErrorController(self._tolerance)
-            bending = task.bending if is_likelihood_energy(task.likelihood) else None
-            drawn = Sampler(sampling, sampling.preconditioner, controller).draw(
-                seeds, bending, task.comm
-            )
-        self.is_bent = any(mpi.gather_integers(drawn.is_bent, task.comm))
-        self._samples = ResidualSampleList(position, drawn.residuals, drawn.negative, task.comm)
-        self._preconditioner = self._system.preconditioner
-        self.energy = self._energy_at(self._system.mean, task.minimizer is not None)
+            position = started(task.likelihood, frame_at, position, task.moved, new_keys, shared)
+            self._frame = frame_at(position)
+            drawn = self._sampler().draw(seeds, task.comm)
+            self._system = system = System(self._frame.without_information(), task.moved)
+            amplitudes = system.amplitudes(self._frame)
+        self.is_bent = any(mpi.gather_integers(any(own.is_bent for own in drawn), task.comm))
+        residuals, negative = [own.residual for own in drawn], [own.negative for own in drawn]
+        self._samples = ResidualSampleList(position, residuals, negative, task.comm)
+        self._metric: LinearOperator = system.metric
+        keys, pairs = frozenset[str](), None
+        if amplitudes is not None:
+            keys, pairs = amplitudes.keys, amplitudes.eigenpairs(residuals_of(self._samples))
+            self._metric = system.with_curvature(keys, pairs)
+        self._inverse = system.inverse(keys, pairs)
+        self.energy = self._energy_at(system.mean, task.minimizer is not None)
 
-    def _frame_at(self, position: MultiField, seed: np.random.SeedSequence) -> Frame:
-        task = self._task
-        return Frame(task.likelihood, self._structure, position, task.sampled | task.moved, seed)
-
-    def _started(
-        self, position: MultiField, keys: list[str], seed: np.random.SeedSequence
-    ) -> MultiField:
-        """Fit the excitations alone. From near zero, a joint step throws the spectrum far off."""
-        task = self._task
-        function = FrameEnergy(task.likelihood, self._structure, False)
-        tolerance = _START_TOLERANCE * sum(position[key].size for key in keys)
-        with outcomes.collect():
-            for _ in range(_START_STEPS):
-                system = System(frame := self._frame_at(position, seed), task.moved)
-                start = ObjectiveEnergy(frame.objective(function, task.moved), system.mean, True)
-                end = AnchoredNewton(system.metric, system.preconditioner_for(keys), tolerance, 1, 0.0)(
-                    start
-                )[0]
-                position = MultiField.union([position, end.position])
-                if not start.value - end.value > tolerance:
-                    break
-        return position
+    def _sampler(self) -> Sampler:
+        task, system = self._task, System(self._frame, self._task.sampled)
+        controller = task.sampling_controller or ErrorController(tolerance_for(system.packing.size))
+        return Sampler(
+            system, controller, task.bending if is_likelihood_energy(task.likelihood) else None
+        )
 
     def _energy_at(self, y: MultiField, want_metric: bool) -> ObjectiveEnergy:
-        frame = self._frame
-        function = FrameEnergy(frame.likelihood, frame.structure, want_metric)
-        fixed = on_keys(frame.mean, self._task.moved)[1]
-        objective = SampledObjective(function, fixed, residuals_of(self._samples), frame.constants)
+        function = FrameEnergy(self._frame.likelihood, self._frame.structure, want_metric)
+        objective = self._system.averaged(function, residuals_of(self._samples))
         energy = ObjectiveEnergy(objective, y, True)
-        energy._preconditioner = self._preconditioner
+        energy._preconditioner = self._inverse
         return energy
 
     def minimise(self) -> None:
         """Replace `energy` by that at the minimum."""
         if self._task.minimizer is not None:
-            self.energy = self._task.minimizer(self.energy)[0]
+            # The minimiser gets the only reference, so the start's linearisations can go early.
+            self.energy = self._task.minimizer(vars(self).pop("energy"))[0]
             return
-        newton = AnchoredNewton(
-            self._system.metric, self._preconditioner, self._tolerance, _NEWTON_STEPS
-        )
+        tolerance = tolerance_for(self._system.packing.size)
+        newton = AnchoredNewton(self._metric, self._inverse, tolerance, _NEWTON_STEPS)
         self.energy = newton(self.energy)[0]
         if newton.is_misled:
-            careful = AnchoredNewton(None, self._preconditioner, self._tolerance, _NEWTON_STEPS)
+            careful = AnchoredNewton(None, self._inverse, tolerance, _NEWTON_STEPS)
             self.energy = careful(self._energy_at(self.energy.position, True))[0]
 
     def first_samples(self) -> ResidualSampleList:

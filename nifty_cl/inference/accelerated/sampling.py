@@ -1,10 +1,9 @@
-"""Residuals in a frame's coordinates, bent as far as the likelihood's non-linearity needs."""
+"""Residuals in a frame's coordinates."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...algebra.linear_operator import LinearOperator
 from ...base import random
 from ...base.threads import parallel_map
 from ...fields.multi_field import MultiField
@@ -12,109 +11,58 @@ from ...objectives.flat_operator import worth_threads
 from ...solvers import outcomes
 from ...solvers.controllers import IterationController
 from ...solvers.linear.solve import from_zero, solve
-from ...solvers.vectors import real_dot
 from .. import ranks
-from .coordinates import Remainder
-from .frame import System
-from .solving import ErrorController
+from .bending import Bending, bent
+from .systems import System
 
-# Each step of bending is only a direction, for which a rough solve will do.
-_ROUGH = 0.02
-_HALVINGS = 3
-
-
-class Bending(NamedTuple):
-    """How far to bend: until the squared non-linearity is below `tolerance` of the linear part."""
-
-    tolerance: float
-    steps: int
+# This takes no transforms, so all methods do it.
+_OF_AMPLITUDES = Bending(0.02, 10)
 
 
 class Drawn(NamedTuple):
-    """This rank's residuals, whether each is subtracted, and whether any was bent."""
+    """A residual, whether it is subtracted, and whether the whole model has bent it."""
 
-    residuals: list[MultiField]
-    negative: list[bool]
-    is_bent: bool
+    residual: MultiField
+    negative: bool
+    is_bent: bool = False
 
 
 class Sampler:
-    """Draws from the inverse of a system's metric ``H``."""
+    """Draws from the inverse of a system's metric, and bends the residuals."""
 
     def __init__(
-        self, system: System, preconditioner: LinearOperator | None, controller: IterationController
+        self, system: System, controller: IterationController, bending: Bending | None
     ) -> None:
-        self._system, self._preconditioner, self._controller = system, preconditioner, controller
-        system.prepare_sampling()
+        self._system, self._controller, self._bending = system, controller, bending
+        self._amplitudes = amplitudes = system.amplitudes(system.frame)
+        keys, pairs = (amplitudes.keys, amplitudes.eigenpairs()) if amplitudes else ((), None)
+        self._inverse = system.inverse(keys, pairs)
+        self._inverse_of_amplitudes = amplitudes and amplitudes.inverse(keys, pairs)
+        _ = system.linear_maps  # Threads share these.
 
     def _linear(self, seed: np.random.SeedSequence) -> MultiField:
         with random.PrivateContext(seed):
-            system = from_zero(self._system.metric, self._system.source())
-        return solve(system, self._controller.fork() or self._controller, self._preconditioner).x
+            problem = from_zero(self._system.metric, self._system.source())
+        return solve(problem, self._controller.fork() or self._controller, self._inverse).x
 
-    def _bent(self, linear: MultiField, bending: Bending) -> MultiField:
-        """Solve geoVI's equation ``H (r − linear) + Jᴴ D(r) = 0`` by steps with ``H⁻¹``.
+    def _bent(self, drawn: Drawn) -> Drawn:
+        start = linear = -drawn.residual if drawn.negative else drawn.residual
+        if self._amplitudes and self._inverse_of_amplitudes:
+            own = linear.extract_by_keys(self._amplitudes.keys)
+            found = bent(self._amplitudes, self._inverse_of_amplitudes, own, own, _OF_AMPLITUDES)
+            start = linear if found is own else MultiField.union([linear, found])
+        end = start
+        if self._bending is not None:
+            end = bent(self._system, self._inverse, start, linear, self._bending)
+        return drawn if end is linear else Drawn(end, False, end is not start)
 
-        Newton's method on its square would have the square of the metric's condition.
-        """
-        system, frame = self._system, self._system.frame
-        function = Remainder(frame.likelihood, frame.structure)
-        objective, weighted = (
-            frame.objective(function, system.keys, system.mean),
-            self._preconditioner,
-        )
-
-        def state(residual: MultiField) -> tuple[float, Any, float]:
-            with np.errstate(all="ignore"):
-                found = objective.linearize(system.mean + residual)
-                gap = found.gradient
-                gap = gap if residual is linear else gap + system.metric(residual - linear)
-                return found.value, gap, real_dot(gap, weighted(gap) if weighted else gap)
-
-        residual, length = linear, 1.0
-        share, gap, merit = state(linear)
-        if not bending.tolerance < share < np.inf:
-            return linear
-        goal = merit * bending.tolerance / share
-        for _ in range(bending.steps):
-            step = solve(from_zero(system.metric, -gap), ErrorController(0.0, _ROUGH, 0.0), weighted).x
-            for _ in range(_HALVINGS + 1):
-                _, new_gap, new_merit = state(trial := residual + length * step)
-                if new_merit < merit:
-                    break
-                length /= 2
-            else:
-                break
-            # The secant along this step tells how long the next should be.
-            before, after = real_dot(step, gap), real_dot(step, new_gap)
-            length *= float(np.clip(before / (before - after), 0.25, 4)) if after > before else 1
-            residual, gap, merit = trial, new_gap, new_merit
-            if merit <= goal:
-                break
-        return residual
-
-    def draw(
-        self, seeds: list[np.random.SeedSequence], bending: Bending | None, comm: Any
-    ) -> Drawn:
-        """A mirrored pair for each seed. Neither threads nor ranks change them."""
+    def draw(self, seeds: list[np.random.SeedSequence], comm: Any) -> list[Drawn]:
+        """This rank's share of one mirrored pair for each seed."""
         own = [divmod(i, 2) for i in ranks.local_range(2 * len(seeds), comm)]
         pairs, threads = sorted({pair for pair, _ in own}), worth_threads(self._system.packing)
         with outcomes.phase("sampling"):
             independent = threads and self._controller.fork() is not None
-            drawn = dict(
-                zip(pairs, parallel_map(self._linear, [seeds[k] for k in pairs], independent))
-            )
-        residuals, negative = [drawn[pair] for pair, _ in own], [bool(sign) for _, sign in own]
-        if bending is None:
-            return Drawn(residuals, negative, False)
-
-        def bent(k: int) -> MultiField | None:
-            linear = -residuals[k] if negative[k] else residuals[k]
-            return None if (found := self._bent(linear, bending)) is linear else found
-
+            linear = parallel_map(self._linear, [seeds[pair] for pair in pairs], independent)
+        drawn = [Drawn(linear[pairs.index(pair)], bool(sign)) for pair, sign in own]
         with outcomes.collect():
-            results = parallel_map(bent, range(len(own)), threads)
-        for k, result in enumerate(results):
-            if result is not None:
-                residuals[k], negative[k] = result, False
-        return Drawn(residuals, negative, any(result is not None for result in results))
+            return parallel_map(self._bent, drawn, threads)

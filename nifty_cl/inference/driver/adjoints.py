@@ -8,12 +8,10 @@ from ...algebra.energy_sum import wide_energies
 from ...algebra.host_calls import own_copies
 from ...algebra.interception import intercepting
 from ...algebra.linear_operator import BOTH_WAYS, LinearOperator
-from ...arrays.any_array import AnyArray
 from ...base.log import logger
 from ...base.origin import is_built_in
-from ...base.random import Random
+from ...fields.constructors import random_like
 from ...fields.field import Field
-from ...fields.multi_field import arrays_of, from_arrays
 from ...fields.packing import Packing
 from ...objectives.compiled_operator import without_compiler
 from ...objectives.energy import split_keys, variable
@@ -31,18 +29,10 @@ def _runs_user_code(op: Any) -> bool:
     return not is_built_in(type(op).apply) or type(op).__name__ in _RUN_USERS_FUNCTIONS
 
 
-def _random_like(field: Any) -> Any:
-    arrays = (
-        AnyArray(Random.normal(np.result_type(a.dtype, np.float32), a.shape)).at(a.backend)
-        for a in arrays_of(field)
-    )
-    return from_arrays(field.domain, arrays)
-
-
 def _check_adjoint(op: Any, mode: int, example: Any) -> None:
     """Compare ``⟨Ax, Ax⟩`` with ``⟨x, AᴴAx⟩``; unlike two random vectors, these never cancel."""
     for _ in range(2 if example.size > 1000 else 6):
-        x = _random_like(example)
+        x = random_like(example)
         try:
             image = op.apply(x, mode)
             # Two factors of an operator's unit may not fit the dtype, so the first is taken out.

@@ -1,4 +1,4 @@
-"""A diagonal for the excitations and all other keys, and a low rank for the amplitudes' keys."""
+"""Matrices that are a diagonal plus a low rank, and the search for that low rank."""
 
 import functools
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from ...compiler.checking import probe
 from ...compiler.fused import fused
 from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
-from ...objectives.flat_operator import FlatOperator, Product, VectorOperator
+from ...objectives.flat_operator import FlatOperator, Product, VectorOperator, Works
 
 Spans = tuple[tuple[int, int], ...]
 # A Lanczos vector that shrinks by this much is rounding, and a fresh one takes its place.
@@ -21,11 +21,11 @@ _EXHAUSTED = 1000
 
 
 class LowRank(NamedTuple):
-    """The matrix ``1 − Vᵀ diag(shares) V`` on the entries `spans` of a vector."""
+    """The matrix ``Vᵀ diag(values) V`` on the entries `spans` of a vector."""
 
     spans: Spans
     vectors: AnyArray
-    shares: AnyArray
+    values: AnyArray
 
 
 def _without(rows: AnyArray, vector: AnyArray) -> AnyArray:
@@ -62,31 +62,41 @@ def _product(spans: Spans) -> Callable[..., list[AnyArray]]:
         scaled = r * diagonal
         if not spans:
             return [scaled]
-        vectors, shares = low_rank
-        own = np.concatenate([scaled[start:stop] for start, stop in spans])
-        own = own - total(vectors * (shares * total(vectors * own, (1,)))[:, None], (0,))
+        vectors, values = low_rank
+        own = np.concatenate([r[start:stop] for start, stop in spans])
+        own = total(vectors * (values * total(vectors * own, (1,)))[:, None], (0,))
         parts, done, used = [], 0, 0
         for start, stop in spans:
-            parts += [scaled[done:start], own[used : used + stop - start]]
+            parts += [scaled[done:start], scaled[start:stop] + own[used:][: stop - start]]
             done, used = stop, used + stop - start
         return [np.concatenate([part for part in (*parts, scaled[done:]) if part.size])]
 
     return product
 
 
-class Preconditioner(VectorOperator):
-    """Multiplies by `diagonal`, and then by `low_rank`, on whose entries the diagonal is one."""
+class DiagonalPlusLowRank(VectorOperator):
+    """The sum of `diagonal`, `low_rank`, and the metric `base` if there is one."""
 
     _capability = EndomorphicOperator.TIMES | EndomorphicOperator.ADJOINT_TIMES
 
-    def __init__(self, packing: Packing, diagonal: AnyArray, low_rank: LowRank | None) -> None:
+    def __init__(
+        self,
+        packing: Packing,
+        diagonal: AnyArray,
+        low_rank: LowRank | None,
+        base: FlatOperator | None = None,
+    ) -> None:
         self.packing, self._domain = packing, packing.domain
-        self.diagonal, self.low_rank = diagonal, low_rank
+        self._diagonal, self._low_rank, self._base = diagonal, low_rank, base
 
     def bind(self, source: AnyArray) -> Product:
-        spans, *arrays = self.low_rank or [()]
+        spans, *arrays = self._low_rank or [()]
         target = self.packing.empty()
-        return Product(fused(_product(spans), [source, self.diagonal, *arrays], [target]), [target])
+        work = fused(_product(spans), [source, self._diagonal, *arrays], [target])
+        if self._base is None:
+            return Product(work, [target])
+        base = self._base.bind(source)
+        return base._replace(work=Works([base.work, work]), parts=[*base.parts, target])
 
     def apply(self, x: AnyField, mode: int) -> AnyField:
         self._check_input(x, mode)

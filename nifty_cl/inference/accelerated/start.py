@@ -1,0 +1,96 @@
+"""The start of a run: a fit of the keys that act on the data by themselves.
+
+From excitations near zero, a joint step explains the data by throwing the spectrum far off, and a
+joint fit drives an inferred noise level to zero. So amplitudes, gains and noise levels wait.
+"""
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from ...algebra.keys import PartialExtractor
+from ...algebra.operator import Operator
+from ...base import random
+from ...energies.likelihood import LikelihoodChain, LikelihoodSum
+from ...energies.variable_covariance import VariableCovarianceGaussianEnergy
+from ...fields.constructors import random_like
+from ...fields.multi_field import MultiField
+from ...objectives.energy import variable
+from ...objectives.user_code import guarded
+from ...solvers import outcomes
+from ...solvers.adapter import ObjectiveEnergy
+from .coordinates import FrameEnergy
+from .descent import AnchoredNewton
+from .frame import Frame, on_keys
+from .systems import System
+
+_MOST_STEPS = 15
+# A step that gains less for each unknown is the last. Samples shift the mean by more.
+_TOLERANCE = 1e-3
+# Keys whose entries are larger have been fitted before.
+_LARGEST_UNFITTED = 0.2
+
+
+def _predictions(likelihood: Operator, x: Any) -> list[Any]:
+    """What the terms of a likelihood hold against their data, without their noise levels."""
+    if type(likelihood) is LikelihoodSum:
+        return [own for op in likelihood._ops for own in _predictions(op, _on_domain(x, op))]
+    if type(likelihood) is LikelihoodChain:
+        return _predictions(likelihood._likelihood, likelihood._model(x))
+    if isinstance(likelihood, VariableCovarianceGaussianEnergy):
+        return [x[likelihood._residual_key]]
+    return [x]
+
+
+def _on_domain(x: Any, op: Operator) -> Any:
+    return x if x.target is op.domain else PartialExtractor(x.target, op.domain)(x)
+
+
+def first_order_keys(
+    likelihood: Operator, position: MultiField, keys: Collection[str], seed: np.random.SeedSequence
+) -> set[str]:
+    """Those of `keys` that change the predicted data where all of them are zero."""
+    free, fixed = on_keys(position, keys)
+    found: set[str] = set()
+    with random.PrivateContext(seed), np.errstate(all="ignore"):
+        at_zero = variable(0 * free, *([] if fixed is None else [fixed]))
+        for prediction in guarded(_predictions, likelihood, at_zero):
+            change = guarded(prediction.jac.adjoint_times, random_like(prediction.val))
+            found.update(key for key, part in change.items() if part.norm() != 0)
+    return found
+
+
+def started(
+    likelihood: Operator,
+    frame_at: Callable[[MultiField], Frame],
+    position: MultiField,
+    moved: Collection[str],
+    new_keys: Collection[str],
+    seed: np.random.SeedSequence,
+) -> MultiField:
+    """`position` with its new first-order keys fitted, if the model has others that must wait."""
+    fresh = {key for key in moved if key in new_keys}
+    keys = first_order_keys(likelihood, position, fresh, seed) if fresh else set()
+    part = position.extract_by_keys(keys)
+    if (
+        keys == fresh
+        or not (size := part.size)
+        or part.norm() > _LARGEST_UNFITTED * (size**0.5 + 2)
+    ):
+        return position
+    with outcomes.collect():
+        for step in range(_MOST_STEPS):
+            system = System(frame := frame_at(position), moved)
+            energy = system.objective(FrameEnergy(likelihood, frame.structure, False))
+            start = ObjectiveEnergy(energy, system.mean, True)
+            # Only a thorough solve shares a mean fairly between an offset and a zero mode.
+            rough_from = np.inf if step == 0 and keys - {own.key for own in frame.structure} else 0
+            newton = AnchoredNewton(
+                system.metric, system.inverse_within(keys), _TOLERANCE * size, 1, rough_from
+            )
+            end = newton(start)[0]
+            position = frame.latent(MultiField.union([position, end.position]))
+            if not start.value - end.value > _TOLERANCE * size:
+                break
+    return position

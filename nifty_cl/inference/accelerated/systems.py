@@ -1,0 +1,154 @@
+"""The linear systems of a frame: their metrics, preconditioners and right sides."""
+
+import functools
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from ...algebra.linear_operator import LinearOperator
+from ...arrays.any_array import AnyArray
+from ...fields.field import Field
+from ...fields.multi_field import MultiField, from_arrays
+from ...objectives.energy import in_precision_of
+from ...objectives.flat_operator import FlatOperator
+from ...objectives.function import ModelFunction
+from ...objectives.objective import Objective
+from ...objectives.sampled import Residuals, SampledObjective
+from ...objectives.user_code import guarded
+from .coordinates import (
+    AmplitudeMetric,
+    AmplitudeRemainder,
+    Anchor,
+    FrameMetric,
+    Remainder,
+    relative_changes,
+    shear,
+)
+from .frame import Frame, on_keys
+from .low_rank import DiagonalPlusLowRank, LowRank, leading_eigenpairs
+
+_RANK_PER_FIELD, _HIGHEST_RANK = 32, 96
+# The full weights overcorrect in gaps. With this power of them, no problem that was tried took
+# more than 1.5 times the steps of the best power, or of no preconditioner.
+_TRUST = 0.75
+# In last places of one: a smaller eigenvalue of the preconditioner would be lost in rounding.
+_LEAST_EIGENVALUE = 1000
+# The usual metric has half of the amplitudes' curvature at the anchor, and none of the samples'.
+_SHARE_OF_SAMPLES = 0.75
+
+#: Eigenvalues of the amplitudes' metric, and their vectors.
+Eigenpairs = tuple[np.ndarray, AnyArray]
+
+
+class _System:
+    """A metric on some `keys` of a frame. Its functions take the `known` keys."""
+
+    _metric_function: type[FrameMetric | AmplitudeMetric]
+    _remainder_function: type[Remainder]
+
+    def __init__(self, frame: Frame, keys: Collection[str], known: Collection[str]) -> None:
+        self.frame, self.keys = frame, frozenset(keys)
+        self.mean, self.fixed = on_keys(frame.mean.extract_by_keys(known), keys)
+        self._function = self._metric_function(frame.likelihood, frame.structure)
+        self.metric: FlatOperator = self.objective(self._function).metric_at(self.mean)
+        self.packing = self.metric.packing
+
+    def objective(self, function: ModelFunction, *more: MultiField) -> Objective:
+        """A function of the coordinates on these keys, with `more` constants after the frame."""
+        return Objective(function, self.fixed, [*self.frame.constants, *more])
+
+    def averaged(self, function: ModelFunction, residuals: Residuals) -> Objective:
+        """The mean of such a function over samples."""
+        return SampledObjective(function, self.fixed, residuals, self.frame.constants)
+
+    def remainder(self, origin: MultiField) -> Objective:
+        """The non-linear part of what its metric is made from; see `Remainder`."""
+        function = self._remainder_function(self.frame.likelihood, self.frame.structure)
+        return self.objective(function, self.mean, origin)
+
+    def _diagonal(self, active: Collection[str]) -> AnyArray:
+        arrays = []
+        for (key, part), dtype in zip(self.mean.items(), self.packing.dtypes):
+            weight = self.frame.weights.get(key)
+            own = np.ones_like(part.val.real) if weight is None else (1 + weight) ** -_TRUST
+            own = np.maximum(own, np.finfo(dtype).tiny) * float(key in active)
+            arrays.append((own * (1 + 1j) if dtype.kind == "c" else own).astype(dtype))
+        return self.packing.pack(from_arrays(self.mean.domain, arrays))
+
+    def _low_rank(self, keys: Collection[str], vectors: AnyArray, values: np.ndarray) -> LowRank:
+        dtype, backend = self.packing.dtype, self.packing.backend
+        arrays = (own.astype(dtype).at(backend, False) for own in (vectors, AnyArray(values)))
+        return LowRank(self.packing.spans_of(keys), *arrays)
+
+    def inverse(self, keys: Collection[str], pairs: Eigenpairs | None) -> LinearOperator:
+        """An approximate inverse, given the eigenpairs of the metric on `keys`."""
+        low_rank, least = None, _LEAST_EIGENVALUE * np.finfo(self.packing.dtype).eps
+        if pairs is not None:
+            low_rank = self._low_rank(keys, pairs[1], np.maximum(1 / pairs[0], least) - 1)
+        return DiagonalPlusLowRank(self.packing, self._diagonal(self.keys), low_rank)
+
+
+class AmplitudeSystem(_System):
+    """The keys that scale excitations, as if those were integrated out. It takes no transforms."""
+
+    _metric_function, _remainder_function = AmplitudeMetric, AmplitudeRemainder
+
+    def __init__(self, frame: Frame, keys: Collection[str]) -> None:
+        super().__init__(frame, keys, frame.scaling_keys)
+
+    def eigenpairs(self, residuals: Residuals | None = None) -> Eigenpairs:
+        """The leading ones of its metric, or of that metric's mean over samples."""
+        metric = self.metric
+        if residuals is not None:
+            metric = self.averaged(self._function, residuals).metric_at(self.mean)
+        rank = min(self.packing.size, _RANK_PER_FIELD * len(self.frame.structure), _HIGHEST_RANK)
+        values, vectors = leading_eigenpairs(metric, rank)
+        return np.maximum(values, 1), vectors
+
+
+class System(_System):
+    """The whole model, of which `keys` vary."""
+
+    _metric_function, _remainder_function = FrameMetric, Remainder
+
+    def __init__(self, frame: Frame, keys: Collection[str]) -> None:
+        super().__init__(frame, keys, frame.mean.keys())
+
+    def amplitudes(self, frame: Frame) -> AmplitudeSystem | None:
+        """The system in `frame` of those of its keys that scale excitations."""
+        pairs = zip(self.mean.domain, self.packing.dtypes)
+        # A complex response without a Realizer makes the residuals complex.
+        keys = [key for key, dtype in pairs if key in self.frame.scaling_keys and dtype.kind == "f"]
+        return AmplitudeSystem(frame, keys) if self.mean.extract_by_keys(keys).size else None
+
+    def inverse_within(self, keys: Collection[str]) -> LinearOperator:
+        """A preconditioner that keeps a solve on `keys`."""
+        return DiagonalPlusLowRank(self.packing, self._diagonal(keys), None)
+
+    def with_curvature(self, keys: Collection[str], pairs: Eigenpairs) -> LinearOperator:
+        """The metric, plus what the samples add to the amplitudes' curvature."""
+        low_rank = self._low_rank(keys, pairs[1], _SHARE_OF_SAMPLES * (pairs[0] - 1))
+        return DiagonalPlusLowRank(self.packing, self._diagonal(()), low_rank, self.metric)
+
+    @functools.cached_property
+    def linear_maps(self) -> tuple[LinearOperator, list[LinearOperator]]:
+        """`shear` and `relative_changes` at the anchor."""
+        arguments = self.frame.structure, self.frame.arrays, self.frame.variable(self.keys)
+        return guarded(shear, *arguments), guarded(relative_changes, *arguments)
+
+    def source(self) -> MultiField:
+        """A sample of the metric. It draws the prior's noise first, and then the data's."""
+        frame, mean = self.frame, self.mean
+
+        def white(like: Field) -> Any:
+            return Field.from_random(like.domain, dtype=like.dtype, device_id=like.backend)
+
+        source = MultiField(mean.domain, [*map(white, mean.values())]) + frame.data_noise(self.keys)
+        sheared, changes = self.linear_maps
+        source = guarded(sheared.adjoint_times, source)
+        for own, change in zip(frame.structure, changes):
+            anchor = Anchor.of(frame.arrays, own.key)
+            noise = anchor.information.sqrt() * white(anchor.mean)
+            source = source + guarded(change.adjoint_times, noise)
+        return in_precision_of(source, mean)
