@@ -29,6 +29,9 @@ def check_the_same_bits_and_one_voice():
     assert same_bits(serial, spread) and len(lines) == (0 if RANK else 4)
     assert serial[0].verdict.fits == spread[0].verdict.fits
     assert serial[0].verdict.energy_change == spread[0].verdict.energy_change
+    assert serial[0].verdict.nonlinearity == spread[0].verdict.nonlinearity > 0
+    histories = (result[0].verdict.history for result in (serial, spread))
+    assert all(one.hyperparameters == other.hyperparameters for one, other in zip(*histories))
 
 
 def check_resuming_on_other_ranks():

@@ -356,6 +356,7 @@ def test_a_finished_run_warns_of_sampling_arguments_that_it_cannot_use(tmp_path,
     monkeypatch.setattr(ift.logger, "warning", warnings.append)
     energy = ift.GaussianEnergy(ift.full(EXPORTS["sky"].target, 1.0)) @ EXPORTS["sky"]
     options = {"plot_energy_history": False, "plot_minisanity_history": False, "resume": True}
+    options["accelerate"] = False  # "auto" allows either method.
     newton = ift.NewtonCG(ift.GradientNormController(iteration_limit=1))
     for pairs, bending in ((1, None), (1, None), (5, None), (1, newton)):
         ift.optimize_kl(energy, 1, pairs, None, None, bending, output_directory=tmp_path, **options)

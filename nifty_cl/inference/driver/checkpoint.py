@@ -10,6 +10,7 @@ from ..storage.errors import blamed_on
 from . import fingerprint
 from .history import Record
 from .layout import check_export_key
+from .plan import MANY_PAIRS
 from .position import Placement, check_fits
 from .schedule import Schedule
 from .step import State
@@ -62,7 +63,8 @@ class Checkpoint:
         return None
 
     def _warn_of_unused_sampling(self, schedule: Schedule, name: str) -> None:
-        last, (pairs, methods) = self.history[-1], schedule.sampling(self.iteration)
+        last = self.history[-1]
+        pairs, methods = schedule.sampling(self.iteration, max(last.pairs, MANY_PAIRS))
         if last.method not in methods or pairs != last.pairs:
             method = " or ".join(methods)
             logger.warning(

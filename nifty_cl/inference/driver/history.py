@@ -1,5 +1,7 @@
 """What a run remembers of its iterations."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,3 +29,13 @@ class Record:
     evaluations: list[dict[str, int]] = field(default_factory=list)
     #: ``chi_square[section][key]`` is the reduced χ²'s mean and spread, in runs with a directory.
     chi_square: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    accelerated: bool = False
+    #: For each latent key with few entries, their means and their spreads over the samples.
+    #: None for MAP, and in checkpoints of the first release.
+    hyperparameters: dict[str, list[list[float]]] | None = None
+
+
+def alike(history: Sequence[Record]) -> list[Record]:
+    """The last iterations, as far back as their energy has the last one's terms and coordinates."""
+    runs = itertools.groupby(reversed(history), lambda record: (record.terms, record.accelerated))
+    return [*next(runs)[1]][::-1]

@@ -11,6 +11,7 @@ from .. import ranks
 from . import seeds
 from .callbacks import Callbacks
 from .directory import RunDirectory, check_directory, check_strategy
+from .plan import Plan
 from .position import Placement, check_position
 from .reports import check_exports
 from .run import Run
@@ -20,8 +21,8 @@ from .step import State
 
 def optimize_kl(
     likelihood_energy: Any,
-    total_iterations: int,
-    n_samples: Any,
+    total_iterations: int | None = None,
+    n_samples: Any = None,
     kl_minimizer: Any = None,
     sampling_iteration_controller: Any = None,
     nonlinear_sampling_minimizer: Any = None,
@@ -56,8 +57,10 @@ def optimize_kl(
     (i) may also be functions of the iteration's index.
 
     :param likelihood_energy: (i) An energy on a MultiDomain. Later iterations may add keys.
-    :param total_iterations: The index at which the run ends.
+    :param total_iterations: The index at which the run ends. None goes on until the posterior has
+        settled, for at most 30 iterations.
     :param n_samples: (i) The number of mirrored pairs. Zero finds the posterior's maximum (MAP).
+        None draws 3 pairs at first, and 8 in the last two iterations or more.
     :param kl_minimizer: (i) Moves the mean. Without acceleration, None takes up to 20 steps of
         `NewtonCG`.
     :param sampling_iteration_controller: (i) Stops the CG that draws a residual. Without
@@ -97,9 +100,7 @@ def optimize_kl(
         None takes the config key of that name. If that is None too, an iteration is accelerated if
         it is given none of the three solvers. MAP is never accelerated.
     """
-    total = check_integer("total_iterations", total_iterations, 1)
-    if (first := check_integer("initial_index", initial_index, 0)) >= total:
-        raise ValueError(f"initial_index must be less than total_iterations={total}, got {first}")
+    first = check_integer("initial_index", initial_index, 0)
     schedule = Schedule(
         accelerate,
         method=method,
@@ -114,6 +115,7 @@ def optimize_kl(
         comm=comm,
         fresh_stochasticity=fresh_stochasticity,
     )
+    plan = Plan(schedule, total_iterations, first)
     callbacks = Callbacks(inspect_callback, terminate_callback)
     exports, strategy = check_exports(export_operator_outputs), check_strategy(save_strategy)
     plots = (
@@ -125,7 +127,7 @@ def optimize_kl(
     sanity_checks = check_flag("sanity_checks", sanity_checks)
     if resume and output_directory is None:
         raise ValueError("resume=True needs an output_directory to resume from, got None")
-    comm = schedule.widest_comm(range(first, total))
+    comm = schedule.widest_comm(range(first, plan.limit))
     ranks.join(comm)
     with ranks.ensure_all_tasks_succeed(comm), ExitStack() as until_the_end:
         with ranks.ensure_all_tasks_succeed(comm):
@@ -135,7 +137,7 @@ def optimize_kl(
             check_position("initial_position", start)
         mpi.require_agreement("the random seed", origin, comm)
         state = State.at_point(start, comm)
-        run = Run(schedule, placement, callbacks, comm, sanity_checks, first, total, state, origin)
+        run = Run(schedule, plan, placement, callbacks, comm, sanity_checks, first, state, origin)
         del start, state
         if root is not None and not dry_run:
             directory = RunDirectory(root, strategy, exports, plots, comm)

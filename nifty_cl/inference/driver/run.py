@@ -16,10 +16,12 @@ from ...solvers.sharing import taking_turns
 from .. import ranks
 from ..diagnostics import fit_statistics
 from ..samples import ResidualSampleList, SampleList
-from . import adjoints, progress, seeds, verdict
+from . import adjoints, drift, progress, seeds, verdict
 from .callbacks import Callbacks
 from .directory import RunDirectory
 from .history import Record
+from .nonlinearity import Excess, worst_excess
+from .plan import Plan
 from .position import Placement, check_fits, check_position
 from .reports import is_exportable
 from .schedule import Schedule, Settings
@@ -54,12 +56,12 @@ class Run:
     """One call of `optimize_kl`. `state` is where iteration `first` starts."""
 
     schedule: Schedule
+    plan: Plan
     placement: Placement
     callbacks: Callbacks
     comm: Any
     sanity_checks: bool
     first: int
-    total: int
     state: State
     origin: dict[str, Any]
     directory: RunDirectory | None = None
@@ -70,6 +72,13 @@ class Run:
     _fit: dict[str, Any] | None = None
     _probed: Any = None
     _has_stored_origin = False
+
+    def __post_init__(self) -> None:
+        #: The index at which the run ends at the latest.
+        self.total = self.plan.limit
+
+    def _settings(self, index: int) -> Settings:
+        return self.schedule.at(index, self.plan.pairs(index, self.history))
 
     def use(self, directory: RunDirectory, resume: bool) -> None:
         """Save to an open directory, and with `resume` go on from its checkpoint."""
@@ -84,6 +93,9 @@ class Run:
 
     def _take_up(self, directory: RunDirectory, state: State) -> None:
         checkpoint, name = directory.checkpoint, f"the checkpoint {directory.loaded_file}"
+        is_beyond = self.plan.is_open and checkpoint.iteration >= self.total
+        if is_beyond or self.plan.has_settled(checkpoint.history):
+            self.total = checkpoint.iteration + 1
         checkpoint.check_resumable(state, self.schedule, self.total, self.placement, name)
         # A checkpoint without seeds has been given the current ones.
         self._has_stored_origin = checkpoint.origin is not self.origin
@@ -113,7 +125,7 @@ class Run:
         domain, name, unused = self.state.position.domain, self._start_name, set(exports)
         with seeds.aside():
             for index in range(self.first, self.total):
-                wanted = self.schedule.at(index).likelihood.domain
+                wanted = self.schedule.at(index, 1).likelihood.domain
                 self.schedule.is_fresh(index)
                 self.placement.check_covers(wanted)
                 if self.schedule.transition(index) is None:
@@ -128,10 +140,11 @@ class Run:
 
     def take_seeds(self) -> None:
         """Use up the run's seeds. A run in another thread may have taken the first choice."""
+        count = max(self.total, self.plan.limit)  # The same, wherever an open run ends.
         if self._has_stored_origin:
-            seeds.reserve(self.origin, self.total)
+            seeds.reserve(self.origin, count)
             return
-        self.origin = seeds.claim(self.total)
+        self.origin = seeds.claim(count)
         if self.directory is not None:
             self.directory.checkpoint.origin = self.origin
 
@@ -156,15 +169,17 @@ class Run:
     def _iteration(self, index: int, display: progress.Progress) -> None:
         started = time.monotonic()
         with ranks.ensure_all_tasks_succeed(self.comm):
-            settings = self.schedule.at(index)
+            settings = self._settings(index)
             position, new_keys = self._start_of(index, settings)
         self.state = State.at_point(position, None)  # This frees the old samples.
         with taking_turns(settings.solvers):
             announce = functools.partial(display.phase, index)
-            self.state, record = iterate(
-                index, settings, position, announce, index == self.total - 1, new_keys
-            )
+            is_last = self.plan.may_be_last(index, self.history)
+            self.state, record = iterate(index, settings, position, announce, is_last, new_keys)
         samples, self._likelihood, self._fit = self.state.samples, settings.likelihood, None
+        record.accelerated = settings.accelerated
+        if isinstance(samples, ResidualSampleList):
+            record.hyperparameters = drift.hyperparameters(samples, settings.constants)
         record.seconds, record.finished_at = (
             time.monotonic() - started,
             str(datetime.datetime.now()),
@@ -180,12 +195,19 @@ class Run:
             fit = self._fit or _fit_of(self._likelihood, SampleList([samples.local_item(0)]))
             display.finished(record, _overall_chi_square(fit))
 
+    def _excess(self) -> Excess | None:
+        if self._likelihood is None or not isinstance(self.state.samples, ResidualSampleList):
+            return None
+        with own_copies(), seeds.aside():
+            return guarded(worst_excess, self._likelihood, self.state.samples)
+
     def go(self) -> None:
         """Run the iterations, and attach the verdict to the samples."""
         streams = seeds.Seeds(self.origin, self.schedule.is_fresh)
+        is_master = ranks.is_master(self.comm)
         warn_again()
         with (
-            progress.showing(self.first, self.total, ranks.is_master(self.comm)) as display,
+            progress.showing(self.first, self.total, self.plan.is_open, is_master) as display,
             timing(stopwatch := Stopwatch()),
         ):
             for index in range(self.first, self.total):
@@ -194,13 +216,15 @@ class Run:
                     with ranks.ensure_all_tasks_succeed(self.comm):
                         if self.callbacks.want_to_stop(self.state.samples, index, self.comm):
                             break
+                if self.plan.has_settled(self.history):
+                    break
         hint = stopwatch.hint()
         if self.history:
             fit = self._fit or _fit_of(self._likelihood, self.state.samples)
-            self.state.samples.verdict = verdict.judge(self.history, fit)
-            if ranks.is_master(self.comm):
+            self.state.samples.verdict = verdict.judge(self.history, fit, self._excess())
+            if is_master:
                 logger.info(str(self.state.samples.verdict))
-        if hint is not None and ranks.is_master(self.comm):
+        if hint is not None and is_master:
             logger.info(hint)
 
     def dry_run(self) -> None:
@@ -208,7 +232,7 @@ class Run:
         streams = seeds.Seeds(self.origin, self.schedule.is_fresh)
         for index in range(self.first, self.total):
             with streams.stream(index):
-                settings = self.schedule.at(index)
+                settings = self._settings(index)
                 self.state = State.at_point(self._start_of(index, settings)[0], settings.comm)
         if ranks.is_master(self.comm):
             logger.info(f"Dry run: iterations {self.first} to {self.total - 1} fit together.")

@@ -1,5 +1,6 @@
 """The arguments of `optimize_kl` that may change from one iteration to the next."""
 
+import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
@@ -135,6 +136,7 @@ class Schedule:
             name: list(value) if hasattr(value, "__next__") else value
             for name, value in arguments.items()
         }
+        self.leaves_pairs_open = arguments["n_samples"] is None
         transitions = arguments["transitions"]
         if transitions is not None and not _is_function(transitions):
             raise TypeError(
@@ -182,17 +184,18 @@ class Schedule:
             )
         return bending
 
-    def _solving(self, index: int) -> tuple[int, dict[str, Any], bool, Bending]:
+    def _solving(self, index: int, planned: int) -> tuple[int, dict[str, Any], bool, Bending]:
         """An iteration's pairs, its given solvers, whether it is accelerated, and its method."""
-        pairs = check_integer(*self._entry("n_samples", index), 0)
+        label, value = self._entry("n_samples", index)
+        pairs = planned if self.leaves_pairs_open else check_integer(label, value, 0)
         solvers = {name: self._optional(name, index, kind) for name, kind in _SOLVER_TYPES.items()}
         given = {name: solver for name, solver in solvers.items() if solver is not None}
         accelerated = pairs > 0 and (not given if self._accelerate is None else self._accelerate)
         return pairs, given, accelerated, self._bending(index, pairs, accelerated, frozenset(given))
 
-    def sampling(self, index: int) -> tuple[int, tuple[str, ...]]:
+    def sampling(self, index: int, planned: int) -> tuple[int, tuple[str, ...]]:
         """The number of mirrored pairs of an iteration, and the methods that it may use."""
-        pairs, _, _, bending = self._solving(index)
+        pairs, _, _, bending = self._solving(index, planned)
         return pairs, methods_of(pairs, bending)
 
     def comm(self, index: int) -> Any:
@@ -223,11 +226,29 @@ class Schedule:
             raise TypeError(f"{label} must be None or a function of samples, got {describe(value)}")
         return value
 
-    def at(self, index: int) -> Settings:
-        """The settings of an iteration."""
+    def last_change(self, indices: range) -> int:
+        """The last of `indices` that differs from the one before, as far as values can tell."""
+        for name in ("likelihood_energy", "transitions"):
+            if _is_function(self._arguments[name]):
+                raise ValueError(
+                    f"total_iterations must be given if {name} is a function of the index, got"
+                    " None: the run cannot tell when the model is final"
+                )
+
+        def outline(index: int) -> tuple[object, ...]:
+            own = self.at(index, 1)
+            method = own.n_samples, own.accelerated, own.bending, own.given
+            return *method, own.constants, own.point_estimates
+
+        outlines = itertools.pairwise(map(outline, indices))
+        changes = (index for index, (old, new) in zip(indices[1:], outlines) if old != new)
+        return max(changes, default=indices[0])
+
+    def at(self, index: int, planned: int) -> Settings:
+        """The settings of an iteration. It draws `planned` pairs if `n_samples` is None."""
         likelihood = self.likelihood(index)
         domain = likelihood.domain
-        pairs, given, accelerated, bending = self._solving(index)
+        pairs, given, accelerated, bending = self._solving(index, planned)
         sampling_minimizer = given.get("nonlinear_sampling_minimizer")
         if sampling_minimizer is None and bending == "geovi" and not accelerated:
             sampling_minimizer = default_sampling_minimizer()

@@ -2,45 +2,24 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...solvers.outcomes import KINDS
+from . import advice
+from .drift import Drift, drifts
 from .history import Record
+from .nonlinearity import Excess
+from .settling import settling
 
-_ITERATIONS_COMPARED = 3
 _STANDARD_DEVIATIONS = 3
 _MODEL_TOLERANCE = 0.2  # With many data, χ² is sharper than any real model is right.
 _SHARE_LEFT_AT_MAXIMUM = 0.2  # A maximum lies closer to the data than samples do.
 _MOST_DATA_SETS_SHOWN = 10
+_MOST_KEYS_SHOWN = 5
 _HARMLESS = ("converged", "stalled")
-_LIMITS = ("iteration_limit", "cg_limit", "line_search_limit", "step_limit")
-_REMEDIES = {
-    ("sampling", "iteration_limit"): (
-        "more steps for sampling_iteration_controller: unfinished samples misjudge the uncertainty."
-    ),
-    ("sampling", "unfinished"): (
-        "the default sampling_iteration_controller, or a much lower tolerance: the samples are"
-        " unfinished and misjudge the uncertainty."
-    ),
-    ("minimisation", "unfinished"): (
-        "float64, or a floor under the smallest noise levels: the data's weights differ so much"
-        " that the mean may not have been found."
-    ),
-    ("minimisation", "missed_gain"): (
-        "the default kl_minimizer, or a much lower tolerance: the mean has not been found."
-    ),
-    ("minimisation", "coarse_energy"): (
-        "float64, or a likelihood without a large constant: kl_minimizer cannot see its progress."
-    ),
-}
-_SOLVER_ARGUMENTS = {
-    "sampling": "sampling_iteration_controller",
-    "nonlinear sampling": "nonlinear_sampling_minimizer",
-    "minimisation": "kl_minimizer",
-}
 
 
 @dataclass(frozen=True)
@@ -72,11 +51,38 @@ class Verdict:
     advice: tuple[str, ...]
     #: A record of each iteration, with `index`, `method`, `energy` and `seconds`.
     history: tuple[Record, ...]
+    #: How far each latent key with few entries has moved lately. Empty if that cannot be told.
+    drifts: dict[str, Drift] = field(default_factory=dict)
+    #: What the model's curvature adds to the samples' reduced χ², for the worst data set. None for
+    #: MAP, and for a likelihood without a transformation.
+    nonlinearity: float | None = None
+
+    @property
+    def travelling(self) -> dict[str, float]:
+        """The keys that have not come to rest, with their drift in posterior spreads."""
+        return {key: drift.change for key, drift in self.drifts.items() if drift.travelling}
 
     @property
     def ok(self) -> bool:
-        """Whether the energy has settled, all data sets fit, and the sampling has converged."""
+        """Whether the energy and the hyperparameters have settled, and the samples are sound."""
         return not self.advice
+
+    def _drift_lines(self) -> list[str]:
+        keys = sorted(
+            self.drifts, key=lambda k: -abs(self.drifts[k].change) / self.drifts[k].tolerance
+        )
+        lines, recorded = [], self.history[-1].hyperparameters or {}
+        for key in keys[: min(len(self.travelling) or 1, _MOST_KEYS_SHOWN)]:
+            drift = self.drifts[key]
+            name = repr(key) + f"[{drift.entry}]" * (len(recorded[key][0]) > 1)
+            state = f"travelling; {name}" if drift.travelling else f"settled; the worst, {name},"
+            lines.append(
+                f"  Hyperparameters: {state} moved by {drift.change:+.2f} spreads over"
+                f" {drift.iterations} iterations, and {drift.tolerance:.2f} would pass"
+            )
+        if (hidden := len(self.travelling) - _MOST_KEYS_SHOWN) > 0:
+            lines.append(f"  {hidden} more keys are in verdict.travelling")
+        return lines
 
     def __repr__(self) -> str:
         last = self.history[-1]
@@ -86,6 +92,7 @@ class Verdict:
             + ("no problem found" if self.ok else "needs attention"),
             f"  Energy: {states[self.settled]}, at {last.energy:.7g}; it moved by"
             f" {self.energy_change:.3g}, and {self.energy_tolerance:.3g} would pass",
+            *self._drift_lines(),
         ]
         worst_first = sorted(self.fits.items(), key=lambda item: item[1].rating == "good")
         for name, fit in worst_first[:_MOST_DATA_SETS_SHOWN]:
@@ -95,40 +102,11 @@ class Verdict:
             )
         if hidden := worst_first[_MOST_DATA_SETS_SHOWN:]:
             lines.append(f"  {len(hidden)} more data sets are in verdict.fits")
+        if self.nonlinearity is not None and self.nonlinearity >= 0.005:
+            lines.append(f"  Non-linearity adds {self.nonlinearity:.2f} to the reduced chi-square")
         for (phase, kind), count in self.solver_stops.items():
             lines.append(f"  In the last {phase}, {count}x: {KINDS.get(kind, (0, kind))[1]}")
         return "\n".join([*lines, *(f"  Try: {sentence}" for sentence in self.advice)])
-
-
-def _comparable(history: Sequence[Record]) -> list[Record]:
-    """The recent iterations whose energy has the terms of the last one's."""
-    last, compared = history[-1], []
-    for record in reversed(history[-_ITERATIONS_COMPARED:-1]):
-        if record.terms != last.terms:
-            break
-        compared.append(record)
-    return compared
-
-
-def _only_jitters(history: Sequence[Record], tolerance: float) -> bool:
-    """Whether iterations end alike, so that the minimiser only regains what new samples undo."""
-    last, compared = history[-1], _comparable(history)
-    if not last.pairs or len(compared) < _ITERATIONS_COMPARED - 1:
-        return False
-    return all(abs(record.energy - last.energy) <= tolerance for record in compared)
-
-
-def _settling(history: Sequence[Record]) -> tuple[bool | None, float, float]:
-    last, compared = history[-1], _comparable(history)
-    # A mirrored pair's energy is a constant plus half a χ² with one degree per unknown.
-    variances = [r.sampled_unknowns / (2 * r.pairs) if r.pairs else 0 for r in (last, *compared)]
-    noise = math.sqrt(variances[0] + max(variances))
-    tolerance = max(_STANDARD_DEVIATIONS * noise, 1.0, 1e-6 * abs(last.energy))
-    earlier = [last.start_energy, *(record.energy for record in compared)]
-    change = max(abs(energy - last.energy) for energy in earlier)
-    if change <= tolerance:
-        return True, change, tolerance
-    return (False if compared else None), change, tolerance
 
 
 def _rated(chi_square: float, count: int, sampled: bool) -> Fit:
@@ -140,45 +118,6 @@ def _rated(chi_square: float, count: int, sampled: bool) -> Fit:
         return Fit(chi_square, count, "too high")
     lowest *= 1 if sampled else _SHARE_LEFT_AT_MAXIMUM
     return Fit(chi_square, count, "too low" if chi_square < lowest else "good")
-
-
-def _names(fits: dict[str, Fit], rating: str) -> str:
-    names = [name for name, fit in fits.items() if fit.rating == rating]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
-
-
-def _advice(
-    settled: bool | None,
-    fits: dict[str, Fit],
-    stops: dict[tuple[str, str], int],
-    sampled: bool,
-    jitters: bool,
-) -> list[str]:
-    advice = []
-    if not settled and jitters:
-        advice.append(
-            "more samples, for at least two more iterations: the energy has stopped falling, but"
-            " each new set of samples still moves the mean."
-        )
-    elif not settled:
-        limited = any(phase == "minimisation" and kind in _LIMITS for phase, kind in stops)
-        advice.append("more iterations" + ", or more steps for kl_minimizer" * limited + ".")
-    if names := _names(fits, "too high"):
-        remedy = "more noise, wider priors or a richer model, and a look for outliers"
-        advice.append(f"for {names}, {'' if settled else 'if the misfit stays, '}{remedy}.")
-    if names := _names(fits, "too low"):
-        remedy = "a smaller noise level" if sampled else "n_samples > 0, as MAP can overfit"
-        advice.append(f"for {names}, whose residuals are smaller than the noise, {remedy}.")
-    if names := _names(fits, "no data"):
-        advice.append(f"for {names}, of which no value counts, a look for weights that are zero.")
-    advice += [remedy for stop, remedy in _REMEDIES.items() if stop in stops]
-    failures = (stop for stop in stops if stop not in _REMEDIES and stop[1] not in _LIMITS)
-    for phase in dict.fromkeys(phase for phase, _ in failures):
-        advice.append(
-            f"extra.check_operator on the model, as {_SOLVER_ARGUMENTS.get(phase, 'a solver')}"
-            " failed; a wrong Jacobian or too little precision does that."
-        )
-    return advice
 
 
 def data_misfits(fit: dict[str, Any] | None) -> dict[str, tuple[float, int]]:
@@ -194,12 +133,18 @@ def data_misfits(fit: dict[str, Any] | None) -> dict[str, tuple[float, int]]:
     return misfits
 
 
-def judge(history: Sequence[Record], fit: dict[str, Any] | None) -> Verdict:
-    """The verdict on a run's history, and on `fit_statistics` of its last samples."""
-    last = history[-1]
+def judge(
+    history: Sequence[Record], fit: dict[str, Any] | None, excess: Excess | None = None
+) -> Verdict:
+    """The verdict on a history, and on `fit_statistics` and `worst_excess` of its last samples."""
+    last, energy, found = history[-1], settling(history), drifts(history)
     fits = {key: _rated(*misfit, last.pairs > 0) for key, misfit in data_misfits(fit).items()}
     stops = {(phase, kind): n for phase, kind, n in last.outcomes if kind not in _HARMLESS}
-    settling = _settling(history)
-    jitters = _only_jitters(history, settling[2])
-    advice = tuple(_advice(settling[0], fits, stops, last.pairs > 0, jitters))
-    return Verdict(*settling, fits, stops, advice, tuple(history))
+    on_curvature = advice.on_curvature(last, excess, stops)
+    on_progress = advice.on_progress(last, energy, found, stops, bool(on_curvature))
+    ratings = {name: own.rating for name, own in fits.items()}
+    on_solvers = advice.on_solvers(last, stops)
+    on_fits = advice.on_fits(last, ratings, not (on_curvature or on_progress or on_solvers))
+    sentences = *on_curvature, *on_progress, *on_solvers, *on_fits
+    nonlinearity = None if excess is None else excess.per_datum
+    return Verdict(*energy[:3], fits, stops, sentences, tuple(history), found or {}, nonlinearity)

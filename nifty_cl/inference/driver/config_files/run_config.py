@@ -138,7 +138,7 @@ class OptimizeKLConfig:
         """
         arguments = dict(self) | kwargs
         if arguments.get("output_directory") is not None and not arguments.get("dry_run"):
-            comm, last = arguments.get("comm"), arguments["total_iterations"] - 1
+            comm, last = arguments.get("comm"), (arguments["total_iterations"] or 1) - 1
             comm = comm(last) if callable(comm) else comm
             with ranks.ensure_all_tasks_succeed(comm):
                 if ranks.is_master(comm):
