@@ -8,11 +8,9 @@ from ...algebra.linear_operator import LinearOperator
 from ...fields.multi_field import MultiField
 from ...solvers.linear.solve import from_zero, solve
 from ...solvers.vectors import real_dot
-from .solving import ErrorController
+from .solving import ROUGH, ErrorController
 from .systems import AmplitudeSystem, System
 
-# Each step is only a direction, for which a rough solve will do.
-_ROUGH = 0.02
 _HALVINGS = 3
 
 
@@ -27,15 +25,14 @@ def bent(
     system: System | AmplitudeSystem,
     preconditioner: LinearOperator,
     start: MultiField,
-    linear: MultiField,
     bending: Bending,
 ) -> MultiField:
     """Solve geoVI's equation ``H (r − start) + Jᴴ D(r) = 0``, or return `start` if that is close.
 
-    `start` is the `linear` residual, or what earlier bending has made of it. The steps use ``H⁻¹``:
-    Newton's method on the squared equation would have the square of the metric's condition.
+    The steps use ``H⁻¹``. Newton's method on the squared equation would have the square of the
+    metric's condition.
     """
-    objective = system.remainder(system.mean + (start - linear))
+    objective = system.remainder()
 
     def state(residual: MultiField) -> tuple[float, Any, float]:
         with np.errstate(all="ignore"):
@@ -50,9 +47,7 @@ def bent(
         return start
     goal = merit * bending.tolerance / share
     for _ in range(bending.steps):
-        step = solve(
-            from_zero(system.metric, -gap), ErrorController(0, _ROUGH, 0), preconditioner
-        ).x
+        step = solve(from_zero(system.metric, -gap), ErrorController(0, ROUGH, 0), preconditioner).x
         for _ in range(_HALVINGS + 1):
             _, new_gap, new_merit = state(trial := residual + length * step)
             if new_merit < merit:

@@ -179,30 +179,44 @@ class AmplitudeMetric(_InFrame):
         return Outputs({}, {"metric": LinearMap(2 * data + identity(y.domain), y, y)})
 
 
+def _remainder(rest: Any, linear: Any, pull: MultiField, y: MultiField) -> Outputs:
+    with wide_energies():
+        top, bottom = (sum_energy((own.conjugate() * own).real) for own in (rest, linear))
+    value = (top / (bottom + 1)).astype(FLOAT64)
+    return Outputs({"value": value, "gradient": in_precision_of(pull, y)})
+
+
 @dataclass(frozen=True)
 class Remainder(_InFrame):
-    """How far a map ``t`` to whitened data is from linear, between the anchor ``m`` and `y`.
+    """How far the likelihood's transformation ``t`` is from linear, between the anchor and `y`.
 
-    With ``J`` its Jacobian at the anchor, the remainder is ``D = t(y) − t(m) − J (y − origin)``.
-    The value is ``‖D‖² / (‖J (y − origin)‖² + 1)``, and ``Jᴴ D`` takes the gradient's place.
+    The remainder is ``D = t(x) − t(m) − L``, where ``L`` is linear in the products of amplitudes and
+    excitations. Their own curvature is the coordinates' business: to straighten it would bias the
+    spectrum. The value is ``‖D‖² / (‖L‖² + 1)``, and ``Jᴴ D`` takes the gradient's place.
     """
 
-    def _whitened(self, frame: MultiField, y: Any) -> Any:
-        return transformation_of(self.op)[1](latent(self.structure, frame, y)[0])
-
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
-        frame, (mean, origin, *fixed) = self._split(constants)
-        at_mean = self._whitened(frame, variable(mean, *fixed))
-        linear = at_mean.jac(y - origin)
-        rest = self._whitened(frame, MultiField.union([y, *fixed])) - at_mean.val - linear
-        with wide_energies():
-            top, bottom = (sum_energy((own.conjugate() * own).real) for own in (rest, linear))
-        pull = in_precision_of(at_mean.jac.adjoint_times(rest), y)
-        return Outputs({"value": (top / (bottom + 1)).astype(FLOAT64), "gradient": pull})
+        frame, (mean, *fixed) = self._split(constants)
+        transformation, at = transformation_of(self.op)[1], variable(mean, *fixed)
+        at_mean, x = (
+            transformation(at),
+            latent(self.structure, frame, MultiField.union([y, *fixed]))[0],
+        )
+        step = (x.extract(y.domain) - mean).to_dict()
+        for own, change in zip(self.structure, relative_changes(self.structure, frame, at)):
+            anchor = Anchor.of(frame, own.key)
+            # The Jacobian adds the amplitude's linear change by itself.
+            step[own.key] = _ratio(own, anchor, x) * x[own.key] - anchor.mean * (
+                1 + change(y - mean)
+            )
+        linear = at_mean.jac(MultiField.from_dict(step))
+        rest = transformation(x) - at_mean.val - linear
+        pull = shear(self.structure, frame, at).adjoint_times(at_mean.jac.adjoint_times(rest))
+        return _remainder(rest, linear, pull, y)
 
 
 @dataclass(frozen=True)
-class AmplitudeRemainder(Remainder):
+class AmplitudeRemainder(_InFrame):
     """The same for the amplitudes' keys, whose data are the logarithms of the amplitudes."""
 
     def _whitened(self, frame: MultiField, y: Any) -> Any:
@@ -212,3 +226,10 @@ class AmplitudeRemainder(Remainder):
             whitened = abs(_ratio(own, anchor, y)).log() * (2 * anchor.information).sqrt()
             parts.append(whitened.ducktape_left(own.key))
         return _joined(parts)
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        frame, (mean, *fixed) = self._split(constants)
+        at_mean = self._whitened(frame, variable(mean, *fixed))
+        linear = at_mean.jac(y - mean)
+        rest = self._whitened(frame, MultiField.union([y, *fixed])) - at_mean.val - linear
+        return _remainder(rest, linear, at_mean.jac.adjoint_times(rest), y)

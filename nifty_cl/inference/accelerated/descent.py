@@ -8,10 +8,8 @@ from ...solvers.descent.newton import Newton
 from ...solvers.energy import Energy
 from ...solvers.linear.solve import from_zero, solve
 from ...solvers.vectors import real_dot
-from .solving import ROUGH_FROM, ErrorController
+from .solving import ErrorController
 
-# A direction is good enough once it has all but this share of its gain.
-_SHARE_LEFT = 0.02
 # How far a single parameter may move in the first step, in standard deviations of its prior.
 _FIRST_RADIUS, _FEW_ENTRIES = 2.0, 16
 _WELL_PREDICTED, _BADLY_PREDICTED = 0.75, 0.25
@@ -30,19 +28,19 @@ class _Progress(AbsDeltaEnergyController):
 class AnchoredNewton(Newton):
     """L-BFGS whose first guess of the Hessian is `metric`, within a trust region.
 
-    Without a metric it takes the energy's own, which is Newton's method. It ends once a step gains
-    less than `tolerance`. With a metric it also ends once that has misled it three times.
+    Without a metric it takes the energy's own, which is Newton's method. `inner` stops CG. It ends
+    once a step gains less than `tolerance`. With a metric it also ends once that has misled it three times.
     """
 
     def __init__(
         self,
         metric: LinearOperator | None,
         preconditioner: LinearOperator | None,
+        inner: ErrorController,
         tolerance: float,
         steps: int,
-        rough_from: float = ROUGH_FROM,
     ) -> None:
-        self._rough_from = rough_from
+        self._inner = inner
         self._progress = _Progress(tolerance, 1, steps)
         super().__init__(self._progress)
         self._metric, self._preconditioner, self._tolerance = metric, preconditioner, tolerance
@@ -60,8 +58,7 @@ class AnchoredNewton(Newton):
             weights.append(real_dot(step, source) / curvature)
             source = source - change * weights[-1]
         system = from_zero(self._metric or energy.metric, source)
-        controller = ErrorController(self._tolerance, _SHARE_LEFT, self._rough_from)
-        direction = solve(system, controller, self._preconditioner).x
+        direction = solve(system, self._inner, self._preconditioner).x
         for step, change, curvature in self._pairs:
             direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)
         few = (part for part in direction.values() if 0 < part.size <= _FEW_ENTRIES)

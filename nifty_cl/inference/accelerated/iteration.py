@@ -19,7 +19,7 @@ from .coordinates import FrameEnergy
 from .descent import AnchoredNewton
 from .frame import Frame
 from .sampling import Sampler
-from .solving import ErrorController, tolerance_for
+from .solving import ROUGH, ErrorController, tolerance_for
 from .start import started
 from .structure import Structure, structure_of
 from .systems import System
@@ -99,10 +99,11 @@ class Iteration:
             self.energy = self._task.minimizer(vars(self).pop("energy"))[0]
             return
         tolerance = tolerance_for(self._system.packing.size)
-        newton = AnchoredNewton(self._metric, self._inverse, tolerance, _NEWTON_STEPS)
+        settings = self._inverse, ErrorController(tolerance, ROUGH), tolerance, _NEWTON_STEPS
+        newton = AnchoredNewton(self._metric, *settings)
         self.energy = newton(self.energy)[0]
         if newton.is_misled:
-            careful = AnchoredNewton(None, self._inverse, tolerance, _NEWTON_STEPS)
+            careful = AnchoredNewton(None, *settings)
             self.energy = careful(self._energy_at(self.energy.position, True))[0]
 
     def first_samples(self) -> ResidualSampleList:

@@ -49,11 +49,11 @@ class Sampler:
         start = linear = -drawn.residual if drawn.negative else drawn.residual
         if self._amplitudes and self._inverse_of_amplitudes:
             own = linear.extract_by_keys(self._amplitudes.keys)
-            found = bent(self._amplitudes, self._inverse_of_amplitudes, own, own, _OF_AMPLITUDES)
+            found = bent(self._amplitudes, self._inverse_of_amplitudes, own, _OF_AMPLITUDES)
             start = linear if found is own else MultiField.union([linear, found])
         end = start
         if self._bending is not None:
-            end = bent(self._system, self._inverse, start, linear, self._bending)
+            end = bent(self._system, self._inverse, start, self._bending)
         return drawn if end is linear else Drawn(end, False, end is not start)
 
     def draw(self, seeds: list[np.random.SeedSequence], comm: Any) -> list[Drawn]:

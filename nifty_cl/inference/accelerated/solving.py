@@ -13,8 +13,10 @@ from ...solvers.vectors import epsilon_of
 _MOST_STEPS = 2000
 _TOLERANCE_PER_UNKNOWN, _LARGEST_TOLERANCE = 1e-4, 0.25
 _SHORTEST_WINDOW = 3
-#: A direction that gains this much is followed by another, which can mend it.
-ROUGH_FROM = 5.0
+#: The share of its gain that a direction may miss.
+ROUGH = 0.02
+# A direction that gains this much is followed by another, which can mend it.
+_ROUGH_FROM = 5.0
 # In last places of the first residual: rounding may keep it from falling further.
 _ROUNDING = 1000
 
@@ -30,7 +32,7 @@ class ErrorController(CountingController):
     With a `share`, a solve that has gained much also stops once its last fifth has added only that.
     """
 
-    def __init__(self, tolerance: float, share: float = 0.0, rough_from: float = ROUGH_FROM):
+    def __init__(self, tolerance: float, share: float = 0.0, rough_from: float = _ROUGH_FROM):
         super().__init__(1, _MOST_STEPS, None)
         self._tolerance, self._share, self._rough_from = tolerance, share, rough_from
 

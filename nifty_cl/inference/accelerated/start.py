@@ -23,11 +23,13 @@ from ...solvers.adapter import ObjectiveEnergy
 from .coordinates import FrameEnergy
 from .descent import AnchoredNewton
 from .frame import Frame, on_keys
+from .solving import ROUGH, ErrorController
 from .systems import System
 
 _MOST_STEPS = 15
 # A step that gains less for each unknown is the last. Samples shift the mean by more.
 _TOLERANCE = 1e-3
+_THOROUGH = 1e-12
 # Keys whose entries are larger have been fitted before.
 _LARGEST_UNFITTED = 0.2
 
@@ -85,10 +87,9 @@ def started(
             energy = system.objective(FrameEnergy(likelihood, frame.structure, False))
             start = ObjectiveEnergy(energy, system.mean, True)
             # Only a thorough solve shares a mean fairly between an offset and a zero mode.
-            rough_from = np.inf if step == 0 and keys - {own.key for own in frame.structure} else 0
-            newton = AnchoredNewton(
-                system.metric, system.inverse_within(keys), _TOLERANCE * size, 1, rough_from
-            )
+            is_thorough = step == 0 and any(part[key].size == 1 for key in keys)
+            controller = ErrorController(0, _THOROUGH if is_thorough else ROUGH, 0)
+            newton = AnchoredNewton(system.metric, system.inverse_within(keys), controller, 0, 1)
             end = newton(start)[0]
             position = frame.latent(MultiField.union([position, end.position]))
             if not start.value - end.value > _TOLERANCE * size:

@@ -45,7 +45,7 @@ class _System:
     """A metric on some `keys` of a frame. Its functions take the `known` keys."""
 
     _metric_function: type[FrameMetric | AmplitudeMetric]
-    _remainder_function: type[Remainder]
+    _remainder_function: type[Remainder | AmplitudeRemainder]
 
     def __init__(self, frame: Frame, keys: Collection[str], known: Collection[str]) -> None:
         self.frame, self.keys = frame, frozenset(keys)
@@ -62,10 +62,10 @@ class _System:
         """The mean of such a function over samples."""
         return SampledObjective(function, self.fixed, residuals, self.frame.constants)
 
-    def remainder(self, origin: MultiField) -> Objective:
+    def remainder(self) -> Objective:
         """The non-linear part of what its metric is made from; see `Remainder`."""
         function = self._remainder_function(self.frame.likelihood, self.frame.structure)
-        return self.objective(function, self.mean, origin)
+        return self.objective(function, self.mean)
 
     def _diagonal(self, active: Collection[str]) -> AnyArray:
         arrays = []
