@@ -11,7 +11,9 @@ from ...solvers.vectors import real_dot
 from .solving import ErrorController
 
 # How far a single parameter may move in the first step, in standard deviations of its prior.
-_FIRST_RADIUS, _FEW_ENTRIES = 2.0, 16
+_FIRST_RADIUS = 2.0
+#: Keys up to this size count as single parameters.
+FEW_ENTRIES = 16
 _WELL_PREDICTED, _BADLY_PREDICTED = 0.75, 0.25
 _MOST_MISSES = 3
 
@@ -61,7 +63,7 @@ class AnchoredNewton(Newton):
         direction = solve(system, self._inner, self._preconditioner).x
         for step, change, curvature in self._pairs:
             direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)
-        few = (part for part in direction.values() if 0 < part.size <= _FEW_ENTRIES)
+        few = (part for part in direction.values() if 0 < part.size <= FEW_ENTRIES)
         longest = max((part.norm(float("inf")) for part in few), default=0.0)
         self._progress.is_cut = longest > self._radius
         length = self._radius / max(longest, self._radius)

@@ -24,7 +24,7 @@ from .start import started
 from .structure import Structure, structure_of
 from .systems import System
 
-_NEWTON_STEPS = 10
+_ANCHORED_STEPS, _CAREFUL_STEPS = 12, 25
 BENDINGS = {"mgvi": None, "auto": Bending(0.02, 5), "geovi": Bending(1e-4, 10)}
 
 
@@ -99,11 +99,11 @@ class Iteration:
             self.energy = self._task.minimizer(vars(self).pop("energy"))[0]
             return
         tolerance = tolerance_for(self._system.packing.size)
-        settings = self._inverse, ErrorController(tolerance, ROUGH), tolerance, _NEWTON_STEPS
-        newton = AnchoredNewton(self._metric, *settings)
+        settings = self._inverse, ErrorController(tolerance, ROUGH), tolerance
+        newton = AnchoredNewton(self._metric, *settings, _ANCHORED_STEPS)
         self.energy = newton(self.energy)[0]
         if newton.is_misled:
-            careful = AnchoredNewton(None, *settings)
+            careful = AnchoredNewton(None, *settings, _CAREFUL_STEPS)
             self.energy = careful(self._energy_at(self.energy.position, True))[0]
 
     def first_samples(self) -> ResidualSampleList:

@@ -4,32 +4,38 @@ From excitations near zero, a joint step explains the data by throwing the spect
 joint fit drives an inferred noise level to zero. So amplitudes, gains and noise levels wait.
 """
 
-from collections.abc import Callable, Collection
+import functools
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from ...algebra.keys import PartialExtractor
 from ...algebra.operator import Operator
+from ...arrays.any_array import AnyArray
+from ...arrays.primitives import total
 from ...base import random
 from ...energies.likelihood import LikelihoodChain, LikelihoodSum
 from ...energies.variable_covariance import VariableCovarianceGaussianEnergy
 from ...fields.constructors import random_like
-from ...fields.multi_field import MultiField
+from ...fields.multi_field import AnyField, MultiField
 from ...objectives.energy import variable
 from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
+from ...solvers.energy import Energy
+from ...solvers.vectors import real_dot
 from .coordinates import FrameEnergy
-from .descent import AnchoredNewton
+from .descent import FEW_ENTRIES, AnchoredNewton
 from .frame import Frame, on_keys
 from .solving import ROUGH, ErrorController
 from .systems import System
 
-_MOST_STEPS = 15
+_MOST_STEPS = 20
 # A step that gains less for each unknown is the last. Samples shift the mean by more.
 _TOLERANCE = 1e-3
 _THOROUGH = 1e-12
+_SHARE_OF_MODES = 0.05
 # Keys whose entries are larger have been fitted before.
 _LARGEST_UNFITTED = 0.2
 
@@ -81,17 +87,63 @@ def started(
         or part.norm() > _LARGEST_UNFITTED * (size**0.5 + 2)
     ):
         return position
+    fit = functools.partial(_fitted, frame_at, moved, keys)
     with outcomes.collect():
-        for step in range(_MOST_STEPS):
-            system = System(frame := frame_at(position), moved)
-            energy = system.objective(FrameEnergy(likelihood, frame.structure, False))
-            start = ObjectiveEnergy(energy, system.mean, True)
-            # Only a thorough solve shares a mean fairly between an offset and a zero mode.
-            is_thorough = step == 0 and any(part[key].size == 1 for key in keys)
-            controller = ErrorController(0, _THOROUGH if is_thorough else ROUGH, 0)
-            newton = AnchoredNewton(system.metric, system.inverse_within(keys), controller, 0, 1)
-            end = newton(start)[0]
-            position = frame.latent(MultiField.union([position, end.position]))
-            if not start.value - end.value > _TOLERANCE * size:
-                break
+        frame = frame_at(position)
+        scaled = [own.key for own in frame.structure if own.key in keys]
+        if scaled and any(part[key].size > FEW_ENTRIES for key in keys - {*scaled}):
+            position = fit(position, {key: _stiffness(frame.weights[key]) for key in scaled})
+        return fit(position, {})
+
+
+def _stiffness(weights: AnyArray) -> float:
+    """The further prior weight that leaves the data only a share of the modes that they fix.
+
+    A field that is fitted at once also takes the point sources, and then keeps them: faint sources
+    have next to no gradient. So they first get the small scales for themselves.
+    """
+
+    def modes(stiffness: float) -> float:
+        return float(total(weights / (1 + stiffness + weights)))
+
+    stiffness, goal = 1.0, max(_SHARE_OF_MODES * modes(0), 1)
+    while modes(stiffness) > goal:
+        stiffness *= 2
+    return stiffness
+
+
+class _Stiffened(Energy):
+    """An energy plus ``½ Σ stiffness · x²``."""
+
+    def __init__(self, inner: Energy, stiffness: MultiField) -> None:
+        self._inner, self._stiffness, self._position = inner, stiffness, inner.position
+        self._force = stiffness * inner.position
+
+    def at(self, position: AnyField) -> "_Stiffened":
+        return _Stiffened(self._inner.at(position), self._stiffness)
+
+    value = property(lambda self: self._inner.value + real_dot(self._force, self._position) / 2)
+    gradient = property(lambda self: self._inner.gradient + self._force)
+
+
+def _fitted(
+    frame_at: Callable[[MultiField], Frame],
+    moved: Collection[str],
+    keys: Collection[str],
+    position: MultiField,
+    stiffness: Mapping[str, float],
+) -> MultiField:
+    size = position.extract_by_keys(keys).size
+    for step in range(_MOST_STEPS):
+        system = System(frame := frame_at(position), moved)
+        objective = system.objective(FrameEnergy(frame.likelihood, frame.structure, False))
+        metric, inverse, extra = system.within(keys, stiffness)
+        start = _Stiffened(ObjectiveEnergy(objective, system.mean, True), extra)
+        # Only a thorough solve shares a mean fairly between an offset and a zero mode.
+        is_thorough = step == 0 and any(position[key].size <= FEW_ENTRIES for key in keys)
+        controller = ErrorController(0, _THOROUGH if is_thorough else ROUGH, 0)
+        end = AnchoredNewton(metric, inverse, controller, 0, 1)(start)[0]
+        position = MultiField.union([position, end.position])
+        if not start.value - end.value > _TOLERANCE * size:
+            break
     return position

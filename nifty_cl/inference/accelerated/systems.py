@@ -1,7 +1,7 @@
 """The linear systems of a frame: their metrics, preconditioners and right sides."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from ...algebra.linear_operator import LinearOperator
 from ...arrays.any_array import AnyArray
 from ...fields.field import Field
-from ...fields.multi_field import MultiField, from_arrays
+from ...fields.multi_field import MultiField, arrays_of, from_arrays
 from ...objectives.energy import in_precision_of
 from ...objectives.flat_operator import FlatOperator
 from ...objectives.function import ModelFunction
@@ -67,14 +67,23 @@ class _System:
         function = self._remainder_function(self.frame.likelihood, self.frame.structure)
         return self.objective(function, self.mean)
 
-    def _diagonal(self, active: Collection[str]) -> AnyArray:
-        arrays = []
-        for (key, part), dtype in zip(self.mean.items(), self.packing.dtypes):
-            weight = self.frame.weights.get(key)
-            own = np.ones_like(part.val.real) if weight is None else (1 + weight) ** -_TRUST
-            own = np.maximum(own, np.finfo(dtype).tiny) * float(key in active)
-            arrays.append((own * (1 + 1j) if dtype.kind == "c" else own).astype(dtype))
-        return self.packing.pack(from_arrays(self.mean.domain, arrays))
+    def _by_key(self, function: Callable[[str, AnyArray], AnyArray]) -> MultiField:
+        """The real field of ``function(key, ones)``."""
+        ones = ((key, np.ones_like(part.val.real)) for key, part in self.mean.items())
+        return from_arrays(
+            self.mean.domain, (function(k, own).astype(own.dtype) for k, own in ones)
+        )
+
+    def _packed(self, diagonal: MultiField) -> AnyArray:
+        pairs = zip(arrays_of(diagonal), self.packing.dtypes)
+        arrays = (own * (1 + 1j) if dtype.kind == "c" else own for own, dtype in pairs)
+        return self.packing.pack(from_arrays(diagonal.domain, arrays))
+
+    def _inverse_weight(self, key: str, ones: AnyArray, stiffness: float = 0.0) -> AnyArray:
+        if (weight := self.frame.weights.get(key)) is None:
+            return ones
+        inverse = (1 + weight / (1 + stiffness)) ** -_TRUST / (1 + stiffness)
+        return np.maximum(inverse, np.finfo(ones.dtype).tiny)
 
     def _low_rank(self, keys: Collection[str], vectors: AnyArray, values: np.ndarray) -> LowRank:
         dtype, backend = self.packing.dtype, self.packing.backend
@@ -86,7 +95,9 @@ class _System:
         low_rank, least = None, _LEAST_EIGENVALUE * np.finfo(self.packing.dtype).eps
         if pairs is not None:
             low_rank = self._low_rank(keys, pairs[1], np.maximum(1 / pairs[0], least) - 1)
-        return DiagonalPlusLowRank(self.packing, self._diagonal(self.keys), low_rank)
+        return DiagonalPlusLowRank(
+            self.packing, self._packed(self._by_key(self._inverse_weight)), low_rank
+        )
 
 
 class AmplitudeSystem(_System):
@@ -122,14 +133,31 @@ class System(_System):
         keys = [key for key, dtype in pairs if key in self.frame.scaling_keys and dtype.kind == "f"]
         return AmplitudeSystem(frame, keys) if self.mean.extract_by_keys(keys).size else None
 
-    def inverse_within(self, keys: Collection[str]) -> LinearOperator:
-        """A preconditioner that keeps a solve on `keys`."""
-        return DiagonalPlusLowRank(self.packing, self._diagonal(keys), None)
+    def within(
+        self, keys: Collection[str], stiffness: Mapping[str, float]
+    ) -> tuple[LinearOperator, LinearOperator, MultiField]:
+        """For a fit of `keys` alone, with a further prior weight on some of them.
+
+        Returns the metric, a preconditioner that keeps a solve on `keys`, and those weights.
+        """
+        extra = self._by_key(lambda key, ones: stiffness.get(key, 0.0) * ones)
+        inverse = self._by_key(
+            lambda key, ones: (
+                self._inverse_weight(key, ones, stiffness.get(key, 0.0)) * (key in keys)
+            )
+        )
+        return (
+            DiagonalPlusLowRank(self.packing, self._packed(extra), None, self.metric),
+            DiagonalPlusLowRank(self.packing, self._packed(inverse), None),
+            extra,
+        )
 
     def with_curvature(self, keys: Collection[str], pairs: Eigenpairs) -> LinearOperator:
         """The metric, plus what the samples add to the amplitudes' curvature."""
         low_rank = self._low_rank(keys, pairs[1], _SHARE_OF_SAMPLES * (pairs[0] - 1))
-        return DiagonalPlusLowRank(self.packing, self._diagonal(()), low_rank, self.metric)
+        return DiagonalPlusLowRank(
+            self.packing, self._packed(0 * self.mean.real), low_rank, self.metric
+        )
 
     @functools.cached_property
     def linear_maps(self) -> tuple[LinearOperator, list[LinearOperator]]:
