@@ -1,6 +1,7 @@
 """Bending a residual, so that it moves the data as much as its linear approximation does."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,10 +16,22 @@ _HALVINGS = 3
 
 
 class Bending(NamedTuple):
-    """How far to bend: until the squared non-linearity is below `tolerance` of the linear part."""
+    """How far to bend."""
 
+    #: Until the squared non-linearity is below this share of the squared linear change of the data.
     tolerance: float
     steps: int
+    #: The bending is undone if it leaves more than this share of that non-linearity.
+    most_left: float = math.inf
+
+
+class _Trial(NamedTuple):
+    residual: MultiField
+    #: The left side of the equation, and its square under the preconditioner.
+    gap: MultiField
+    merit: float
+    #: How far it is from the start, and its data from where they should be, both squared.
+    mismatch: float
 
 
 def bent(
@@ -34,31 +47,32 @@ def bent(
     """
     objective = system.remainder()
 
-    def state(residual: MultiField) -> tuple[float, Any, float]:
+    def tried(residual: MultiField) -> _Trial:
         with np.errstate(all="ignore"):
             found = objective.linearize(system.mean + residual)
-            gap = found.gradient
-            gap = gap if residual is start else gap + system.metric(residual - start)
-            return found.value, gap, real_dot(gap, preconditioner(gap))
+            gap, mismatch = found.gradient, found.value
+            if residual is not start:
+                gap = gap + system.metric(change := residual - start)
+                mismatch += real_dot(change, gap + found.gradient)
+            return _Trial(residual, gap, real_dot(gap, preconditioner(gap)), mismatch)
 
-    residual, length = start, 1.0
-    share, gap, merit = state(start)
-    if not bending.tolerance < share < np.inf:
+    best = first = tried(start)
+    linear = max(real_dot(start, system.metric(start) - start), 0) + 1
+    if not bending.tolerance * linear < first.mismatch < math.inf:
         return start
-    goal = merit * bending.tolerance / share
+    goal, length = first.merit * bending.tolerance * linear / first.mismatch, 1.0
     for _ in range(bending.steps):
-        step = solve(from_zero(system.metric, -gap), ErrorController(0, ROUGH, 0), preconditioner).x
+        problem = from_zero(system.metric, -best.gap)
+        step = solve(problem, ErrorController(0, ROUGH, 0), preconditioner).x
         for _ in range(_HALVINGS + 1):
-            _, new_gap, new_merit = state(trial := residual + length * step)
-            if new_merit < merit:
+            if (trial := tried(best.residual + length * step)).merit < best.merit:
                 break
             length /= 2
         else:
             break
         # The secant along this step tells how long the next should be.
-        before, after = real_dot(step, gap), real_dot(step, new_gap)
+        before, after = real_dot(step, best.gap), real_dot(step, trial.gap)
         length *= float(np.clip(before / (before - after), 0.25, 4)) if after > before else 1
-        residual, gap, merit = trial, new_gap, new_merit
-        if merit <= goal:
+        if (best := trial).merit <= goal:
             break
-    return residual
+    return best.residual if best.mismatch <= bending.most_left * first.mismatch else start

@@ -179,10 +179,9 @@ class AmplitudeMetric(_InFrame):
         return Outputs({}, {"metric": LinearMap(2 * data + identity(y.domain), y, y)})
 
 
-def _remainder(rest: Any, linear: Any, pull: MultiField, y: MultiField) -> Outputs:
+def _remainder(rest: Any, pull: MultiField, y: MultiField) -> Outputs:
     with wide_energies():
-        top, bottom = (sum_energy((own.conjugate() * own).real) for own in (rest, linear))
-    value = (top / (bottom + 1)).astype(FLOAT64)
+        value = sum_energy((rest.conjugate() * rest).real).astype(FLOAT64)
     return Outputs({"value": value, "gradient": in_precision_of(pull, y)})
 
 
@@ -192,7 +191,7 @@ class Remainder(_InFrame):
 
     The remainder is ``D = t(x) − t(m) − L``, where ``L`` is linear in the products of amplitudes and
     excitations. Their own curvature is the coordinates' business: to straighten it would bias the
-    spectrum. The value is ``‖D‖² / (‖L‖² + 1)``, and ``Jᴴ D`` takes the gradient's place.
+    spectrum. The value is ``‖D‖²``, and ``Jᴴ D`` takes the gradient's place.
     """
 
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
@@ -212,7 +211,7 @@ class Remainder(_InFrame):
         linear = at_mean.jac(MultiField.from_dict(step))
         rest = transformation(x) - at_mean.val - linear
         pull = shear(self.structure, frame, at).adjoint_times(at_mean.jac.adjoint_times(rest))
-        return _remainder(rest, linear, pull, y)
+        return _remainder(rest, pull, y)
 
 
 @dataclass(frozen=True)
@@ -232,4 +231,4 @@ class AmplitudeRemainder(_InFrame):
         at_mean = self._whitened(frame, variable(mean, *fixed))
         linear = at_mean.jac(y - mean)
         rest = self._whitened(frame, MultiField.union([y, *fixed])) - at_mean.val - linear
-        return _remainder(rest, linear, at_mean.jac.adjoint_times(rest), y)
+        return _remainder(rest, at_mean.jac.adjoint_times(rest), y)

@@ -25,7 +25,8 @@ from .structure import Structure, structure_of
 from .systems import System
 
 _ANCHORED_STEPS, _CAREFUL_STEPS = 12, 25
-BENDINGS = {"mgvi": None, "auto": Bending(0.02, 5), "geovi": Bending(1e-4, 10)}
+# Where bending leaves much, as with point sources, it only pushes the misfit into other keys.
+BENDINGS = {"mgvi": None, "auto": Bending(0.05, 5, 0.15), "geovi": Bending(1e-4, 10)}
 
 
 class Task(NamedTuple):
