@@ -34,6 +34,19 @@ def check_the_same_bits_and_one_voice():
     assert all(one.hyperparameters == other.hyperparameters for one, other in zip(*histories))
 
 
+def check_the_default_solvers():
+    grid = ift.RGSpace(16)
+    field = ift.SimpleCorrelatedField(grid, 0, (1, 0.5), (1, 0.5), (1, 0.5), None, (-3, 0.5))
+    energy = ift.PoissonianEnergy(ift.full(grid, 9)) @ field.exp()
+
+    def run(comm):
+        with ift.random.Context(1), ift.config.override(compile=False):
+            options = {"method": "geovi", "comm": comm, "return_final_position": True}
+            return ift.optimize_kl(energy, 1, 1, **options)
+
+    assert same_bits(run(COMM), run(None))
+
+
 def check_resuming_on_other_ranks():
     assert same_bits(infer(comm=COMM, output_directory=DIRECTORY / "serial", resume=True), infer())
     options = dict(OPTIONS, output_directory=DIRECTORY / "shared", resume=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...algebra.linear_operator import LinearOperator
-from ...fields.multi_field import MultiField
+from ...fields.multi_field import AnyField, MultiField
 from ...solvers.linear.solve import from_zero, solve
 from ...solvers.vectors import real_dot
 from .solving import ROUGH, ErrorController
@@ -28,7 +28,7 @@ class Bending(NamedTuple):
 class _Trial(NamedTuple):
     residual: MultiField
     #: The left side of the equation, and its square under the preconditioner.
-    gap: MultiField
+    gap: AnyField
     merit: float
     #: How far it is from the start, and its data from where they should be, both squared.
     mismatch: float
@@ -49,11 +49,12 @@ def bent(
 
     def tried(residual: MultiField) -> _Trial:
         with np.errstate(all="ignore"):
-            found = objective.linearize(system.mean + residual)
-            gap, mismatch = found.gradient, found.value
+            found = objective.linearize(y := system.mean + residual)
+            gap = pull = found.gradient - y
+            mismatch = found.value - 1
             if residual is not start:
                 gap = gap + system.metric(change := residual - start)
-                mismatch += real_dot(change, gap + found.gradient)
+                mismatch += real_dot(change, gap + pull)
             return _Trial(residual, gap, real_dot(gap, preconditioner(gap)), mismatch)
 
     best = first = tried(start)

@@ -1,7 +1,7 @@
 """Partly centred coordinates, in which excitations and their amplitudes are nearly independent.
 
-For a field ``a(θ) · xi`` whose modes the data weigh by ``c``, the posterior of ``xi`` at fixed ``θ``
-has the variance ``1 / (1 + a² c)``, and a mean in proportion to ``a / (1 + a² c)``. So around an
+For a field ``a(θ) · xi`` whose modes the data weigh by ``c``, the posterior of ``xi`` at a fixed
+``θ`` has the variance ``1 / (1 + a² c)``, and a mean that goes as ``a / (1 + a² c)``. So around an
 anchor ``m``, with ``s = a(θ) / a(m)``, ``w = a² c / (1 + a² c)`` and ``ρ² = 1 / (1 − w + w s²)``,
 
     xi = m s ρ² + ρ (u − m)
@@ -182,16 +182,17 @@ class AmplitudeMetric(_InFrame):
 def _remainder(rest: Any, pull: MultiField, y: MultiField) -> Outputs:
     with wide_energies():
         value = sum_energy((rest.conjugate() * rest).real).astype(FLOAT64)
-    return Outputs({"value": value, "gradient": in_precision_of(pull, y)})
+    # Alone, both may be pure rounding, against which no program can be checked.
+    return Outputs({"value": value + 1, "gradient": in_precision_of(pull, y) + y})
 
 
 @dataclass(frozen=True)
 class Remainder(_InFrame):
     """How far the likelihood's transformation ``t`` is from linear, between the anchor and `y`.
 
-    The remainder is ``D = t(x) − t(m) − L``, where ``L`` is linear in the products of amplitudes and
-    excitations. Their own curvature is the coordinates' business: to straighten it would bias the
-    spectrum. The value is ``‖D‖²``, and ``Jᴴ D`` takes the gradient's place.
+    The remainder is ``D = t(x) − t(m) − L``, where ``L`` is linear in each product ``a · xi``.
+    That product's own curvature is the coordinates' business: to straighten it would bias the
+    spectrum. The value is ``‖D‖² + 1``, and ``Jᴴ D + y`` takes the gradient's place.
     """
 
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...algebra.linear_operator import LinearOperator
+from ...fields.multi_field import arrays_of
 from ...solvers.controllers import AbsDeltaEnergyController
 from ...solvers.descent.newton import Newton
 from ...solvers.energy import Energy
@@ -31,7 +32,7 @@ class AnchoredNewton(Newton):
     """L-BFGS whose first guess of the Hessian is `metric`, within a trust region.
 
     Without a metric it takes the energy's own, which is Newton's method. `inner` stops CG. It ends
-    once a step gains less than `tolerance`. With a metric it also ends once that has misled it three times.
+    once a step gains less than `tolerance`, or once `metric` has misled it three times.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class AnchoredNewton(Newton):
         direction = solve(system, self._inner, self._preconditioner).x
         for step, change, curvature in self._pairs:
             direction = direction + step * (weights.pop() - real_dot(change, direction) / curvature)
-        few = (part for part in direction.values() if 0 < part.size <= FEW_ENTRIES)
+        few = (part for part in arrays_of(direction) if 0 < part.size <= FEW_ENTRIES)
         longest = max((part.norm(float("inf")) for part in few), default=0.0)
         self._progress.is_cut = longest > self._radius
         length = self._radius / max(longest, self._radius)

@@ -1,6 +1,6 @@
 """Residuals in a frame's coordinates."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -43,7 +43,8 @@ class Sampler:
     def _linear(self, seed: np.random.SeedSequence) -> MultiField:
         with random.PrivateContext(seed):
             problem = from_zero(self._system.metric, self._system.source())
-        return solve(problem, self._controller.fork() or self._controller, self._inverse).x
+        controller = self._controller.fork() or self._controller
+        return cast(MultiField, solve(problem, controller, self._inverse).x)
 
     def _bent(self, drawn: Drawn) -> Drawn:
         start = linear = -drawn.residual if drawn.negative else drawn.residual

@@ -1,0 +1,269 @@
+"""The default solvers against closed forms, and their coordinates against finite differences."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nifty_cl as ift
+from nifty_cl.fields.packing import to_host_vector
+from nifty_cl.inference.accelerated.coordinates import FrameEnergy
+from nifty_cl.inference.accelerated.frame import Frame
+from nifty_cl.inference.accelerated.low_rank import leading_eigenpairs
+from nifty_cl.inference.accelerated.solving import ErrorController
+from nifty_cl.inference.accelerated.structure import structure_of
+from nifty_cl.inference.accelerated.systems import System
+from nifty_cl.solvers.linear.solve import from_zero, solve
+
+LINE = ift.RGSpace(64)
+SPECTRUM = (1.0, 0.5), (1.0, 0.5), (0.5, 0.2), (-3.0, 0.5)
+WAVE = 1 + np.sin(np.arange(64) * np.pi / 16)
+
+
+def gaussian(model, values, noise):
+    weight = ift.ScalingOperator(model.target, noise**-2, float)
+    return ift.GaussianEnergy(ift.makeField(model.target, values), weight) @ model
+
+
+def observed(field, noise=0.05):
+    with ift.random.Context(3):
+        truth = field(ift.from_random(field.domain))
+        return gaussian(field, (truth + ift.from_random(field.target, std=noise)).asnumpy(), noise)
+
+
+def frame_of(likelihood, mean):
+    return Frame(likelihood, structure_of(likelihood), mean, mean.keys(), np.random.SeedSequence(1))
+
+
+@pytest.fixture
+def uncompiled():
+    with ift.config.override(compile=False):
+        yield
+
+
+@settings(max_examples=5)
+@given(st.integers(0, 2**32))
+def test_the_energy_is_the_hamiltonian_with_the_coordinates_volume(seed):
+    field = ift.SimpleCorrelatedField(ift.RGSpace(8), 0, (1, 0.5), *SPECTRUM)
+    likelihood = observed(field, 0.5)
+    with ift.random.Context(seed):
+        mean, step = ift.from_random(field.domain), ift.from_random(field.domain, std=0.5)
+    frame, y = frame_of(likelihood, mean), mean + step
+    assert_allclose(to_host_vector(frame.latent(mean)), to_host_vector(mean), 1e-12)
+    # The map is linear and diagonal in the excitations.
+    shift = ift.MultiField.union([0 * y, ift.full(y.domain.subset(["xi"]), 1.0)])
+    volume = np.log((frame.latent(y + shift) - frame.latent(y))["xi"].asnumpy()).sum()
+    objective = System(frame, mean.keys()).objective(
+        FrameEnergy(likelihood, frame.structure, False)
+    )
+    wanted = ift.StandardHamiltonian(likelihood)(frame.latent(y)).asnumpy() - volume
+    assert_allclose(objective.linearize(y).value, wanted, 1e-10)
+    values = [objective.linearize(y + sign * 1e-6 * step).value for sign in (1, -1)]
+    slope = objective.linearize(y).gradient.s_vdot(step)
+    assert_allclose(slope, (values[0] - values[1]) / 2e-6, 1e-5, 1e-5)
+
+
+def test_sources_have_the_metric_as_their_covariance(uncompiled):
+    field = ift.SimpleCorrelatedField(ift.RGSpace(6), 0, (1, 0.5), (1, 0.5), None, None, (-3, 0.5))
+    mean = ift.from_random(field.domain)
+    system = System(frame_of(observed(field, 0.5), mean), mean.keys())
+    root = np.linalg.cholesky(ift.to_dense(system.metric))
+    sources = np.array([to_host_vector(system.source()) for _ in range(300)])
+    assert_allclose(np.cov(np.linalg.solve(root, sources.T)), np.eye(mean.size), atol=0.25)
+
+
+def test_lanczos_finds_the_leading_pairs_and_goes_on_after_the_last(uncompiled):
+    weights = np.r_[1e6, 1e3, 30.0, np.zeros(61)]
+    energy = ift.GaussianEnergy(ift.full(LINE, 0.0), ift.makeOp(ift.makeField(LINE, weights)))
+    metric = ift.EnergyAdapter(ift.full(LINE, 0.0), energy, want_metric=True).metric
+    values, vectors = leading_eigenpairs(metric, 8)
+    assert_allclose(values[-3:], weights[2::-1])
+    assert_allclose(vectors.val @ vectors.val.T, np.eye(8), atol=1e-12)
+
+
+def made(*spaces, copies=0, matern=False, **options):
+    maker = ift.CorrelatedFieldMaker("", copies)
+    for k, space in enumerate(spaces):
+        if matern:
+            maker.add_fluctuations_matern(space, (1, 0.3), (2, 0.5), (-3, 0.3), **options)
+        else:
+            maker.add_fluctuations(space, *SPECTRUM, prefix=str(k), **options)
+    maker.set_amplitude_total_offset(0, (1, 0.3))
+    return maker.finalize()
+
+
+FIELDS = {
+    "product": lambda: made(ift.RGSpace(16), ift.RGSpace((4, 6))),
+    "copies": lambda: made(ift.RGSpace(128), copies=3, dofdex=[0, 1, 0]),
+    "matern": lambda: made(ift.RGSpace(256), matern=True),
+    "sphere": lambda: made(ift.GLSpace(12)),
+    "padded": lambda: made(ift.RGSpace(512), padding=0.01),
+}
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_each_correlated_field_is_preconditioned(name, uncompiled):
+    likelihood = observed(field := FIELDS[name](), 0.01)
+    mean = ift.from_random(field.domain, std=0.5)
+    system = System(frame := frame_of(likelihood, mean), mean.keys())
+    amplitudes, problem = system.amplitudes(frame), from_zero(system.metric, system.source())
+    inverse = system.inverse(amplitudes.keys, amplitudes.eigenpairs())
+    fast = solve(problem, ErrorController(0.25), inverse)
+    plain = solve(problem, ift.GradientNormController(iteration_limit=2 * fast.statistics.steps))
+    assert fast.statistics.steps < 70 and plain.energy.value > fast.energy.value + 10
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_linear_gaussian_problem_stays_exact(dtype, device_id):
+    smooth, flags = ift.HarmonicSmoothingOperator(LINE, 0.03), np.arange(64) % 5 == 0
+    offset = ift.Variable((), "b").broadcast(0, LINE)
+    model = ift.MaskOperator(ift.makeField(LINE, flags)) @ (smooth.ducktape("a") + 3 * offset)
+    likelihood, matrix = gaussian(model, WAVE[~flags], 0.1), ift.to_dense(model) / 0.1
+    with ift.random.Context(1):
+        samples = ift.optimize_kl(likelihood, 1, 2, device_id=device_id, dtype=dtype)
+    steps = ift.GradientNormController(1e-10, iteration_limit=200)
+    with ift.random.Context(1), ift.config.override(compile=False):
+        solved = ift.optimize_kl(likelihood, 1, 2, ift.NewtonCG(steps), steps)
+    wanted = np.linalg.solve(np.eye(65) + matrix.T @ matrix, matrix.T @ WAVE[~flags] / 0.1)
+    assert_allclose(to_host_vector(samples.mean), wanted, atol=0.03)
+    assert samples.neg == (False, True) * 2
+    for found, exact in zip(samples.residuals, solved.residuals):
+        assert_allclose(to_host_vector(found), to_host_vector(exact), atol=0.05)
+
+
+def test_an_offset_that_the_zero_mode_could_replace_keeps_its_error_bar():
+    field = ift.SimpleCorrelatedField(LINE, 0, 0.5, (1, 0.1), None, None, (-3, 0.1))
+    model = field + 5 * ift.Variable((), "offset").broadcast(0, LINE)
+    samples = ift.optimize_kl(gaussian(model, WAVE + 7, 1e-3), 2, 30, method="mgvi")
+    mean, variance = (own["offset"].asnumpy() for own in samples.sample_stat())
+    assert_allclose(mean, 8 * 5 / 25.25, atol=0.02)
+    assert_allclose(variance**0.5, 0.5 / 25.25**0.5, 0.3)
+
+
+def test_hyperparameters_match_the_marginal_posterior():
+    grid, rng = ift.RGSpace(256), np.random.default_rng(0)
+    k = abs(np.fft.fftfreq(256, 1 / 256))[1:]
+
+    def variances(size, slope):
+        power = k ** (-3 + 0.5 * slope[..., None])
+        spread = np.exp(size[..., None] * np.log(1.25) ** 0.5) / 1.25**0.5
+        return 256 * spread**2 * power / power.sum(-1, keepdims=True) + 0.01**2
+
+    modes = (
+        np.fft.fft(rng.normal(size=256)) * np.r_[0, variances(*np.array([[1.0], [2.0]]))[0]] ** 0.5
+    )
+    latents = np.meshgrid(*[np.linspace(-5, 5, 101)] * 2)
+    own = variances(*latents)
+    logs = (
+        -(abs(modes[1:]) ** 2 / 256 / own + np.log(own)).sum(-1) / 2
+        - sum(x**2 for x in latents) / 2
+    )
+    weights = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
+    field = ift.SimpleCorrelatedField(grid, 0, None, (1, 0.5), None, None, (-3, 0.5))
+    samples = ift.optimize_kl(gaussian(field, np.fft.ifft(modes).real, 0.01), 3, 25)
+    for key, x in zip(["fluctuations", "loglogavgslope"], latents):
+        mean, variance = (own[key].asnumpy() for own in samples.sample_stat())
+        spread = (weights * (x - (exact := (weights * x).sum())) ** 2).sum() ** 0.5
+        assert abs(mean - exact) < 0.5 * spread
+        assert_allclose(variance**0.5, spread, 0.3)
+
+
+def test_the_start_leaves_the_spectrum_and_the_noise_level_alone(uncompiled):
+    field = ift.SimpleCorrelatedField(LINE, 0, (1, 0.5), *SPECTRUM)
+    weight = ift.LognormalTransform(100, 50, "weight", 0).broadcast(0, LINE)
+    parts = (field - ift.makeField(LINE, WAVE)).ducktape_left("r") + weight.ducktape_left("w")
+    likelihood = ift.VariableCovarianceGaussianEnergy(LINE, "r", "w", float) @ parts
+    start, idle = ift.full(likelihood.domain, 0.01), ift.GradientNormController(iteration_limit=0)
+    options = {"initial_position": start, "accelerate": True}
+    mean = ift.optimize_kl(likelihood, 1, 1, ift.NewtonCG(idle), **options).mean
+    assert all(np.all(mean[key].asnumpy() == 0.01) for key in mean if key != "xi")
+    assert_allclose(field.force(mean).asnumpy(), WAVE, atol=0.1)
+
+
+def test_a_point_source_is_not_taken_by_the_diffuse_field():
+    rates = 50 * np.exp(0.3 * WAVE) + 1500 * (np.arange(64) == 20)
+    field = ift.SimpleCorrelatedField(LINE, 0, (1, 0.5), *SPECTRUM)
+    sky = field.exp() + ift.InverseGammaOperator(LINE, 1.0, 0.003).ducktape("points")
+    counts = ift.makeField(LINE, np.random.default_rng(0).poisson(rates))
+    samples = ift.optimize_kl(ift.PoissonianEnergy(counts) @ (50 * sky), 1, 1, method="mgvi")
+    assert_allclose(samples.average(field).asnumpy(), 0.3 * WAVE, atol=0.3)
+
+
+@pytest.mark.parametrize(
+    ("method", "strength", "done"),
+    [("auto", 1e-4, "MGVI"), ("auto", 1, "geoVI"), ("mgvi", 1, "MGVI"), ("geovi", 0.3, "geoVI")],
+)
+def test_samples_are_bent_as_far_as_needed(method, strength, done, uncompiled):
+    a, b = (ift.Variable((), key) for key in "ab")
+    likelihood = gaussian(a + strength * b * b, 0.0, 0.01)
+    start = ift.full(likelihood.domain, 0.0)
+    samples = ift.optimize_kl(likelihood, 1, 4, method=method, initial_position=start)
+    assert samples.verdict.history[0].method == done
+    is_on_the_valley = samples.average(likelihood).asnumpy() < 5
+    assert is_on_the_valley == ((method, strength) != ("mgvi", 1))
+
+
+class Hierarchy(ift.Operator):
+    """``exp(scale) · xi``, which says so if it has a `claim`."""
+
+    def __init__(self, claim):
+        self.scale_of = ift.Variable((), "scale").exp().broadcast(0, LINE)
+        self._whole, self._claim = self.scale_of * ift.Variable(LINE, "xi"), claim
+        self._domain, self._target = self._whole.domain, self._whole.target
+
+    def apply(self, x):
+        return self._whole(x)
+
+    def excitations(self):
+        return [self._claim(self.scale_of)]
+
+
+def test_a_users_prior_tells_its_structure():
+    model = Hierarchy(lambda scale: ift.Excitations("xi", scale, np.zeros(64, int)))
+    values = np.random.default_rng(0).normal(0, 5, 64)
+    mean, variance = ift.optimize_kl(
+        gaussian(model, values, 0.01), 2, 15, method="mgvi"
+    ).sample_stat()
+    assert_allclose(mean["scale"].asnumpy(), np.log(values.std()), atol=0.06)
+    assert_allclose(variance["scale"].asnumpy() ** 0.5, 128**-0.5, 0.4)
+
+
+@pytest.mark.parametrize(
+    ("claim", "error", "words"),
+    [
+        (lambda scale: ("xi", scale), TypeError, "each item of Hierarchy.excitations"),
+        (lambda scale: ift.Excitations("eta", scale), ValueError, "got 'eta'"),
+        (lambda scale: ift.Excitations("xi", 1.0), TypeError, "amplitude in"),
+        (lambda scale: ift.Excitations("xi", scale.sum()), ValueError, "output of amplitude"),
+        (lambda scale: ift.Excitations("xi", scale, WAVE), ValueError, "shells in"),
+    ],
+)
+def test_a_malformed_claim_is_refused(claim, error, words):
+    with pytest.raises(error, match=words):
+        ift.optimize_kl(gaussian(Hierarchy(claim), WAVE, 1.0), 1, 1)
+
+
+@pytest.mark.parametrize("key", ["xi", "fluctuations"])
+def test_constants_stay_and_point_estimates_are_not_sampled(key, uncompiled):
+    likelihood = observed(ift.SimpleCorrelatedField(LINE, 0, (1, 0.5), *SPECTRUM), 0.3)
+    start = ift.from_random(likelihood.domain, std=0.1)
+    options = {"constants": [key], "point_estimates": ["spectrum"], "initial_position": start}
+    samples = ift.optimize_kl(likelihood, 1, 1, method="mgvi", **options)
+    assert_array_equal(samples.mean[key].asnumpy(), start[key].asnumpy())
+    assert all(own[key].norm() and "spectrum" not in own for own in samples.residuals)
+
+
+def test_threads_change_no_bit_and_a_device_agrees(device_id):
+    grid = ift.RGSpace((144, 144) if device_id == -1 else (12, 10))
+    field = ift.SimpleCorrelatedField(grid, 0, (1, 0.5), (1, 0.5), None, None, (-4, 0.5))
+    likelihood, results = observed(field.exp(), 1.0), []
+    for threads, device in ((1, -1), (3, device_id)):
+        ift.set_nthreads(threads)
+        try:
+            with ift.random.Context(1), ift.config.override(fail_on_device_copy=True):
+                samples = ift.optimize_kl(likelihood, 1, 2, method="geovi", device_id=device)
+        finally:
+            ift.set_nthreads(0)
+        results.append(to_host_vector(samples.local_item(3)))
+    assert_allclose(*results, 0, 0 if device_id == -1 else 0.03)
