@@ -76,6 +76,7 @@ def check_errors_reach_all_ranks():
 
 
 check_the_same_bits_and_one_voice()
+check_the_default_solvers()
 check_resuming_on_other_ranks()
 check_devices()
 check_errors_reach_all_ranks()

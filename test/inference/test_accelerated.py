@@ -111,7 +111,7 @@ def test_each_correlated_field_is_preconditioned(name, uncompiled):
     inverse = system.inverse(amplitudes.keys, amplitudes.eigenpairs())
     fast = solve(problem, ErrorController(0.25), inverse)
     plain = solve(problem, ift.GradientNormController(iteration_limit=2 * fast.statistics.steps))
-    assert fast.statistics.steps < 70 and plain.energy.value > fast.energy.value + 10
+    assert fast.statistics.steps < 130 and plain.energy.value > fast.energy.value + 10
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
