@@ -16,6 +16,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import convergence
 from problems import PROBLEMS
 
 SIDES = (128, 256, 512, 1024, 2048)
@@ -26,14 +27,13 @@ def installed(*modules):
 
 
 @functools.cache
-def measured(library, problem, *flags, launcher=(), cache=None):
-    script = Path(__file__).with_name("measure.py")
+def measured(library, problem, *flags, launcher=(), cache=None, script="measure.py"):
     command = [
         *launcher,
         sys.executable,
         "-W",
         "ignore",
-        script,
+        Path(__file__).with_name(script),
         library,
         problem,
         *map(str, flags),
@@ -115,6 +115,19 @@ class Benchmarks:
         for library in ["nifty_cl", *["nifty.cl"] * installed("nifty")]:
             yield library, 1e6 * measured(library, "addition")["step"]
 
+    def convergence(self):
+        """Seconds to a right posterior, with an empty cache. nifty.cl gets the smallest problem."""
+        yield "Problem", *convergence.SOLVERS
+        for k, name in enumerate(convergence.PROBLEMS):
+            chosen = convergence.SOLVERS[: 3 if k == 0 and installed("nifty") else 2]
+            yield name, *(self.time_to_right(solvers, name) for solvers in chosen)
+
+    def time_to_right(self, solvers, name):
+        flags, cache = ("--device", self.options.device), f"{self.cache}/{name} {solvers}"
+        figures = measured(solvers, name, *flags, cache=cache, script="convergence.py")
+        state = "right" if figures["right"] else "not right"
+        return f"{cell(figures['seconds'])} s ({state} after {figures['iterations']})"
+
     def draw(self, path):
         import matplotlib.figure
 
@@ -147,7 +160,7 @@ def cell(value):
 
 
 def main():
-    sections = ["peers", "start", "settings", "growth", "ranks", "addition"]
+    sections = ["peers", "start", "settings", "growth", "ranks", "addition", "convergence"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help=f"any of {sections}; by default all")
     parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
