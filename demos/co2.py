@@ -39,7 +39,7 @@ def reconstruct(years, ppm, unseen, device, iterations):
     weight = ift.ContractionOperator(mask.target, None).adjoint @ noise**-2
     energy = ift.VariableCovarianceGaussianEnergy(mask.target, "residual", "weight", float)
     likelihood = energy @ (residual.ducktape_left("residual") + weight.ducktape_left("weight"))
-    samples = ift.optimize_kl(likelihood, iterations, 10, device_id=device)
+    samples = ift.optimize_kl(likelihood, iterations, device_id=device)
     return {"co2": co2, "trend": trend, "noise": noise}, likelihood, samples
 
 
@@ -85,9 +85,7 @@ def main():
     held = np.zeros(len(ppm), bool)
     held[np.random.default_rng(0).choice(np.flatnonzero(~np.isnan(ppm)), HELD_OUT, False)] = True
     unseen = held | np.isnan(ppm)
-    parts, likelihood, samples = reconstruct(
-        years, ppm, unseen, args.device, 3 if args.small else 10
-    )
+    parts, likelihood, samples = reconstruct(years, ppm, unseen, args.device, args.iterations)
 
     print(samples.summary(likelihood))
     mean, std = mean_and_std(samples, parts["co2"])

@@ -21,7 +21,7 @@ def dead_pixels(size, rng):
     return dead
 
 
-def reconstruct(truth, device, pairs):
+def reconstruct(truth, device, iterations):
     """Return the counts, with NaN in the dead pixels, the sky model and the posterior samples."""
     grid, rng = ift.RGSpace(truth.shape, 1.0), np.random.default_rng(0)
     dead = dead_pixels(len(truth), rng)
@@ -41,15 +41,8 @@ def reconstruct(truth, device, pairs):
         loglogavgslope=(-2.5, 0.5),
     ).exp()
     likelihood = ift.PoissonianEnergy(counts) @ telescope @ sky
-    # This minimiser bends each sample along the posterior, which turns MGVI into geoVI.
-    geovi = ift.NewtonCG(ift.AbsDeltaEnergyController(5.0, iteration_limit=15))
-    samples = ift.optimize_kl(
-        likelihood,
-        len(pairs),
-        lambda i: pairs[i],
-        nonlinear_sampling_minimizer=geovi,
-        device_id=device,
-    )
+    # geoVI bends every sample along the posterior. The default bends only those that need it.
+    samples = ift.optimize_kl(likelihood, iterations, method="geovi", device_id=device)
     return np.where(dead, np.nan, mask.adjoint(counts).asnumpy()), sky, samples
 
 
@@ -61,9 +54,7 @@ def load(small):
 def main():
     args = options(__doc__)
     truth = load(args.small)
-    # A few samples find the way, and more of them at the end map the uncertainty.
-    pairs = [2] * 8 if args.small else [2, 2, 2, 2, 4, 4, 8, 8]
-    counts, sky, samples = reconstruct(truth, args.device, pairs)
+    counts, sky, samples = reconstruct(truth, args.device, args.iterations)
     mean, std = mean_and_std(samples, sky)
     report_error(truth, mean, std)
 

@@ -61,15 +61,15 @@ def reconstruct(truth, uv, device, iterations):
     ).exp()
     weights = ift.ScalingOperator(gridder.domain, NOISE**-2)
     likelihood = ift.GaussianEnergy(visibilities, weights) @ gridder.adjoint @ sky
-    samples = ift.optimize_kl(likelihood, iterations, 5, device_id=device)
+    samples = ift.optimize_kl(likelihood, iterations, device_id=device)
     return gridder(visibilities).asnumpy() / len(uv), sky, samples
 
 
 def main():
     args = options(__doc__)
-    size, n_times, iterations = (20, 5, 3) if args.small else (64, 24, 12)
+    size, n_times = (20, 5) if args.small else (64, 24)
     truth, uv = galaxy(size), baselines(size, n_times)
-    dirty, sky, samples = reconstruct(truth, uv, args.device, iterations)
+    dirty, sky, samples = reconstruct(truth, uv, args.device, args.iterations)
     mean, std = mean_and_std(samples, sky)
     flux, flux_std = mean_and_std(samples, sky.sum())
     print(f"Relative error of the image: {rms(mean - truth) / rms(truth):.1%}")

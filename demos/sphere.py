@@ -37,14 +37,14 @@ def reconstruct(sphere, device, iterations):
     data = mask(sky(truth)) + ift.from_random(mask.target, std=NOISE)
 
     likelihood = ift.GaussianEnergy(data, ift.ScalingOperator(data.domain, NOISE**-2)) @ mask @ sky
-    samples = ift.optimize_kl(likelihood, iterations, 8, device_id=device)
+    samples = ift.optimize_kl(likelihood, iterations, device_id=device)
     return sky, truth, np.where(plane, np.nan, mask.adjoint(data).asnumpy()), samples
 
 
 def main():
     args = options(__doc__)
     sphere = ift.GLSpace(10 if args.small else 48)
-    sky, truth, data, samples = reconstruct(sphere, args.device, 3 if args.small else 8)
+    sky, truth, data, samples = reconstruct(sphere, args.device, args.iterations)
     true_sky, (mean, std) = sky(truth).asnumpy(), mean_and_std(samples, sky)
     report_error(true_sky, mean, std)
 
