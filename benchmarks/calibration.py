@@ -44,7 +44,7 @@ class Problem:
         self.domain = field.domain
         if case == "noise":
             self.domain = ift.MultiDomain.union([field.domain, self.noise.domain])
-        self.keys = [key for key in HYPERPARAMETERS if key in self.domain.keys()]
+        self.keys = [key for key in HYPERPARAMETERS if key in self.domain]
         self.groups = {
             "observed pixels": slice(OBSERVED),
             "pixels in the gap": slice(OBSERVED, PIXELS),
