@@ -11,8 +11,8 @@ class Excitations(NamedTuple):
     """Says that a model uses the latent `key` only as ``amplitude · key``, entry by entry.
 
     An operator anywhere in a model may return a list of these from a method ``excitations()``.
-    `optimize_kl` then preconditions that key, and moves it along with the amplitude. The result
-    does not rest on the claim being true, but the speed does.
+    `optimize_kl` then preconditions that key, and moves it along with the amplitude. A claim that
+    the model's gradient contradicts is ignored.
     """
 
     key: str

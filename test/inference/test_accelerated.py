@@ -5,6 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import circulant
+from scipy.special import softmax
+from scipy.stats import multivariate_normal
 
 import nifty_cl as ift
 from nifty_cl.fields.packing import to_host_vector
@@ -33,7 +36,9 @@ def observed(field, noise=0.05):
 
 
 def frame_of(likelihood, mean):
-    return Frame(likelihood, structure_of(likelihood), mean, mean.keys(), np.random.SeedSequence(1))
+    return Frame(
+        likelihood, structure_of(likelihood, mean), mean, mean.keys(), np.random.SeedSequence(1)
+    )
 
 
 @pytest.fixture
@@ -110,8 +115,8 @@ def test_each_correlated_field_is_preconditioned(name, uncompiled):
     amplitudes, problem = system.amplitudes(frame), from_zero(system.metric, system.source())
     inverse = system.inverse(amplitudes.keys, amplitudes.eigenpairs())
     fast = solve(problem, ErrorController(0.25), inverse)
-    plain = solve(problem, ift.GradientNormController(iteration_limit=2 * fast.statistics.steps))
-    assert fast.statistics.steps < 130 and plain.energy.value > fast.energy.value + 10
+    plain = solve(problem, ErrorController(0.25))
+    assert fast.statistics.steps < min(130, plain.statistics.steps / 3)
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
@@ -167,6 +172,47 @@ def test_hyperparameters_match_the_marginal_posterior():
         spread = (weights * (x - (exact := (weights * x).sum())) ** 2).sum() ** 0.5
         assert abs(mean - exact) < 0.5 * spread
         assert_allclose(variance**0.5, spread, 0.3)
+
+
+@pytest.mark.parametrize("n_seen", [10, 20])
+def test_a_large_gap_does_not_raise_the_spectrum(n_seen):
+    field = ift.SimpleCorrelatedField(LINE, 0, None, (1, 0.5), None, None, (-3, 0.5))
+    power = np.r_[0, abs(np.fft.fftfreq(64, 1 / 64))[1:]]
+    latents = np.stack(np.meshgrid(*[np.linspace(-4, 4, 33)] * 2), -1).reshape(-1, 2)
+
+    def covariance(size, slope):
+        modes = np.r_[0, power[1:] ** (-3 + 0.5 * slope)]
+        variance = np.exp(2 * size * np.log(1.25) ** 0.5) / 1.25
+        whole = circulant(np.fft.fft(variance * modes / modes.sum()).real)
+        return whole[:n_seen, :n_seen] + 1e-3**2 * np.eye(n_seen)
+
+    values = np.linalg.cholesky(covariance(0, -1)) @ np.random.default_rng(0).normal(size=n_seen)
+    logs = [multivariate_normal.logpdf(values, cov=covariance(*x)) - x @ x / 2 for x in latents]
+    mask = ift.MaskOperator(ift.makeField(LINE, np.arange(64) >= n_seen))
+    mean = ift.optimize_kl(gaussian(mask @ field, values, 1e-3), 8, 6, method="mgvi").average()
+    found = [mean[key].asnumpy() for key in ("fluctuations", "loglogavgslope")]
+    assert_allclose(found, softmax(logs) @ latents, atol=0.6)
+
+
+def test_noise_in_the_mean_of_unseen_modes_does_not_pull_at_the_spectrum(uncompiled):
+    field = ift.SimpleCorrelatedField(LINE, 0, None, (1, 0.5), None, None, (-3, 0.5))
+    mean = ift.from_random(field.domain)
+    frame = frame_of(gaussian(field, WAVE, 1e6), mean)
+    moved = ift.MultiField.union([mean + 1, mean.extract_by_keys(["xi"])])
+    assert frame.structure
+    assert_allclose(frame.latent(moved)["xi"].asnumpy(), mean["xi"].asnumpy(), atol=1e-3)
+
+
+def test_claims_follow_renamed_keys_and_no_computed_ones(uncompiled):
+    field = ift.SimpleCorrelatedField(LINE, 0, (1, 0.5), *SPECTRUM)
+    moves = [
+        ift.Variable(part, "my " + key).ducktape_left(key) for key, part in field.domain.items()
+    ]
+    renaming = sum(moves[1:], moves[0])
+    mean = ift.from_random(renaming.domain, std=0.3)
+    (own,) = frame_of(observed(field @ renaming), mean).structure
+    assert own.key == "my xi" and "my fluctuations" in own.amplitude.domain
+    assert not frame_of(observed(field @ renaming.tanh()), mean).structure
 
 
 def test_the_start_leaves_the_spectrum_and_the_noise_level_alone(uncompiled):
@@ -227,6 +273,11 @@ def test_a_users_prior_tells_its_structure():
     ).sample_stat()
     assert_allclose(mean["scale"].asnumpy(), np.log(values.std()), atol=0.06)
     assert_allclose(variance["scale"].asnumpy() ** 0.5, 128**-0.5, 0.4)
+
+
+def test_a_false_claim_is_ignored(uncompiled):
+    model = Hierarchy(lambda scale: ift.Excitations("xi", scale**2))
+    assert not frame_of(gaussian(model, WAVE, 0.1), ift.from_random(model.domain)).structure
 
 
 @pytest.mark.parametrize(

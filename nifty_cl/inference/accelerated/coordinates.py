@@ -6,7 +6,7 @@ anchor ``m``, with ``s = a(θ) / a(m)``, ``w = a² c / (1 + a² c)`` and ``ρ² 
 
     xi = m s ρ² + ρ (u − m)
 
-leaves the posterior of ``u`` the same for all ``θ``. Any ``w`` gives valid coordinates.
+leaves the posterior of ``u`` the same for all ``θ``. Any ``w`` and ``m`` give valid coordinates.
 
 A frame is a MultiField with the arrays that fix them. It is an input of the functions here, so one
 program serves a whole run.
@@ -38,6 +38,7 @@ from .structure import Scaled, Structure
 class Anchor(NamedTuple):
     """The part of a frame that belongs to one key."""
 
+    #: ``m``: as much of the mean as the data can explain.
     mean: Field
     #: ``1 − w``: the share of the prior's variance that the data leave.
     share_left: Field
@@ -206,7 +207,7 @@ class Remainder(_InFrame):
         for own, change in zip(self.structure, relative_changes(self.structure, frame, at)):
             anchor = Anchor.of(frame, own.key)
             # The Jacobian adds the amplitude's linear change by itself.
-            step[own.key] = _ratio(own, anchor, x) * x[own.key] - anchor.mean * (
+            step[own.key] = _ratio(own, anchor, x) * x[own.key] - mean[own.key] * (
                 1 + change(y - mean)
             )
         linear = at_mean.jac(MultiField.from_dict(step))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...algebra.linear_operator import LinearOperator
-from ...fields.multi_field import arrays_of
+from ...fields.multi_field import AnyField, arrays_of
 from ...solvers.controllers import AbsDeltaEnergyController
 from ...solvers.descent.newton import Newton
 from ...solvers.energy import Energy
@@ -17,6 +17,33 @@ _FIRST_RADIUS = 2.0
 FEW_ENTRIES = 16
 _WELL_PREDICTED, _BADLY_PREDICTED = 0.75, 0.25
 _MOST_MISSES = 3
+
+
+class Adjusted(Energy):
+    """An energy plus ``½ Σ stiffness · x²``, and minus `pull` times the distance from `origin`.
+
+    The metric is that of the energy itself.
+    """
+
+    def __init__(
+        self, inner: Energy, stiffness: Any = None, pull: Any = None, origin: Any = None
+    ) -> None:
+        self._inner, self._terms = inner, (stiffness, pull, origin)
+        self._position, self._preconditioner = inner.position, inner._preconditioner
+        self._value, self._gradient = inner.value, inner.gradient
+        if stiffness is not None:
+            self._value += real_dot(force := stiffness * inner.position, inner.position) / 2
+            self._gradient = self._gradient + force
+        if pull is not None:
+            self._value -= real_dot(pull, inner.position.extract(pull.domain) - origin)
+            self._gradient = self._gradient.flexible_addsub(pull, True)
+
+    def at(self, position: AnyField) -> "Adjusted":
+        return Adjusted(self._inner.at(position), *self._terms)
+
+    value = property(lambda self: self._value)
+    gradient = property(lambda self: self._gradient)
+    metric = property(lambda self: self._inner.metric)
 
 
 class _Progress(AbsDeltaEnergyController):

@@ -1,11 +1,12 @@
 """The coordinates of one iteration, from the data's weights at its mean."""
 
 import copy
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
+from ...algebra.keys import PartialExtractor
 from ...algebra.operator import Operator
 from ...arrays.any_array import AnyArray
 from ...base import random
@@ -15,17 +16,24 @@ from ...fields.multi_field import MultiField
 from ...fields.packing import Packing
 from ...objectives.energy import in_precision_of, on_keys_of, split_keys, variable
 from ...objectives.user_code import guarded
+from ...solvers.vectors import epsilon_of
 from ..kl.sampling import noise_of
 from . import weights
 from .coordinates import Anchor, latent
-from .structure import Structure
+from .structure import Scaled, Structure
 
-_PROBES, _PROBES_WITHOUT_SHELLS = 4, 8
+_PROBES, _MORE_PROBES_WITHOUT_SHELLS = 4, 4
+_SIGMAS = 4
 
 
 def on_keys(field: MultiField, keys: Collection[str]) -> tuple[Any, MultiField | None]:
     """The part of `field` on `keys`, and the rest if there is any."""
     return split_keys(field, [key for key in field.domain if key not in keys], "keys")
+
+
+def _reciprocal(amplitude: AnyArray) -> AnyArray:
+    is_used = abs(amplitude) > np.finfo(amplitude.dtype).tiny
+    return np.where(is_used, 1 / np.where(is_used, amplitude, 1), 0)
 
 
 class Frame:
@@ -42,39 +50,79 @@ class Frame:
         varying: Collection[str],
         seed: np.random.SeedSequence,
     ) -> None:
-        self.likelihood, self.structure, self.mean = likelihood, structure, mean
-        self._varying, self._data_metrics = frozenset(varying), dict[frozenset[str], Any]()
-        scaled = {own.key: own for own in structure}
-        self.scaling_keys = {key for own in structure for key in own.amplitude.domain}
-        pooled = {key for key, own in scaled.items() if own.shells} | self.scaling_keys
-        count = _PROBES if self._varying <= pooled else _PROBES_WITHOUT_SHELLS
-        data = likelihood.data_domain if isinstance(likelihood, LikelihoodEnergyOperator) else None
-        n_data = None if data is None else data.size
+        self.likelihood, self.mean = likelihood, mean
+        self._data_metrics: dict[frozenset[str], Any] = {}
+        keys = frozenset(varying)
         with random.PrivateContext(seed), np.errstate(all="ignore"):
-            probes = [self.data_noise(self._varying) for _ in range(count)]
+            probes = [self.data_noise(keys) for _ in range(_PROBES)]
+            self.structure = self._confirmed(structure, probes[0])
+            self.scaling_keys = {key for own in self.structure for key in own.amplitude.domain}
+            if keys - self.scaling_keys - {own.key for own in self.structure if own.shells}:
+                probes += [self.data_noise(keys) for _ in range(_MORE_PROBES_WITHOUT_SHELLS)]
             #: For each key: the diagonal of the data's metric, in float64.
             self.weights: dict[str, AnyArray] = {}
-            entries: dict[str, Field] = {}
-            for key in sorted(self._varying - self.scaling_keys):
-                own = [probe[key].val for probe in probes]
-                if key in scaled:
-                    amplitude = guarded(scaled[key].amplitude.force, mean).val
-                    found = weights.scaled_weights(own, amplitude, scaled[key].shells)
-                else:
-                    found = weights.plain_weights(own, mean.domain[key])
-                found = weights.within_reach(np.where(np.isfinite(found), found, 0), n_data)
-                self.weights[key] = found
-                if key in scaled:
-                    entries |= self._anchor(key, amplitude, found).entries(key)
-        self.arrays = MultiField.from_dict(entries)
+            self.arrays = self._weighed(sorted(keys - self.scaling_keys), probes)
+
+    def _confirmed(self, structure: Structure, gradient: MultiField) -> Structure:
+        """The claims that hold for a `gradient` of the model.
+
+        If keys act only through amplitudes, their gradient follows from that of the excitations.
+        """
+        if not structure:
+            return ()
+        at, expected = self.variable(gradient.keys()), 0 * gradient
+        for own in structure:
+            amplitude = guarded(
+                own.amplitude, PartialExtractor(at.target, own.amplitude.domain)(at)
+            )
+            if amplitude.val.dtype.kind != "f":
+                raise TypeError(
+                    f"the amplitude of the excitations {own.key!r} must be real,"
+                    f" got {amplitude.val.dtype}"
+                )
+            inverse = amplitude.val._each_array(_reciprocal)
+            by_amplitude = gradient[own.key] * self.mean[own.key] * inverse
+            expected = expected + guarded(amplitude.jac.adjoint_times, by_amplitude)
+
+        def holds(own: Scaled) -> bool:
+            found, wanted = (
+                part.extract_part(own.amplitude.domain) for part in (gradient, expected)
+            )
+            # A complex response without a Realizer makes the residuals complex.
+            is_real = gradient[own.key].dtype.kind == "f"
+            margin = epsilon_of(gradient) ** (1 / 3)
+            return is_real and (found - wanted).norm() <= margin * wanted.norm()
+
+        return tuple(filter(holds, structure))
+
+    def _weighed(self, keys: Sequence[str], probes: Sequence[MultiField]) -> MultiField:
+        """Fill `weights`, and return the arrays of the coordinates."""
+        scaled, entries = {own.key: own for own in self.structure}, dict[str, Field]()
+        is_known = isinstance(self.likelihood, LikelihoodEnergyOperator)
+        data = self.likelihood.data_domain if is_known else None  # type: ignore[attr-defined]
+        for key in keys:
+            own = [probe[key].val for probe in probes]
+            if key in scaled:
+                amplitude = guarded(scaled[key].amplitude.force, self.mean).val
+                found = weights.scaled_weights(own, amplitude, scaled[key].shells)
+            else:
+                found = weights.plain_weights(own, self.mean.domain[key])
+            found = np.where(np.isfinite(found), found, 0)
+            self.weights[key] = found if data is None else weights.within_reach(found, data.size)
+            if key in scaled:
+                entries |= self._anchor(key, amplitude, found).entries(key)
+        return MultiField.from_dict(entries)
 
     def _anchor(self, key: str, amplitude: AnyArray, weight: AnyArray) -> Anchor:
         mean = self.mean[key]
-        is_used = abs(amplitude) > np.finfo(mean.dtype).tiny
-        reciprocal = np.where(is_used, 1 / np.where(is_used, amplitude, 1), 0)
-        arrays = (own.astype(mean.dtype).at(mean.backend) for own in (1 / (1 + weight), reciprocal))
-        left, inverse = (Field._wrap(mean.domain, own) for own in arrays)
-        return Anchor(mean, left, inverse, (1 - left) * mean * mean)
+        left, inverse, most = (
+            own.astype(mean.dtype).at(mean.backend)
+            for own in (1 / (1 + weight), _reciprocal(amplitude), _SIGMAS * np.sqrt(weight))
+        )
+        # What the data cannot explain is sampling noise. Scaled along, it would lower the spectrum.
+        carried = np.maximum(np.minimum(mean.val, most), -most)
+        arrays = carried, left, inverse, (1 - left) * carried * carried
+        return Anchor(*(Field._wrap(mean.domain, own) for own in arrays))
 
     @property
     def constants(self) -> list[MultiField]:
@@ -108,3 +156,17 @@ class Frame:
             entries |= anchor._replace(information=0 * anchor.information).entries(own.key)
         plain.arrays = MultiField.from_dict(entries)
         return plain
+
+    def false_pull(self, y: MultiField, keys: Collection[str]) -> MultiField:
+        """The gradient on `keys` that a sample owes to the part of its residual that lies in gaps.
+
+        That part should stay as it is when the amplitude changes, but is scaled with the rest. Its
+        energy grows either way and more for a low amplitude, which would push the spectrum up.
+        """
+        free, fixed = on_keys(y, keys)
+        at, pull = variable(free, *([] if fixed is None else [fixed])), 0 * free
+        for own, log in zip(self.structure, guarded(latent, self.structure, self.arrays, at)[1]):
+            left = Anchor.of(self.arrays, own.key).share_left
+            excess = (y[own.key] - self.mean[own.key]) ** 2 - left
+            pull = pull - guarded(log.jac.adjoint_times, excess * (-2 * log.val).expm1())
+        return in_precision_of(pull, free)

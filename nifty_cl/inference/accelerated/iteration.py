@@ -1,5 +1,6 @@
 """One iteration: a start for new fields, a frame, samples in it, and the move of their mean."""
 
+import operator
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -10,13 +11,14 @@ from ...energies.likelihood import is_likelihood_energy
 from ...fields.multi_field import MultiField
 from ...solvers.adapter import ObjectiveEnergy
 from ...solvers.controllers import IterationController
+from ...solvers.energy import Energy
 from ...solvers.minimizer import Minimizer
 from .. import ranks
 from ..kl.sampled_energy import residuals_of
 from ..samples.residual_list import ResidualSampleList
 from .bending import Bending
 from .coordinates import FrameEnergy
-from .descent import AnchoredNewton
+from .descent import Adjusted, AnchoredNewton
 from .frame import Frame
 from .sampling import Sampler
 from .solving import ROUGH, ErrorController, tolerance_for
@@ -48,7 +50,9 @@ def _usable_structure(task: Task, position: MultiField) -> Structure:
         return is_real and key in task.sampled & task.moved
 
     return tuple(
-        own for own in structure_of(task.likelihood) if is_usable(own.key, own.amplitude.domain)
+        own
+        for own in structure_of(task.likelihood, position)
+        if is_usable(own.key, own.amplitude.domain)
     )
 
 
@@ -72,10 +76,16 @@ class Iteration:
         residuals, negative = [own.residual for own in drawn], [own.negative for own in drawn]
         self._samples = ResidualSampleList(position, residuals, negative, task.comm)
         self._metric: LinearOperator = system.metric
+        self._pull: dict[str, MultiField] = {}
         keys, pairs = frozenset[str](), None
         if amplitudes is not None:
             keys, pairs = amplitudes.keys, amplitudes.eigenpairs(residuals_of(self._samples))
             self._metric = system.with_curvature(keys, pairs)
+            pulls = (self._frame.false_pull(y, keys) for y in self._samples.local_iterator())
+            whole = ranks.ordered_reduce(
+                operator.add, pulls, self._samples.owners, task.comm, amplitudes.mean
+            )
+            self._pull = {"pull": whole / self._samples.n_samples, "origin": amplitudes.mean}
         self._inverse = system.inverse(keys, pairs)
         self.energy = self._energy_at(system.mean, task.minimizer is not None)
 
@@ -86,12 +96,12 @@ class Iteration:
             system, controller, task.bending if is_likelihood_energy(task.likelihood) else None
         )
 
-    def _energy_at(self, y: MultiField, want_metric: bool) -> ObjectiveEnergy:
+    def _energy_at(self, y: MultiField, want_metric: bool) -> Energy:
         function = FrameEnergy(self._frame.likelihood, self._frame.structure, want_metric)
         objective = self._system.averaged(function, residuals_of(self._samples))
         energy = ObjectiveEnergy(objective, y, True)
         energy._preconditioner = self._inverse
-        return energy
+        return Adjusted(energy, **self._pull) if self._pull else energy
 
     def minimise(self) -> None:
         """Replace `energy` by that at the minimum."""

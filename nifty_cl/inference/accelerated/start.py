@@ -18,15 +18,13 @@ from ...base import random
 from ...energies.likelihood import LikelihoodChain, LikelihoodSum
 from ...energies.variable_covariance import VariableCovarianceGaussianEnergy
 from ...fields.constructors import random_like
-from ...fields.multi_field import AnyField, MultiField
+from ...fields.multi_field import MultiField
 from ...objectives.energy import variable
 from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
-from ...solvers.energy import Energy
-from ...solvers.vectors import real_dot
 from .coordinates import FrameEnergy
-from .descent import FEW_ENTRIES, AnchoredNewton
+from .descent import FEW_ENTRIES, Adjusted, AnchoredNewton
 from .frame import Frame, on_keys
 from .solving import ROUGH, ErrorController
 from .systems import System
@@ -112,20 +110,6 @@ def _stiffness(weights: AnyArray) -> float:
     return stiffness
 
 
-class _Stiffened(Energy):
-    """An energy plus ``½ Σ stiffness · x²``."""
-
-    def __init__(self, inner: Energy, stiffness: MultiField) -> None:
-        self._inner, self._stiffness, self._position = inner, stiffness, inner.position
-        self._force = stiffness * inner.position
-
-    def at(self, position: AnyField) -> "_Stiffened":
-        return _Stiffened(self._inner.at(position), self._stiffness)
-
-    value = property(lambda self: self._inner.value + real_dot(self._force, self._position) / 2)
-    gradient = property(lambda self: self._inner.gradient + self._force)
-
-
 def _fitted(
     frame_at: Callable[[MultiField], Frame],
     moved: Collection[str],
@@ -138,7 +122,7 @@ def _fitted(
         system = System(frame := frame_at(position), moved)
         objective = system.objective(FrameEnergy(frame.likelihood, frame.structure, False))
         metric, inverse, extra = system.within(keys, stiffness)
-        start = _Stiffened(ObjectiveEnergy(objective, system.mean, True), extra)
+        start = Adjusted(ObjectiveEnergy(objective, system.mean, True), stiffness=extra)
         # Only a thorough solve shares a mean fairly between an offset and a zero mode.
         is_thorough = step == 0 and any(position[key].size <= FEW_ENTRIES for key in keys)
         controller = ErrorController(0, _THOROUGH if is_thorough else ROUGH, 0)

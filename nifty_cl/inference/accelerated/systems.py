@@ -129,7 +129,6 @@ class System(_System):
     def amplitudes(self, frame: Frame) -> AmplitudeSystem | None:
         """The system in `frame` of those of its keys that scale excitations."""
         pairs = zip(self.mean.domain, self.packing.dtypes)
-        # A complex response without a Realizer makes the residuals complex.
         keys = [key for key, dtype in pairs if key in self.frame.scaling_keys and dtype.kind == "f"]
         return AmplitudeSystem(frame, keys) if self.mean.extract_by_keys(keys).size else None
 
