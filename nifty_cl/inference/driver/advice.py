@@ -36,7 +36,7 @@ _ACCELERATED_REMEDIES = _REMEDIES | {
         f"a sampling_iteration_controller with {change}, and accelerate=True: {_UNFINISHED}"
     )
     for kind, change in (
-        ("iteration_limit", "more steps"),
+        ("iteration_limit", "more steps (float32 may need float64 instead)"),
         ("unfinished", "a much lower tolerance"),
     )
 }
