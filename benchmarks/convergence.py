@@ -105,8 +105,8 @@ class Problem(NamedTuple):
 
 
 PROBLEMS = {
-    "gaps": Problem((512,), 0.05, has_gaps=True),
-    "blur": Problem((128, 128), 0.1, blur=1.5),
+    "gaps": Problem((512,), 0.25, has_gaps=True),
+    "blur": Problem((128, 128), 0.2, blur=1.5),
     "noise-level": Problem((2048,), 0.05, infers_noise=True),
 }
 

@@ -13,7 +13,7 @@ import nifty_cl as ift
 HELD_OUT, WEEK = 52, 7 / 365.2425
 
 
-def reconstruct(years, ppm, unseen, device, iterations):
+def reconstruct(years, ppm, unseen, device, limits):
     """Return the operators of interest, the likelihood and the posterior samples."""
     weeks, year = ift.RGSpace(len(years), WEEK), ift.RGSpace(26)
     # A parabola is the prior mean, which leaves about 1 ppm to the field.
@@ -39,7 +39,7 @@ def reconstruct(years, ppm, unseen, device, iterations):
     weight = ift.ContractionOperator(mask.target, None).adjoint @ noise**-2
     energy = ift.VariableCovarianceGaussianEnergy(mask.target, "residual", "weight", float)
     likelihood = energy @ (residual.ducktape_left("residual") + weight.ducktape_left("weight"))
-    samples = ift.optimize_kl(likelihood, iterations, device_id=device)
+    samples = ift.optimize_kl(likelihood, device_id=device, **limits)
     return {"co2": co2, "trend": trend, "noise": noise}, likelihood, samples
 
 
@@ -85,7 +85,7 @@ def main():
     held = np.zeros(len(ppm), bool)
     held[np.random.default_rng(0).choice(np.flatnonzero(~np.isnan(ppm)), HELD_OUT, False)] = True
     unseen = held | np.isnan(ppm)
-    parts, likelihood, samples = reconstruct(years, ppm, unseen, args.device, args.iterations)
+    parts, likelihood, samples = reconstruct(years, ppm, unseen, args.device, args.limits)
 
     print(samples.summary(likelihood))
     mean, std = mean_and_std(samples, parts["co2"])

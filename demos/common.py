@@ -16,8 +16,8 @@ def options(description):
     parser.add_argument("--output", type=Path, default=Path("."), help="folder for the figure")
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
-    # None lets `optimize_kl` run until the posterior has settled.
-    args.iterations = 2 if args.small else None
+    # Without limits, `optimize_kl` runs until the posterior has settled.
+    args.limits = {"total_iterations": 1, "n_samples": 4} if args.small else {}
     return args
 
 

@@ -21,7 +21,7 @@ def dead_pixels(size, rng):
     return dead
 
 
-def reconstruct(truth, device, iterations):
+def reconstruct(truth, device, limits):
     """Return the counts, with NaN in the dead pixels, the sky model and the posterior samples."""
     grid, rng = ift.RGSpace(truth.shape, 1.0), np.random.default_rng(0)
     dead = dead_pixels(len(truth), rng)
@@ -42,7 +42,7 @@ def reconstruct(truth, device, iterations):
     ).exp()
     likelihood = ift.PoissonianEnergy(counts) @ telescope @ sky
     # geoVI bends every sample along the posterior. The default bends only those that need it.
-    samples = ift.optimize_kl(likelihood, iterations, method="geovi", device_id=device)
+    samples = ift.optimize_kl(likelihood, method="geovi", device_id=device, **limits)
     return np.where(dead, np.nan, mask.adjoint(counts).asnumpy()), sky, samples
 
 
@@ -54,7 +54,7 @@ def load(small):
 def main():
     args = options(__doc__)
     truth = load(args.small)
-    counts, sky, samples = reconstruct(truth, args.device, args.iterations)
+    counts, sky, samples = reconstruct(truth, args.device, args.limits)
     mean, std = mean_and_std(samples, sky)
     report_error(truth, mean, std)
 

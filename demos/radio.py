@@ -43,7 +43,7 @@ def baselines(size, n_times):
     return np.stack([tracks.real, np.sin(np.radians(55)) * tracks.imag], axis=1) * longest
 
 
-def reconstruct(truth, uv, device, iterations):
+def reconstruct(truth, uv, device, limits):
     """Return the dirty image, the sky model and the posterior samples."""
     grid = ift.RGSpace(truth.shape, FIELD_OF_VIEW / len(truth))
     gridder = ift.Gridder(grid, uv, eps=1e-5)
@@ -61,7 +61,7 @@ def reconstruct(truth, uv, device, iterations):
     ).exp()
     weights = ift.ScalingOperator(gridder.domain, NOISE**-2)
     likelihood = ift.GaussianEnergy(visibilities, weights) @ gridder.adjoint @ sky
-    samples = ift.optimize_kl(likelihood, iterations, device_id=device)
+    samples = ift.optimize_kl(likelihood, device_id=device, **limits)
     return gridder(visibilities).asnumpy() / len(uv), sky, samples
 
 
@@ -69,7 +69,7 @@ def main():
     args = options(__doc__)
     size, n_times = (20, 5) if args.small else (64, 24)
     truth, uv = galaxy(size), baselines(size, n_times)
-    dirty, sky, samples = reconstruct(truth, uv, args.device, args.iterations)
+    dirty, sky, samples = reconstruct(truth, uv, args.device, args.limits)
     mean, std = mean_and_std(samples, sky)
     flux, flux_std = mean_and_std(samples, sky.sum())
     print(f"Relative error of the image: {rms(mean - truth) / rms(truth):.1%}")

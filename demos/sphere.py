@@ -19,7 +19,7 @@ def angles(sphere):
     return np.meshgrid(longitude, latitude)
 
 
-def reconstruct(sphere, device, iterations):
+def reconstruct(sphere, device, limits):
     """Return the model, the true latent field, the data and the posterior samples."""
     sky = ift.SimpleCorrelatedField(
         sphere,
@@ -37,14 +37,14 @@ def reconstruct(sphere, device, iterations):
     data = mask(sky(truth)) + ift.from_random(mask.target, std=NOISE)
 
     likelihood = ift.GaussianEnergy(data, ift.ScalingOperator(data.domain, NOISE**-2)) @ mask @ sky
-    samples = ift.optimize_kl(likelihood, iterations, device_id=device)
+    samples = ift.optimize_kl(likelihood, device_id=device, **limits)
     return sky, truth, np.where(plane, np.nan, mask.adjoint(data).asnumpy()), samples
 
 
 def main():
     args = options(__doc__)
     sphere = ift.GLSpace(10 if args.small else 48)
-    sky, truth, data, samples = reconstruct(sphere, args.device, args.iterations)
+    sky, truth, data, samples = reconstruct(sphere, args.device, args.limits)
     true_sky, (mean, std) = sky(truth).asnumpy(), mean_and_std(samples, sky)
     report_error(true_sky, mean, std)
 

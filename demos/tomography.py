@@ -14,7 +14,7 @@ import nifty_cl as ift
 NOISE = 0.03
 
 
-def reconstruct(size, stars, device, iterations):
+def reconstruct(size, stars, device, limits):
     """Return the true density, the data, the model and the posterior samples."""
     grid = ift.RGSpace((size, size))
     density = ift.SimpleCorrelatedField(
@@ -32,7 +32,7 @@ def reconstruct(size, stars, device, iterations):
     data = sight_lines(truth) + ift.from_random(sight_lines.target, std=NOISE)
 
     likelihood = ift.GaussianEnergy(data, ift.ScalingOperator(data.domain, NOISE**-2))
-    samples = ift.optimize_kl(likelihood @ sight_lines @ density, iterations, device_id=device)
+    samples = ift.optimize_kl(likelihood @ sight_lines @ density, device_id=device, **limits)
     return truth.asnumpy(), data.asnumpy(), density, samples
 
 
@@ -40,7 +40,7 @@ def main():
     args = options(__doc__)
     size, n_stars = (16, 60) if args.small else (96, 2000)
     stars = np.random.default_rng(0).uniform(0, 1 - 1 / size, (2, n_stars))
-    truth, data, density, samples = reconstruct(size, stars, args.device, args.iterations)
+    truth, data, density, samples = reconstruct(size, stars, args.device, args.limits)
     mean, std = mean_and_std(samples, density)
     report_error(truth, mean, std)
 
