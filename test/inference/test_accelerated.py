@@ -318,3 +318,13 @@ def test_threads_change_no_bit_and_a_device_agrees(device_id):
             ift.set_nthreads(0)
         results.append(to_host_vector(samples.local_item(3)))
     assert_allclose(*results, 0, 0 if device_id == -1 else 0.03)
+
+
+def test_few_precise_data_do_not_throw_the_spectrum_off():
+    field = ift.SimpleCorrelatedField(grid := ift.RGSpace(1024), 0, (1, 0.5), *SPECTRUM)
+    mask = ift.MaskOperator(ift.makeField(grid, np.random.default_rng(0).random(1024) > 0.03))
+    means = []
+    with ift.random.Context(1):
+        options = {"method": "mgvi", "inspect_callback": lambda own: means.append(own.mean)}
+        ift.optimize_kl(observed(mask @ field, 1e-3), 4, 2, **options)
+    assert max(abs(to_host_vector(mean)).max() for mean in means) < 5

@@ -13,6 +13,7 @@ from ...solvers.adapter import ObjectiveEnergy
 from ...solvers.controllers import IterationController
 from ...solvers.energy import Energy
 from ...solvers.minimizer import Minimizer
+from ...solvers.vectors import real_dot
 from .. import ranks
 from ..kl.sampled_energy import residuals_of
 from ..samples.residual_list import ResidualSampleList
@@ -29,6 +30,8 @@ from .systems import System
 _ANCHORED_STEPS, _CAREFUL_STEPS = 12, 25
 # Where bending leaves much, as with point sources, it only pushes the misfit into other keys.
 BENDINGS = {"mgvi": None, "auto": Bending(0.05, 5, 0.15), "geovi": Bending(1e-4, 10)}
+# In standard deviations of the amplitudes' keys.
+_MOST_PULL = 3
 
 
 class Task(NamedTuple):
@@ -81,11 +84,8 @@ class Iteration:
         if amplitudes is not None:
             keys, pairs = amplitudes.keys, amplitudes.eigenpairs(residuals_of(self._samples))
             self._metric = system.with_curvature(keys, pairs)
-            pulls = (self._frame.false_pull(y, keys) for y in self._samples.local_iterator())
-            whole = ranks.ordered_reduce(
-                operator.add, pulls, self._samples.owners, task.comm, amplitudes.mean
-            )
-            self._pull = {"pull": whole / self._samples.n_samples, "origin": amplitudes.mean}
+            pull = self._false_pull(amplitudes.mean, amplitudes.inverse(keys, pairs))
+            self._pull = {"pull": pull, "origin": amplitudes.mean}
         self._inverse = system.inverse(keys, pairs)
         self.energy = self._energy_at(system.mean, task.minimizer is not None)
 
@@ -95,6 +95,15 @@ class Iteration:
         return Sampler(
             system, controller, task.bending if is_likelihood_energy(task.likelihood) else None
         )
+
+    def _false_pull(self, origin: MultiField, inverse: LinearOperator) -> MultiField:
+        samples = self._samples
+        pulls = (self._frame.false_pull(y, origin.keys()) for y in samples.local_iterator())
+        whole = ranks.ordered_reduce(operator.add, pulls, samples.owners, self._task.comm, origin)
+        pull = whole / samples.n_samples
+        # A strong pull is a wall that the first step leaves. Subtracted for good, it overshoots.
+        strength = real_dot(pull, inverse(pull)) / _MOST_PULL**2
+        return pull / (1 + strength * strength)
 
     def _energy_at(self, y: MultiField, want_metric: bool) -> Energy:
         function = FrameEnergy(self._frame.likelihood, self._frame.structure, want_metric)
