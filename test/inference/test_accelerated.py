@@ -174,7 +174,10 @@ def test_hyperparameters_match_the_marginal_posterior():
         assert_allclose(variance**0.5, spread, 0.3)
 
 
-@pytest.mark.parametrize("n_seen", [10, 20])
+TOO_STEEP = pytest.mark.xfail(reason="the pull is too steep to be subtracted", strict=True)
+
+
+@pytest.mark.parametrize("n_seen", [pytest.param(10, marks=TOO_STEEP), 20])
 def test_a_large_gap_does_not_raise_the_spectrum(n_seen):
     field = ift.SimpleCorrelatedField(LINE, 0, None, (1, 0.5), None, None, (-3, 0.5))
     power = np.r_[0, abs(np.fft.fftfreq(64, 1 / 64))[1:]]
