@@ -41,7 +41,8 @@ def run(path, arguments, monkeypatch, capsys):
 def test_demo(name, tmp_path, monkeypatch, capsys):
     device = "0" if name in ON_DEVICE else "cpu"
     arguments = ["--small", "--device", device, "--output", str(tmp_path / "new")]
-    with ift.config.override(simulated_devices=1, compile_min_size=0):
+    # What a demo sets ends with the block, as long as the block names it.
+    with ift.config.override(simulated_devices=1, compile_min_size=0, replace_operators=True):
         printed = run(DEMOS / f"{name}.py", arguments, monkeypatch, capsys)
     for pattern, (low, high) in SCORES[name].items():
         assert low <= float(re.search(pattern, printed)[1]) <= high, printed
