@@ -9,7 +9,7 @@ import numpy as np
 from ..base import memory
 from ..base.dtypes import accumulator, summable
 from . import host_fft
-from .protocol import CPU, Backend, Raw, Shape, Transform
+from .protocol import CPU, Backend, Function, Raw, Shape, Transform
 
 
 class HostBackend(Backend):
@@ -63,6 +63,9 @@ class HostBackend(Backend):
         product = matrix @ vectors.astype(accumulator(dtype) or dtype, copy=False)
         product = product.reshape(rows, before, after).transpose(1, 0, 2)
         return np.ascontiguousarray(product, dtype)
+
+    def host_routine(self, function: Function, *raws: Raw) -> Any:
+        return function(*raws)
 
     def dlpack(self, raw: Raw, **options: Any) -> Any:
         return raw.__dlpack__(**options)

@@ -173,6 +173,10 @@ class Backend(ABC):
         """Compile CUDA C, and return some of its kernels."""
         raise NotImplementedError(f"{self} does not compile CUDA")
 
+    def host_routine(self, function: Function, *raws: Raw) -> Any:
+        """Apply a function of ndarrays to the memory of a device that does not compile CUDA."""
+        raise NotImplementedError(f"the host cannot reach the memory of {self}")
+
     def captured(self, work: Callable[[], None]) -> Callable[[], None]:
         """Do `work`, and return a function that repeats it as one CUDA graph."""
         raise NotImplementedError(f"{self} has no CUDA graphs")

@@ -9,7 +9,7 @@ import numpy as np
 from . import array_methods, cupy_api
 from .host import HOST
 from .naming import qualified_name, unavailable
-from .protocol import GPU, Backend, Raw, Shape, Transform, check_device_dtype
+from .protocol import GPU, Backend, Function, Raw, Shape, Transform, check_device_dtype
 from .simulated_rules import check_call, is_allowed
 
 
@@ -102,6 +102,9 @@ class SimulatedBackend(Backend):
 
     def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
         return self._close(HOST.sparse_product(*self._open((starts, columns, weights, raw))))
+
+    def host_routine(self, function: Function, *raws: Raw) -> Any:
+        return self._close(function(*self._open(raws)))
 
     def address(self, raw: Raw) -> int:
         return HOST.address(self._open(raw))
