@@ -2,15 +2,22 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PIP_INSTALL := $(BIN)/pip install -q --disable-pip-version-check
+# The tests already fill the cores, so each keeps BLAS to one thread.
+PYTEST := env OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8
+EMULATED := PYTHONPATH=$(abspath $(VENV))/cupy$${PYTHONPATH:+:$$PYTHONPATH} CUDA_ON_CPU_NVRTC=on \
+	sh test/cuda_on_cpu/run
 
-.PHONY: demo test docs bench lint clean
+.PHONY: demo test test-cuda docs bench lint clean
 
 demo: $(VENV)/has-core
 	$(BIN)/python demos/co2.py $(ARGS)
 
-# The tests already fill the cores, so each keeps BLAS to one thread.
 test: $(VENV)/has-test
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(ARGS)
+	$(PYTEST) $(ARGS)
+
+test-cuda: $(VENV)/has-test $(VENV)/cupy/installed
+	$(EMULATED) $(PYTEST) -m cuda --require-cuda $(ARGS)
 
 docs: $(VENV)/has-docs
 	$(BIN)/python -m sphinx -q -E -W --keep-going docs docs/_build/html
@@ -31,7 +38,14 @@ clean:
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
+# The emulator's CuPy has a folder of its own: nifty.cl cannot be imported beside one without a device.
+$(VENV)/cupy/installed: Makefile | $(BIN)/pip
+	$(PIP_INSTALL) cuda-pathfinder 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'
+	VKFFT_BACKEND=none $(PIP_INSTALL) --upgrade --no-deps --target $(@D) \
+		cupy-cuda13x==14.2.0 pyvkfft==2025.1.1
+	@touch $@
+
 # has-core stands for the required packages, any other has-NAME for that extra as well.
 $(VENV)/has-%: setup.cfg | $(BIN)/pip
-	$(BIN)/pip install -q --disable-pip-version-check -e ".$(if $(filter core,$*),,[$*])"
+	$(PIP_INSTALL) -e ".$(if $(filter core,$*),,[$*])"
 	@touch $@

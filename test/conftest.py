@@ -1,12 +1,54 @@
+import re
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import settings
 
+from nifty_cl.arrays import AnyArray
 from nifty_cl.base import config, random
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 config.update("compile", "strict")
+collect_ignore = ["cuda_on_cpu"]
+_GPU_FIXTURES = {"device", "two_devices", "emulator"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-cuda", action="store_true", help="fail unless CUDA kernels run")
+
+
+def pytest_sessionstart(session):
+    if session.config.getoption("--require-cuda"):
+        try:
+            x = AnyArray.full((2,), 1.0, "cuda")
+            x.sum().item()
+        except Exception as error:
+            raise pytest.UsageError(f"--require-cuda: {error}") from error
+        if not x.backend.name.startswith("cuda"):
+            raise pytest.UsageError(f"--require-cuda: device 0 is {x.backend.name}")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Give the marker `cuda` to the tests that ask for a GPU by a fixture or by their file."""
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if (
+            parameters.get("_nifty_cl_device") == 0
+            or _GPU_FIXTURES.intersection(item.fixturenames).difference(parameters)
+            or re.search("cuda|cupy", item.nodeid.partition("::")[0])
+        ):
+            item.add_marker("cuda")
+
+
+@pytest.fixture
+def emulator():
+    """The package `cuda_on_cpu`, which counts what reaches the driver, if CuPy runs on it."""
+    if not any(type(finder).__module__ == "cuda_on_cpu" for finder in sys.meta_path):
+        pytest.skip("needs the emulator; run make test-cuda")
+    return sys.modules["cuda_on_cpu"]
 
 
 @pytest.fixture(scope="session")

@@ -18,9 +18,10 @@ LAYOUTS = {
     "swapped": lambda x: x.swapaxes(0, x.ndim // 2).copy().swapaxes(0, x.ndim // 2),
     "broadcast": lambda x: np.broadcast_to(x[:1], x.shape),
 }
+GPU_ENGINES = [pytest.param(name, marks=pytest.mark.cuda) for name in ("cufft", "vkfft")]
 
 
-@pytest.fixture(params=["host", "simulated", "cufft", "vkfft"])
+@pytest.fixture(params=["host", "simulated", *GPU_ENGINES])
 def backend(request, monkeypatch):
     engine = request.param
     if engine.endswith("fft"):

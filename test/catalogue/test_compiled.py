@@ -58,6 +58,7 @@ def test_entry(name):
     assert is_fused(name) or BY_NAME[name].on_host or opaque & {*BY_NAME[name].covers}
 
 
+@pytest.mark.cuda
 @pytest.mark.parametrize("name", {e.builder: e.name for e in entries()}.values())
 def test_one_entry_of_each_builder_on_a_device_in_single_precision(name):
     with ift.config.override(simulated_devices=0 if ift.device_count() else 2):

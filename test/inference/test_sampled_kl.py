@@ -169,6 +169,7 @@ def test_a_deep_copy_of_a_compiled_energy_works(device_id):
     np.testing.assert_array_equal(numbers(ift, copy.deepcopy(kl)), numbers(ift, kl))
 
 
+@pytest.mark.cuda
 def test_sampling_on_a_device_makes_no_host_array():
     with ift.config.override(simulated_devices=0 if ift.device_count() else 2):
         lh = likelihood(ift)

@@ -8,7 +8,7 @@ WEIGHTS = np.linspace(1.0, 2.0, 12)
 
 
 @pytest.fixture(autouse=True)
-def two_devices():
+def two_simulated_devices():
     with ift.config.override(simulated_devices=2):
         yield
 

@@ -10,7 +10,7 @@ A, B = ift.FieldAdapter(GRID, "a"), ift.FieldAdapter(GRID, "b")
 
 
 @pytest.fixture(autouse=True)
-def two_devices():
+def two_simulated_devices():
     with ift.config.override(simulated_devices=2):
         yield
 
