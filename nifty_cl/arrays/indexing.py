@@ -8,7 +8,7 @@ import numpy as np
 
 from ..backends import array_methods
 from ..backends.host import HOST
-from ..backends.protocol import Backend
+from ..backends.protocol import Backend, Raw
 from ..base import config
 from ..base.checks import check_entries
 from ..base.dtypes import inexact
@@ -50,6 +50,11 @@ class SparseMatrix(_CachesTables):
         """Copy any SciPy sparse matrix."""
         csr = matrix.tocsr()
         return cls(csr.indptr, csr.indices, csr.data, csr.shape)
+
+    def tables_for(self, x: AnyArray) -> tuple[Raw, Raw, Raw]:
+        """Starts, columns and weights, on the device of `x` and in its precision."""
+        weights = None if self.weights is None else self.weights.like(x).val
+        return self.starts.at(x.backend).val, self.columns.at(x.backend).val, weights
 
     @cached_property
     def adjoint(self) -> "SparseMatrix":
@@ -142,8 +147,6 @@ def sparse_product(x: AnyArray, matrix: SparseMatrix, axis: int) -> AnyArray:
     """Multiply the vectors along a non-negative `axis` by a sparse matrix."""
     _check_length(x, axis, matrix.shape[1])
     backend = x.backend
-    weights = None if matrix.weights is None else matrix.weights.like(x).val
-    tables = matrix.starts.at(backend).val, matrix.columns.at(backend).val
-    product = backend.sparse_product(*tables, weights, x.reshape(around(x.shape, axis)).val)
+    product = backend.sparse_product(*matrix.tables_for(x), x.reshape(around(x.shape, axis)).val)
     shape = with_length(x.shape, axis, matrix.shape[0])
     return wrap(backend.call(np.reshape, (product, shape), {}), backend)

@@ -1,27 +1,39 @@
 """NVIDIA GPUs, through CuPy."""
 
 import functools
+import math
+import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from types import ModuleType
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from . import cuda_calls, cuda_kernels, cuda_sparse
+from ..base.log import logger
+from . import cuda_calls, cuda_sparse
+from .cuda_context import Current
 from .cuda_fft import CudaFourier
+from .cuda_graphs import CudaGraph, Recorder
+from .cuda_memory import Shelf
 from .naming import qualified_name, unavailable
-from .protocol import GPU, Backend, Raw, Shape, Transform
+from .protocol import GPU, Backend, Captured, Raw, Shape, Transform, check_alignment
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_INSTALL = "install the extra that matches your driver: nifty_cl[cuda12] or nifty_cl[cuda13]"
+_PER_THREAD_STREAM = 2  # One handle, which means another stream in each thread.
 
 
 @functools.cache
 def probe() -> tuple[int, str]:
     """Return the number of usable GPUs and, if it is 0, the reason and the remedy."""
-    install = "install the extra that matches your driver: nifty_cl[cuda12] or nifty_cl[cuda13]"
     try:
         import cupy
     except Exception as error:  # A broken install can fail in any way.
         if isinstance(error, ModuleNotFoundError) and error.name == "cupy":
-            return 0, f"CuPy is not installed; {install}"
-        return 0, f"CuPy fails to import ({error!r}); uninstall it and {install}"
+            return 0, f"CuPy is not installed; {_INSTALL}"
+        return 0, f"CuPy fails to import ({error!r}); uninstall it and {_INSTALL}"
     try:
         count = int(cupy.cuda.runtime.getDeviceCount())
     except Exception as error:
@@ -36,7 +48,9 @@ def adopt(foreign: Any) -> Raw:
         raise RuntimeError(f"a {type(foreign).__name__} on a GPU cannot be used: {reason}")
     import cupy
 
-    return cupy.from_dlpack(foreign) if hasattr(foreign, "__dlpack__") else cupy.asarray(foreign)
+    raw = cupy.from_dlpack(foreign) if hasattr(foreign, "__dlpack__") else cupy.asarray(foreign)
+    check_alignment(raw.data.ptr, raw.dtype)
+    return raw
 
 
 def _extent(raw: Raw) -> tuple[int, int]:
@@ -49,6 +63,46 @@ def _extent(raw: Raw) -> tuple[int, int]:
     return start + backwards, start + sum(reaches) - backwards + raw.itemsize
 
 
+class _PerThread(threading.local):
+    def __init__(self, cupy: ModuleType, transforms: CudaFourier) -> None:
+        self.shelf, self.recorder = Shelf(cupy), Recorder(cupy, transforms)
+        self.is_recording = False
+
+
+def _on_device(
+    method: Callable[Concatenate["CudaBackend", Arguments], Result],
+) -> Callable[Concatenate["CudaBackend", Arguments], Result]:
+    """Enter the GPU, and try again with empty caches if its memory runs out."""
+
+    def entered(
+        self: "CudaBackend", /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        with Current(self.cupy, self.device_id):
+            try:
+                return method(self, *args, **kwargs)
+            except (MemoryError, RuntimeError) as error:
+                if not _is_out_of_memory(error) or self._own.is_recording:
+                    raise
+            self.free_caches()
+            return method(self, *args, **kwargs)
+
+    return entered
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """The driver, the runtime, cuFFT and VkFFT each have words of their own for it."""
+    words = "OUT_OF_MEMORY", "MemoryAllocation", "ALLOC_FAILED", "FAILED_TO_ALLOCATE"
+    return isinstance(error, MemoryError) or any(word in str(error) for word in words)
+
+
+@functools.lru_cache(maxsize=256)
+def _module(backend: "CudaBackend", source: str) -> Any:
+    """CuPy keeps the binary on disk."""
+    module = backend.cupy.RawModule(code=source)
+    module.compile()
+    return module
+
+
 class CudaBackend(Backend):
     """One GPU. CuPy works on the current device, so every call enters this one first."""
 
@@ -59,10 +113,32 @@ class CudaBackend(Backend):
 
         self.cupy = cupy
         self.device_id, self.name = device_id, f"cuda:{device_id}"
-        self.transforms = CudaFourier(cupy)
+        self.transforms = CudaFourier(cupy, self.queue)
+        self._own = _PerThread(cupy, self.transforms)
 
-    def entered(self) -> Any:
-        return self.cupy.cuda.Device(self.device_id)
+    def entered(self) -> Current:
+        return Current(self.cupy, self.device_id)
+
+    @functools.cached_property
+    def fault(self) -> str | None:
+        # CuPy imports and counts GPUs even where it finds no compiler and no FFT library.
+        try:
+            ones = self.full((4,), 1.0, np.dtype(float))
+            spectrum = self.fourier(Transform("r2c", (0,)), self.call(np.add, (ones, ones), {}))
+            found = self.download(spectrum)
+        except Exception as error:
+            return f"a kernel or an FFT fails on {self} ({error!r}); {_INSTALL}"
+        is_right = np.allclose(found, [8, 0, 0])
+        return None if is_right else f"a kernel and an FFT on {self} gave {found} for [8, 0, 0]"
+
+    def free_caches(self) -> None:
+        """Give this thread's graphs, plans and spare blocks, and CuPy's, back to the driver."""
+        logger.info(f"{self} frees its graphs, FFT plans and spare memory.")
+        with self.entered():
+            self._own.recorder.release_all()
+            self._own.shelf.clear()
+            self.transforms.forget_plans()
+            self.cupy.get_default_memory_pool().free_all_blocks()
 
     def describe(self) -> str:
         model = self.cupy.cuda.runtime.getDeviceProperties(self.device_id)["name"].decode()
@@ -71,57 +147,68 @@ class CudaBackend(Backend):
     def is_array(self, value: Any) -> bool:
         return isinstance(value, self.cupy.ndarray)
 
+    @_on_device
     def empty(self, shape: Shape, dtype: np.dtype) -> Raw:
-        with self.entered():
-            return self.cupy.empty(shape, dtype)
+        return self.cupy.empty(shape, dtype)
 
+    @_on_device
+    def reusable(self, role: Hashable, shape: Shape, dtype: np.dtype) -> Raw:
+        pointer = self._own.shelf.take((role, self.queue()), math.prod(shape) * dtype.itemsize)
+        return self.cupy.ndarray(shape, dtype, pointer)
+
+    @_on_device
     def full(self, shape: Shape, value: Any, dtype: np.dtype) -> Raw:
-        with self.entered():
-            return self.cupy.full(shape, value, dtype)
+        return self.cupy.full(shape, value, dtype)
 
     def copy_from(self, raw: Raw, source: Backend) -> Raw:
         result = self.empty(raw.shape, raw.dtype)
         if isinstance(source, CudaBackend):
-            with source.entered():
-                dense = raw if raw.flags.c_contiguous else raw.copy()
+            dense = raw if raw.flags.c_contiguous else source.call(np.copy, (raw, "C"), {})
             source.synchronize()
             with self.entered():
-                result.data.copy_from_device(dense.data, dense.nbytes)
-            self.synchronize()  # `dense` may be freed and reused as soon as this returns.
+                stream = self.cupy.cuda.get_current_stream()
+                result.data.copy_from_device_async(dense.data, dense.nbytes, stream)
+                stream.synchronize()  # `dense` may be freed and reused as soon as this returns.
         else:
             with self.entered():
                 result.set(np.require(raw, requirements="C"))
         return result
 
-    def download(self, raw: Raw) -> np.ndarray:
-        with self.entered():
-            return raw.get()
+    @_on_device
+    def download(self, raw: Raw, out: np.ndarray | None = None) -> np.ndarray:
+        return raw.get(out=out)
 
+    @_on_device
+    def pinned(self, nbytes: int) -> np.ndarray:
+        return np.frombuffer(self.cupy.cuda.alloc_pinned_memory(nbytes), np.uint8, nbytes)
+
+    @_on_device
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         counterpart = cuda_calls.counterpart(function)
         if counterpart is None:
             raise unavailable(qualified_name(function), self.name)
-        with self.entered():
-            return counterpart(*args, **kwargs)
+        return counterpart(*args, **kwargs)
 
     def may_share_memory(self, first: Raw, second: Raw) -> bool:
         # Addresses, because two imports of another library's array have different owners.
         (start, stop), (other_start, other_stop) = _extent(first), _extent(second)
         return max(start, other_start) < min(stop, other_stop)
 
+    @_on_device
     def fourier(
         self, transform: Transform, raw: Raw, out: Raw = None, destroy: bool = False
     ) -> Raw:
-        with self.entered():
-            if out is None:
-                out = self.cupy.empty(*transform.result(raw.shape, raw.dtype))
-            if out.size:
-                self.transforms.run(transform, raw, out, destroy)
-            return out
+        if out is None:
+            out = self.cupy.empty(*transform.result(raw.shape, raw.dtype))
+        if out.size:
+            self.transforms.run(transform, raw, out, destroy)
+        return out
 
-    def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
-        with self.entered():
-            return cuda_sparse.product(self.cupy, starts, columns, weights, raw)
+    @_on_device
+    def sparse_product(
+        self, starts: Raw, columns: Raw, weights: Raw, raw: Raw, out: Raw = None
+    ) -> Raw:
+        return cuda_sparse.product(self.cupy, starts, columns, weights, raw, out)
 
     def dlpack(self, raw: Raw, **options: Any) -> Any:
         with self.entered():
@@ -138,15 +225,23 @@ class CudaBackend(Backend):
         return self.cupy.ndarray(shape, dtype, raw.data + offset)
 
     def queue(self) -> Hashable:
-        return cuda_kernels.current_queue(self)
+        handle = self.cupy.cuda.get_current_stream(self.device_id).ptr
+        return handle, threading.get_ident() if handle == _PER_THREAD_STREAM else 0
 
+    @_on_device
     def kernels(self, source: str, names: Sequence[str]) -> list[Callable[..., None]]:
-        module = cuda_kernels.load(self, source)
-        with self.entered():
-            return [module.get_function(name) for name in names]
+        module = _module(self, source)
+        return [module.get_function(name) for name in names]
 
-    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
-        return cuda_kernels.CapturedWork(self, work)
+    def captured(self, work: Callable[[], None], like: Captured | None = None) -> CudaGraph:
+        own = self._own
+        with self.entered():
+            own.is_recording = True
+            try:
+                model = cast(CudaGraph | None, like)
+                return own.recorder.record(work, self.queue(), self.free_caches, model)
+            finally:
+                own.is_recording = False
 
     def free_memory(self) -> int:
         with self.entered():

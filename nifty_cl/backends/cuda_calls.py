@@ -10,7 +10,7 @@ import numpy as np
 from ..base import config
 from . import array_methods, cuda_order, cuda_writes, cupy_api
 from .naming import qualified_name
-from .protocol import Function, Raw
+from .protocol import Function, Raw, check_alignment
 
 _MOST_JOINED = 8  # For more arrays, CuPy uploads a table of their addresses.
 _compute_type = threading.RLock()  # CuPy has one setting for all threads.
@@ -21,6 +21,12 @@ def _getitem(array: Raw, index: Any) -> Raw:
     result = array[index]
     parts = index if isinstance(index, tuple) else (index,)
     return result if result.ndim or any(part is ... for part in parts) else result.copy()
+
+
+def _view(array: Raw, dtype: np.dtype) -> Raw:
+    result = array.view(dtype)
+    check_alignment(result.data.ptr, result.dtype)
+    return result
 
 
 def _concatenate(cupy: Any, arrays: Any, axis: int | None = 0, **options: Any) -> Raw:
@@ -88,7 +94,7 @@ def counterpart(function: Function) -> Function | None:
     if function is array_methods.setitem:
         return functools.partial(cuda_writes.setitem, importlib.import_module("cupy"))
     if function in array_methods.ALL:
-        return _getitem if function is array_methods.getitem else function
+        return {array_methods.getitem: _getitem, array_methods.view: _view}.get(function, function)
     name = qualified_name(function)
     if name in cupy_api.WITHHELD:
         return None

@@ -64,13 +64,14 @@ def _kernel(cupy: Any, dtype: np.dtype, index_bytes: int, weighted: bool, lanes:
     return cupy.RawKernel(source, "csr_product")
 
 
-def product(cupy: Any, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
+def product(cupy: Any, starts: Raw, columns: Raw, weights: Raw, raw: Raw, into: Raw) -> Raw:
     """See `Backend.sparse_product`."""
     dtype = summable(raw.dtype if weights is None else np.result_type(raw.dtype, weights.dtype))
     working = dtype if dtype.char in _C_TYPES else accumulator(dtype) or np.dtype("l")
     before, width, after = raw.shape
     rows = len(starts) - 1
-    out = cupy.empty((before, rows, after), working)
+    is_direct = into is not None and into.dtype == working
+    out = into if is_direct else cupy.empty((before, rows, after), working)
     if out.size:
         x = cupy.ascontiguousarray(raw, working)
         entries = x if weights is None else cupy.ascontiguousarray(weights, working)
@@ -79,4 +80,7 @@ def product(cupy: Any, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw
         arrays = (starts.astype(columns.dtype, copy=False), columns, entries, x, out)
         blocks = -(-out.size * lanes // BLOCK)
         kernel((blocks,), (BLOCK,), (*arrays, rows, width, after, out.size))
-    return out.astype(dtype, copy=False)
+    if into is None or is_direct:
+        return out.astype(dtype, copy=False)
+    into[...] = out
+    return into

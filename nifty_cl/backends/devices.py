@@ -48,6 +48,22 @@ def set_rank_on_node(rank: int) -> None:
     _rank_on_node = rank
 
 
+@functools.cache
+def _warn_of(fault: str) -> None:
+    logger.warning(f'device_id="auto" passes over a GPU: {fault}')
+
+
+def _usable() -> int:
+    """This rank's GPU, or the next on which a kernel and an FFT run, or else the host."""
+    count = device_count()
+    for step in range(count):
+        backend = backend_for((_rank_on_node + step) % count)
+        if backend.fault is None:
+            return backend.device_id
+        _warn_of(backend.fault)
+    return -1
+
+
 def _index(device_id: Any) -> int:
     forms = '-1, a GPU index, "cpu", "cuda", "cuda:N" or "auto"'
     if isinstance(device_id, Integral) and not isinstance(device_id, bool):
@@ -58,7 +74,7 @@ def _index(device_id: Any) -> int:
         raise TypeError(f"device_id must be {forms}, got {describe(device_id)}")
     text = device_id.strip().lower()
     if text == "auto":
-        return _rank_on_node % count if (count := device_count()) else -1
+        return _usable()
     if text == "cpu":
         return -1
     if match := re.fullmatch(r"cuda|(?:cuda:)?(\d+)|(-1)", text):

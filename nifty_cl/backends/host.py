@@ -30,7 +30,7 @@ class HostBackend(Backend):
     def copy_from(self, raw: Raw, source: Backend) -> Raw:
         return source.download(raw)
 
-    def download(self, raw: Raw) -> np.ndarray:
+    def download(self, raw: Raw, out: np.ndarray | None = None) -> np.ndarray:
         return raw
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -50,7 +50,9 @@ class HostBackend(Backend):
             host_fft.fourier(transform, raw, out, destroy)
         return out
 
-    def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
+    def sparse_product(
+        self, starts: Raw, columns: Raw, weights: Raw, raw: Raw, out: Raw = None
+    ) -> Raw:
         from scipy.sparse import csr_array
 
         before, width, after = raw.shape
@@ -62,7 +64,10 @@ class HostBackend(Backend):
         matrix = csr_array((entries, columns, starts), shape=(rows, width))
         product = matrix @ vectors.astype(accumulator(dtype) or dtype, copy=False)
         product = product.reshape(rows, before, after).transpose(1, 0, 2)
-        return np.ascontiguousarray(product, dtype)
+        if out is None:
+            return np.ascontiguousarray(product, dtype)
+        out[...] = product
+        return out
 
     def host_routine(self, function: Function, *raws: Raw) -> Any:
         return function(*raws)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,15 @@ def check_device_dtype(dtype: np.dtype) -> None:
     """Refuse what no GPU can hold, such as long doubles."""
     if dtype.kind not in "biufc" or dtype.char in "gG":
         raise TypeError(f"a device holds numbers of at most double precision, got dtype {dtype}")
+
+
+def check_alignment(address: int, dtype: np.dtype) -> None:
+    """Refuse an array whose first use would end all work on a GPU."""
+    if offset := address % dtype.itemsize:
+        raise ValueError(
+            f"on a device, {dtype} must begin at a multiple of {dtype.itemsize} bytes, got a"
+            f" misaligned view that is off by {offset}; copy the array first"
+        )
 
 
 class Transform(NamedTuple):
@@ -91,12 +100,27 @@ GPU = Capabilities(
 )
 
 
+class Captured(Protocol):
+    """A CUDA graph. It stops being valid when its memory is needed for something else."""
+
+    @property
+    def is_valid(self) -> bool: ...
+
+    def launch(self) -> None:
+        """Repeat its work. Its device must be entered."""
+
+
 class Backend(ABC):
     """One device. Its methods take and return raw arrays that live on it."""
 
     device_id: int
     name: str
     capabilities: Capabilities
+
+    @property
+    def fault(self) -> str | None:
+        """Why the device cannot be used, and the remedy. It is found out by trying."""
+        return None
 
     def __repr__(self) -> str:
         return self.name
@@ -113,6 +137,10 @@ class Backend(ABC):
     def empty(self, shape: Shape, dtype: np.dtype) -> Raw:
         """Allocate a C-ordered array."""
 
+    def reusable(self, role: Hashable, shape: Shape, dtype: np.dtype) -> Raw:
+        """Like `empty`. A GPU gives a `role` the address that it had before, if that is free."""
+        return self.empty(shape, dtype)
+
     @abstractmethod
     def full(self, shape: Shape, value: Any, dtype: np.dtype) -> Raw:
         """Allocate an array that holds one number everywhere, without a transfer."""
@@ -122,8 +150,12 @@ class Backend(ABC):
         """Copy here from the host or from a device of the same kind. Only the gate calls it."""
 
     @abstractmethod
-    def download(self, raw: Raw) -> np.ndarray:
-        """Copy to the host. Only the gate calls it."""
+    def download(self, raw: Raw, out: np.ndarray | None = None) -> np.ndarray:
+        """Copy to the host, from a device into `out` if that is given. Only the gate calls it."""
+
+    def pinned(self, nbytes: int) -> np.ndarray:
+        """Allocate bytes on the host that this device can copy to and from at full speed."""
+        return np.empty(nbytes, np.uint8)
 
     @abstractmethod
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
@@ -143,10 +175,13 @@ class Backend(ABC):
         """
 
     @abstractmethod
-    def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
+    def sparse_product(
+        self, starts: Raw, columns: Raw, weights: Raw, raw: Raw, out: Raw = None
+    ) -> Raw:
         """Apply a CSR matrix to the middle one of three axes, summing in a fixed order.
 
-        Sums are in double precision. `weights` is None for a matrix of ones.
+        Sums are in double precision. `weights` is None for a matrix of ones. `out` must be
+        contiguous.
         """
 
     @abstractmethod
@@ -177,8 +212,11 @@ class Backend(ABC):
         """Apply a function of ndarrays to the memory of a device that does not compile CUDA."""
         raise NotImplementedError(f"the host cannot reach the memory of {self}")
 
-    def captured(self, work: Callable[[], None]) -> Callable[[], None]:
-        """Do `work`, and return a function that repeats it as one CUDA graph."""
+    def captured(self, work: Callable[[], None], like: Captured | None = None) -> Captured:
+        """Do `work`, and record it for this thread and the current stream.
+
+        A valid graph of the same work at other addresses, `like`, saves half of the calls.
+        """
         raise NotImplementedError(f"{self} has no CUDA graphs")
 
     @abstractmethod

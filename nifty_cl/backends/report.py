@@ -25,7 +25,11 @@ def _devices() -> dict[str, str]:
     rows = {}
     for device_id in range(-1, device_count()):
         backend = backend_for(device_id)
-        rows[str(device_id)] = f"{backend.describe()}, {backend.free_memory() / 2**30:.1f} GiB free"
+        rows[str(device_id)] = (
+            f"not usable: {backend.fault}"
+            if backend.fault
+            else f"{backend.describe()}, {backend.free_memory() / 2**30:.1f} GiB free"
+        )
     count, reason = cuda.probe()
     if not count:
         rows["no GPU"] = reason

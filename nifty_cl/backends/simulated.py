@@ -9,7 +9,16 @@ import numpy as np
 from . import array_methods, cupy_api
 from .host import HOST
 from .naming import qualified_name, unavailable
-from .protocol import GPU, Backend, Function, Raw, Shape, Transform, check_device_dtype
+from .protocol import (
+    GPU,
+    Backend,
+    Function,
+    Raw,
+    Shape,
+    Transform,
+    check_alignment,
+    check_device_dtype,
+)
 from .simulated_rules import check_call, is_allowed
 
 
@@ -77,8 +86,11 @@ class SimulatedBackend(Backend):
     def copy_from(self, raw: Raw, source: Backend) -> Raw:
         return SimulatedArray(np.array(source.download(raw), order="C"), self)
 
-    def download(self, raw: Raw) -> np.ndarray:
-        return self._open(raw).copy()
+    def download(self, raw: Raw, out: np.ndarray | None = None) -> np.ndarray:
+        if out is None:
+            return self._open(raw).copy()
+        out[...] = self._open(raw)
+        return out
 
     def call(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         name = function.__name__ if function in array_methods.ALL else qualified_name(function)
@@ -88,6 +100,8 @@ class SimulatedBackend(Backend):
         check_call(name, function, args, kwargs)
         with np.errstate(all="ignore"):  # A GPU reports no floating-point errors.
             result = function(*args, **kwargs)
+        if function is array_methods.view:
+            check_alignment(HOST.address(result), result.dtype)
         result = self._close(np.bool_(result) if name in cupy_api.VERDICTS else result)
         # CuPy's decompositions come as tuples without names.
         return tuple(result) if name.startswith("linalg.") and isinstance(result, tuple) else result
@@ -100,8 +114,10 @@ class SimulatedBackend(Backend):
     ) -> Raw:
         return self._close(HOST.fourier(transform, self._open(raw), self._open(out), destroy))
 
-    def sparse_product(self, starts: Raw, columns: Raw, weights: Raw, raw: Raw) -> Raw:
-        return self._close(HOST.sparse_product(*self._open((starts, columns, weights, raw))))
+    def sparse_product(
+        self, starts: Raw, columns: Raw, weights: Raw, raw: Raw, out: Raw = None
+    ) -> Raw:
+        return self._close(HOST.sparse_product(*self._open((starts, columns, weights, raw, out))))
 
     def host_routine(self, function: Function, *raws: Raw) -> Any:
         return self._close(function(*self._open(raws)))
@@ -111,8 +127,8 @@ class SimulatedBackend(Backend):
 
     def alias(self, raw: Raw, offset: int, shape: Shape, dtype: np.dtype) -> Raw:
         alias = HOST.alias(self._open(raw), offset, shape, dtype)
-        if alias.size and HOST.address(alias) % dtype.itemsize:
-            raise ValueError(f"a GPU cannot read {dtype} at the misaligned offset {offset}")
+        if alias.size:
+            check_alignment(HOST.address(alias), dtype)
         return SimulatedArray(alias, self)
 
     def free_memory(self) -> int:

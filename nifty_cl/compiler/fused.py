@@ -1,8 +1,9 @@
 """Small functions of whole vectors, such as a solver's updates, as kernels that work in place."""
 
+import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..backends.protocol import Backend
 from ..base import config
 from ..base.locks import fork_safe_lock
 from .graph import Entry
-from .program import Program, State, private_workspaces
+from .program import Graphed, Program, Replay, State
 from .recording import Recording
 
 _MOST_PROGRAMS = 64
@@ -49,13 +50,17 @@ def fused(
     function: Callable[..., Sequence[AnyArray]],
     inputs: Sequence[AnyArray],
     outputs: Sequence[AnyArray],
+    is_rare: bool = False,
 ) -> Work:
     """Return the work of writing ``function(*inputs)`` into `outputs`. All arrays are real.
 
     An output may be an input, if its element i needs no other element of that input and no other
-    output needs the old values afterwards.
+    output needs the old values afterwards. What `is_rare` is compiled only where calls are dear.
     """
-    if worth_compiling(inputs[0].backend, inputs[0].size):
+    backend = inputs[0].backend
+    if worth_compiling(backend, inputs[0].size) and (
+        backend.capabilities.compiles_any_size or not is_rare
+    ):
         numbers = {id(array): k for k, array in enumerate(inputs)}
         program = _program(function, inputs, tuple(numbers.get(id(out)) for out in outputs))
         return program.bind(0, State({}, {}), [*inputs, *outputs])
@@ -68,31 +73,39 @@ def fused(
     return plain
 
 
-def is_capturable(work: Any) -> bool:
-    """Whether a CUDA graph may contain `work`."""
-    return bool(getattr(work, "capturable", False))
+def _copy(x: AnyArray) -> list[AnyArray]:
+    return [x]
 
 
-class Repeated:
-    """Pieces of work that run in a row many times; on a GPU, as one graph if they allow it."""
+def copying(source: AnyArray, target: AnyArray) -> Work:
+    """The work of copying one vector into another."""
+    return fused(_copy, [source], [target], is_rare=True)
 
-    def __init__(self, backend: Backend, pieces: Sequence[Work]) -> None:
-        self._backend, self._pieces = backend, pieces
-        self._captures = backend.capabilities.captures_graphs and all(map(is_capturable, pieces))
-        self._runs = 0
-        self._graph: Work | None = None
-        self._workspaces: dict[Any, Any] = {}
 
-    def _run(self) -> None:
-        for piece in self._pieces:
-            piece()
+class InRow:
+    """Pieces of work, one after the other. On a GPU, those that allow it form CUDA graphs."""
+
+    def __init__(self, pieces: Sequence[Work]) -> None:
+        self.pieces = [own for piece in pieces for own in _pieces_of(piece)]
+        self._steps: list[Work] | None = None
+
+    def _grouped(self) -> list[Work]:
+        steps: list[Work] = []
+        for is_graphed, group in itertools.groupby(self.pieces, _is_graphed):
+            works = list(group)
+            steps += [Graphed(cast(list[Replay], works))] if is_graphed else works
+        return steps
 
     def __call__(self) -> None:
-        self._runs += 1
-        if self._graph is not None:
-            self._graph()
-        elif self._captures and self._runs == 2:
-            with private_workspaces(self._workspaces):
-                self._graph = self._backend.captured(self._run)
-        else:
-            self._run()
+        if self._steps is None:
+            self._steps = self._grouped()
+        for step in self._steps:
+            step()
+
+
+def _pieces_of(work: Work) -> Sequence[Work]:
+    return work.pieces if isinstance(work, InRow) else [work]
+
+
+def _is_graphed(work: Work) -> bool:
+    return isinstance(work, Replay) and work.is_graphed

@@ -1,11 +1,10 @@
 """A computation turned into steps on one device, and their replay over reused buffers."""
 
-import contextvars
+import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from ..arrays.any_array import AnyArray, wrap
 from ..backends.protocol import Backend, Raw
 from ..base.memory import CACHE_LINE
+from .capture import Graphs
 from .graph import CONSTANT, POSITION, Computation, Graph, Node, Spec
 from .lowering import lowered
 from .machines import Memory, PlacedKernel, Runner, machine_for
@@ -28,30 +28,21 @@ from .primitives.view import home_of, is_reshape
 from .schedule import Step, schedule
 
 _BYTES = np.dtype(np.uint8)
-_private: contextvars.ContextVar[dict[Any, Any] | None] = contextvars.ContextVar(
-    "nifty_cl.private_workspaces", default=None
-)
+_numbers = itertools.count()
+_FEWEST_IN_GRAPH = 3
 
 #: What users' code returned in the recording.
 Recorded = dict[Callee, Sequence[AnyArray]]
 
 
-@contextmanager
-def private_workspaces(kept: dict[Any, Any]) -> Iterator[None]:
-    """Make programs use work space from `kept`, because a CUDA graph will remember it."""
-    token = _private.set(kept)
-    try:
-        yield
-    finally:
-        _private.reset(token)
-
-
 class Rows:
     """One vector for each of several samples, in one block of memory."""
 
-    def __init__(self, samples: int, size: int, dtype: np.dtype, backend: Backend) -> None:
+    def __init__(
+        self, samples: int, size: int, dtype: np.dtype, backend: Backend, role: Hashable = None
+    ) -> None:
         step = size + -size % (WIDEST_ELEMENT // dtype.itemsize)
-        self.block = wrap(backend.empty((samples * step,), dtype), backend)
+        self.block = wrap(backend.reusable(role, (samples * step,), dtype), backend)
         self.stride: int = step * dtype.itemsize
         self.vectors: list[AnyArray] = [self.block[k * step :][:size] for k in range(samples)]
 
@@ -74,8 +65,29 @@ class _Workspace(NamedTuple):
     views: dict[Hashable, Raw]
 
 
+def _block(backend: Backend, nbytes: int, role: str | None = None) -> Raw:
+    shape = (max(nbytes, 1) + CACHE_LINE,)
+    raw = backend.empty(shape, _BYTES) if role is None else backend.reusable(role, shape, _BYTES)
+    return backend.alias(raw, -backend.address(raw) % CACHE_LINE, (max(nbytes, 1),), _BYTES)
+
+
+def _workspace(backend: Backend, nbytes: int, role: str | None = None) -> _Workspace:
+    raw = _block(backend, nbytes, role)
+    return _Workspace(raw, backend.address(raw), {})
+
+
+class _Kernels(NamedTuple):
+    """Kernels in a row."""
+
+    run: Runner
+    launches: int
+    capturable: bool = True
+
+
 class _Call:
     """A call with the places of its arrays."""
+
+    launches = 1
 
     def __init__(self, step: Step, placement: Placement, backend: Backend) -> None:
         node = step.roots[0]
@@ -84,6 +96,7 @@ class _Call:
         self.inputs = list(zip(map(placement.place_of, node.args), inputs))
         self.outputs = list(zip(map(placement.place_of, step.writes), outputs))
         self.spare = bool(node.args) and placement.ends_in(home_of(node.args[0])[0], step)
+        self.capturable = node.op.capturable
         self.routine = node.op.routine(node.params, inputs, backend)
 
     def for_all_samples(self, memory: Memory) -> Routine | None:
@@ -148,12 +161,18 @@ class Program:
         self._stages = self._linked(steps, fixed | outputs, POSITION + len(entries))
         #: For each entry: how many kernels it has, and its calls by label.
         self.summaries = [_summary(steps, stage) for stage in range(POSITION, len(self._stages))]
-        self._raws[FOLDED_CONSTANTS] = self._block(FOLDED_CONSTANTS, 1)
+        self._raws[FOLDED_CONSTANTS] = _block(backend, self._sizes[FOLDED_CONSTANTS])
         self._addresses = np.array(
             [0 if raw is None else backend.address(raw) for raw in self._raws], np.int64
         )
-        self._idle: dict[Hashable, list[_Workspace]] = {}
-        Replay(self, CONSTANT, State({}, {}), None)()
+        self._idle: dict[int, list[_Workspace]] = {}
+        self.number = next(_numbers)
+        self.graphs = Graphs(backend)
+        folding, workspace = (
+            Replay(self, CONSTANT, State({}, {}), None),
+            _workspace(backend, self.work_bytes),
+        )
+        folding.run(folding.items, workspace)
         backend.synchronize()  # Any stream may read the folded constants from now on.
 
     @property
@@ -168,8 +187,8 @@ class Program:
 
     def _linked(
         self, steps: list[Step], fixed: dict[Node, Place], stages: int
-    ) -> list[list[_Call | Runner]]:
-        """For each stage: its calls, and between them functions that each run some kernels."""
+    ) -> list[list[_Call | _Kernels]]:
+        """For each stage: its calls, and the kernels between them."""
         kernels = {
             step: lowered(step, lambda node: fixed.get(node, node), self.backend.capabilities)
             for step in steps
@@ -187,24 +206,13 @@ class Program:
         groups = [[*own] for _, own in itertools.groupby(steps, lambda s: (s.stage, s in kernels))]
         runs = [[*map(placed, group)] for group in groups if group[0] in kernels]
         runners = iter(self._machine.runners(runs))
-        linked: list[list[_Call | Runner]] = [[] for _ in range(stages)]
+        linked: list[list[_Call | _Kernels]] = [[] for _ in range(stages)]
         for group in groups:
             if group[0] in kernels:
-                linked[group[0].stage].append(next(runners))
+                linked[group[0].stage].append(_Kernels(next(runners), len(group)))
             else:
                 linked[group[0].stage] += [_Call(step, placement, self.backend) for step in group]
         return linked
-
-    def _block(self, region: int, samples: int) -> Raw:
-        size = max(self._sizes[region] * samples, 1)
-        raw = self.backend.empty((size + CACHE_LINE,), _BYTES)
-        return self.backend.alias(raw, -self.backend.address(raw) % CACHE_LINE, (size,), _BYTES)
-
-    def _idle_workspaces(self, samples: int) -> list[_Workspace]:
-        if (private := _private.get()) is not None:
-            return private.setdefault((self, samples), [])
-        # Queued kernels still use a work space that is handed back, so other streams must not.
-        return self._idle.setdefault((self.backend.queue(), samples), [])
 
     def start(
         self,
@@ -216,7 +224,7 @@ class Program:
         samples = max((len(own.vectors) for own in arrays if isinstance(own, Rows)), default=1)
         if samples > 1 and not self.backend.capabilities.batches_samples:
             raise ValueError(f"{self.backend} takes one sample at a time, got {samples}")
-        kept = wrap(self._block(LINEARIZATION, samples), self.backend)
+        kept = wrap(_block(self.backend, self.state_bytes * samples, "state"), self.backend)
         state = State({LINEARIZATION: kept}, objects, samples)
         self.bind(0, state, arrays, recorded)()
         state.regions.update(zip(self._kept_inputs, arrays))
@@ -236,7 +244,7 @@ class Replay:
     def __init__(
         self, program: Program, stage: int, state: State, recorded: Recorded | None
     ) -> None:
-        self._program, self._items, backend = program, program._stages[stage], program.backend
+        self._program, self.items, backend = program, program._stages[stage], program.backend
         self._context = Context(backend, state.objects, recorded)
         memory = Memory(program._raws.copy(), program._addresses.copy(), state.samples)
         for region, array in state.regions.items():
@@ -246,14 +254,14 @@ class Replay:
                 raise ValueError(f"a program needs contiguous arrays, got strides {raw.strides}")
             memory.raws[region], memory.addresses[region] = raw, backend.address(raw)
         self._memory, self._views = memory, dict[Hashable, Raw]()
-        calls = [item for item in self._items if isinstance(item, _Call)]
+        calls = [item for item in self.items if isinstance(item, _Call)]
         self._batched = {c: c.for_all_samples(memory) for c in calls} if state.samples > 1 else {}
-        self.capturable = all(call.op.capturable for call in calls)
+        self._stage, self.is_graphed = stage, backend.capabilities.captures_graphs
 
     def _view(self, place: Place, spec: Spec, sample: int | None, workspace: _Workspace) -> Raw:
         """The array of one sample, or with None that of all."""
         views, memory = workspace.views if place.region == WORK else self._views, self._memory
-        if (view := views.get(key := (place, spec, sample))) is None:
+        if (view := views.get(key := (place, spec, sample, memory.samples))) is None:
             byte = place.byte(memory.samples) + (sample or 0) * memory.stride_of(place)
             shape = (memory.samples, *spec.shape) if sample is None else spec.shape
             raw = memory.raws[place.region]
@@ -267,21 +275,63 @@ class Replay:
             outputs = [self._view(place, spec, sample, workspace) for place, spec in call.outputs]
             (together or call.routine)(inputs, outputs, call.spare, self._context)
 
+    def layout(self) -> tuple[Hashable, bytes]:
+        """What decides which launches it makes, and their addresses but for the work space."""
+        memory = self._memory
+        kind = self._program.number, self._stage, memory.samples, *sorted(memory.strides.items())
+        return kind, memory.addresses[WORK + 1 :].tobytes()
+
+    def run(self, items: Iterable[_Call | _Kernels], workspace: _Workspace) -> None:
+        """Issue some of its kernels and calls."""
+        memory = self._memory
+        memory.raws[WORK], memory.addresses[WORK] = workspace.raw, workspace.address
+        for item in items:
+            if isinstance(item, _Call):
+                self._call(item, workspace)
+            else:
+                item.run(memory)
+        memory.raws[WORK] = None
+
     def __call__(self) -> None:
-        program, memory = self._program, self._memory
-        idle = program._idle_workspaces(memory.samples)
+        if self.is_graphed:
+            return Graphed([self])()
+        program, samples = self._program, self._memory.samples
+        idle = program._idle.setdefault(samples, [])
         try:
             workspace = idle.pop()
         except IndexError:
-            raw = program._block(WORK, memory.samples)
-            workspace = _Workspace(raw, program.backend.address(raw), {})
-        memory.raws[WORK], memory.addresses[WORK] = workspace.raw, workspace.address
-        for item in self._items:
-            if type(item) is _Call:
-                self._call(item, workspace)
-            else:
-                item(memory)  # type: ignore[operator]
-        idle.append(workspace)
+            workspace = _workspace(program.backend, program.work_bytes * samples)
+        self.run(self.items, workspace)
+        return idle.append(workspace)
+
+
+class Graphed:
+    """Replays in a row on a GPU. They share a work space, and only calls that a CUDA graph cannot
+    contain divide them into several graphs."""
+
+    def __init__(self, replays: Sequence[Replay]) -> None:
+        first = replays[0]._program
+        nbytes = max(own._program.work_bytes * own._memory.samples for own in replays)
+        workspace = _workspace(first.backend, nbytes, "work")
+        kinds, places = zip(*(own.layout() for own in replays))
+        items = ((own, item) for own in replays for item in own.items)
+        self._steps: list[Callable[[], None]] = []
+        for k, (capturable, group) in enumerate(
+            itertools.groupby(items, lambda own: own[1].capturable)
+        ):
+            step = functools.partial(_issue, pairs := [*group], workspace)
+            if capturable and sum(item.launches for _, item in pairs) >= _FEWEST_IN_GRAPH:
+                step = functools.partial(first.graphs.run, (kinds, k), (workspace.address, places), step)
+            self._steps.append(step)
+
+    def __call__(self) -> None:
+        for step in self._steps:
+            step()
+
+
+def _issue(pairs: Sequence[tuple[Replay, _Call | _Kernels]], workspace: _Workspace) -> None:
+    for replay, item in pairs:
+        replay.run([item], workspace)
 
 
 def _summary(steps: list[Step], stage: int) -> tuple[int, Counter[str]]:

@@ -33,7 +33,8 @@ def _floating_array(values: AnyArray) -> AnyArray:
 
 def floating(field: Any) -> Any:
     """A field with integers and bools turned into float64, and float16 into float32."""
-    return field._each_array(_floating_array)
+    is_whole = isinstance(field, FieldArithmetic) and field._whole is not None
+    return field if is_whole else field._each_array(_floating_array)
 
 
 def unwrapping_product(left: AnyArray, right: AnyArray) -> AnyArray:
@@ -55,6 +56,8 @@ class FieldArithmetic(Operand):
     """Pixel-by-pixel arithmetic with a field on the same domain, or with a number."""
 
     __slots__ = ()
+    #: Only a MultiField may have one; see `Whole`.
+    _whole: Any = None
 
     def _combine(self, function: Binary, other: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} must define _combine")

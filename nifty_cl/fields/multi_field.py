@@ -3,22 +3,32 @@
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import norms
 from ..arrays.any_array import AnyArray
 from ..arrays.dispatch import common_backend
-from ..arrays.magnitudes import widened
+from ..arrays.magnitudes import widened, with_number
 from ..arrays.primitives import filled, total
 from ..backends.host import HOST
 from ..base.checks import check_type
-from ..base.dtypes import inexact, summable
+from ..base.dtypes import inexact, summable, weak
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain, check_same_domain
 from .arithmetic import Binary, FieldArithmetic, scalar_operand, unwrapping_product
 from .field import Field
+
+if TYPE_CHECKING:
+    from .packing import Packing
+
+
+class Whole(NamedTuple):
+    """The real vector on a device of which all keys of a MultiField are views."""
+
+    packing: "Packing"
+    vector: AnyArray
 
 
 def by_key(name: str, value: Any, domain: MultiDomain) -> list[Any]:
@@ -69,12 +79,13 @@ class MultiField(FieldArithmetic):
     Arguments named `dtype` or `device_id` take one value for all keys, or a dict.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_domain", "_fields")
+    __slots__ = ("__dict__", "__weakref__", "_domain", "_fields", "_whole")
+    _whole: Whole | None
     _domain: MultiDomain
     _fields: tuple[Field, ...]
 
     def __init__(self, domain: Any, val: Iterable[Field]) -> None:
-        self._domain, self._fields = MultiDomain.make(domain), tuple(val)
+        self._domain, self._fields, self._whole = MultiDomain.make(domain), tuple(val), None
         if len(self._fields) != len(self._domain):
             raise ValueError(
                 f"val must hold a Field for each of {list(self._domain)}, got {len(self._fields)}"
@@ -86,7 +97,7 @@ class MultiField(FieldArithmetic):
     def _wrap(domain: MultiDomain, fields: tuple[Field, ...]) -> "MultiField":
         """The unchecked constructor."""
         self = object.__new__(MultiField)
-        self._domain, self._fields = domain, fields
+        self._domain, self._fields, self._whole = domain, fields, None
         return self
 
     @staticmethod
@@ -235,7 +246,26 @@ class MultiField(FieldArithmetic):
 
     # Pixel by pixel
 
+    def _as_vectors(self, other: "MultiField") -> tuple["Packing", AnyArray, AnyArray] | None:
+        """Both as vectors, if one of them is a `Whole` already and the other fits it."""
+        if (whole := self._whole or other._whole) is None:
+            return None
+        left, right = map(whole.packing.vector_of, (self, other))
+        return None if left is None or right is None else (whole.packing, left, right)
+
+    def __neg__(self) -> "MultiField":
+        own = self._whole
+        return own.packing.unpack(-own.vector) if own else self._each_array(operator.neg)
+
     def _combine(self, function: Binary, other: Any) -> Any:
+        if self._whole and isinstance(other, int | float):
+            new = with_number(function, self._whole.vector, weak(other))
+            if new.dtype == self._whole.vector.dtype:
+                return self._whole.packing.unpack(new)
+        elif isinstance(other, MultiField) and (found := self._as_vectors(other)):
+            packing, *vectors = found
+            if (new := function(*vectors)).dtype == packing.dtype:
+                return packing.unpack(new)
         if isinstance(other, FieldArithmetic):
             pairs = zip(self._fields, self._partners(other))
             return self._with(a._combine(function, b) for a, b in pairs)
@@ -332,6 +362,8 @@ class MultiField(FieldArithmetic):
         """`vdot` as a number."""
         if all(field.backend is HOST for field in self._fields):
             return sum(map(Field.s_vdot, self._fields, self._partners(x)), 0.0)
+        if isinstance(x, MultiField) and (found := self._as_vectors(x)):
+            return total(widened(found[1]) * found[2]).item()
         return self._summed(self._products(x, True), True).item()
 
     def s_sum(self) -> Any:

@@ -1,7 +1,7 @@
 """Fields as flat real vectors, on which solvers and compiled programs work, and SciPy's."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..base.dtypes import FLOAT64, inexact, to_complex, to_real, with_precision
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import AnyDomain, MultiDomain
 from .arithmetic import floating
-from .multi_field import AnyField, arrays_of, from_arrays
+from .multi_field import AnyField, MultiField, Whole, arrays_of, from_arrays
 
 
 class ComplexResult(TypeError):
@@ -23,6 +23,11 @@ class ComplexResult(TypeError):
 
 def _parts(domain: AnyDomain) -> Sequence[DomainTuple]:
     return domain.values() if isinstance(domain, MultiDomain) else [domain]
+
+
+def _key_of(field: AnyField) -> tuple[Any, ...]:
+    arrays = arrays_of(field)
+    return field.domain, tuple(a.dtype for a in arrays), tuple(a.backend for a in arrays)
 
 
 class Packing:
@@ -55,6 +60,9 @@ class Packing:
         #: Whether all keys are on one device.
         self.is_local = len(set(backends)) <= 1
         self._is_plain = set(backends) == {HOST} and list(dtypes) == self._stored
+        is_real = self.is_local and set(dtypes) == {self.dtype}
+        # On a device, such fields remember their vector, and compute on it with one launch.
+        self._is_whole = is_real and self.backend is not HOST and isinstance(domain, MultiDomain)
 
     @staticmethod
     def of(field: AnyField, *others: AnyField) -> "Packing":
@@ -88,12 +96,25 @@ class Packing:
         pairs = zip(arrays_of(field), self.dtypes)
         return all(array.dtype.kind != "c" or dtype.kind == "c" for array, dtype in pairs)
 
-    def empty(self) -> AnyArray:
-        """A vector that is not filled yet."""
-        return wrap(self.backend.empty((self.size,), self.dtype), self.backend)
+    def empty(self, role: Hashable = None) -> AnyArray:
+        """A vector that is not filled yet. For `role`, see `Backend.reusable`."""
+        backend, shape = self.backend, (self.size,)
+        if role is None:
+            return wrap(backend.empty(shape, self.dtype), backend)
+        return wrap(backend.reusable(role, shape, self.dtype), backend)
 
-    def pack(self, field: AnyField) -> AnyArray:
+    def vector_of(self, field: MultiField) -> AnyArray | None:
+        """The values of a field of just this packing, not to be written to. None for others."""
+        if field._whole is not None:
+            return field._whole.vector if field._whole.packing is self else None
+        is_plain = all(type(array) is AnyArray for array in arrays_of(field))
+        return self.pack(field) if is_plain and self.key == _key_of(field) else None
+
+    def pack(self, field: AnyField, role: Hashable = None) -> AnyArray:
         """A new vector with the values of `field`."""
+        if isinstance(field, MultiField) and field._whole and field._whole.packing is self:
+            (packed := self.empty(role))[...] = field._whole.vector
+            return packed
         if not self.holds(field):
             raise ComplexResult(
                 f"the values on {self.domain} must be real, got {field.dtype};"
@@ -109,7 +130,12 @@ class Packing:
         for k in self._order:
             part = arrays[k].at(self.backend).astype(self._stored[k], copy=False).reshape(-1)
             parts.append(part.copy().view(self.dtype) if part.dtype.kind == "c" else part)
-        return np.concatenate(parts) if parts else self.empty()
+        if role is None or not all(type(part) is AnyArray for part in parts):
+            return np.concatenate(parts) if parts else self.empty()
+        packed = self.empty(role)
+        for k, part in zip(self._order, parts):
+            packed[self._ranges[k]] = part
+        return packed
 
     def unpack(self, vector: AnyArray) -> Any:
         """The field that shares the memory of `vector`, which nobody may write to any more."""
@@ -118,12 +144,26 @@ class Packing:
             raw = vector.val
             arrays = [wrap(raw[at].view(dtype).reshape(shape), HOST) for at, dtype, shape in layout]
             return from_arrays(self.domain, arrays)
+        if self._is_whole and type(vector) is AnyArray and vector.backend is self.backend:
+            return self._whole_field(vector)
         arrays = [
             (vector[at].view(dtype) if dtype.kind == "c" else vector[at]).reshape(shape)
             for at, dtype, shape in layout
         ]
         own = zip(arrays, self.dtypes, self.backends)
         return from_arrays(self.domain, [a.astype(d, copy=False).at(b) for a, d, b in own])
+
+    def _whole_field(self, vector: AnyArray) -> MultiField:
+        backend, dtype = self.backend, self.dtype
+        vector = vector.astype(dtype, copy=False)
+        raw = (vector if vector.flags.c_contiguous else vector.copy()).val
+        views = (
+            wrap(backend.alias(raw, at.start * dtype.itemsize, shape, dtype), backend)
+            for at, shape in zip(self._ranges, self._shapes)
+        )
+        field: MultiField = from_arrays(self.domain, views)
+        field._whole = Whole(self, wrap(raw, backend).lock())
+        return field
 
 
 _packing = functools.lru_cache(maxsize=128)(Packing)

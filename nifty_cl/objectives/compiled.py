@@ -107,7 +107,7 @@ class CompiledEvaluation(Evaluation):
         self._plain: PlainEvaluation | None = None
         self.guards = [guard for guard in compiled.guards if guard.is_linear]
         outputs = [
-            into[name] if name in into else new_operand(packing, samples)
+            into[name] if name in into else new_operand(packing, samples, name)
             for name, packing in self.layout.packings.items()
         ]
         self.state = compiled.program.start([*inputs, *outputs], derivatives, recorded)

@@ -23,11 +23,11 @@ def rows_of(operand: Operand) -> list[AnyArray]:
     return operand.vectors if isinstance(operand, Rows) else [operand]
 
 
-def new_operand(packing: Packing, samples: int) -> Operand:
+def new_operand(packing: Packing, samples: int, role: str) -> Operand:
     """Room for one vector per sample."""
     if samples == 1:
-        return packing.empty()
-    return Rows(samples, packing.size, packing.dtype, packing.backend)
+        return packing.empty(role)
+    return Rows(samples, packing.size, packing.dtype, packing.backend, role)
 
 
 class Evaluation(ABC):

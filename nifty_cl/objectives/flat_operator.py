@@ -11,7 +11,7 @@ from ..backends.host import HOST
 from ..base.dtypes import with_precision
 from ..base.mpi import tree_sum
 from ..base.threads import has_turn, parallel_map
-from ..compiler.fused import Work, fused, is_capturable
+from ..compiler.fused import InRow, Work, fused
 from ..fields.multi_field import AnyField, arrays_of, from_arrays
 from ..fields.packing import Packing
 from .evaluation import new_operand, rows_of
@@ -65,19 +65,8 @@ class Product(NamedTuple):
         return tree_sum(self.parts) if self.terms == 1 else tree_sum(self.parts) * (1 / self.terms)
 
 
-class Works:
-    """Several works, perhaps on threads, and `afterwards` some more in a row."""
-
-    def __init__(
-        self, works: list[Work], parallel: bool = False, afterwards: Sequence[Work] = ()
-    ) -> None:
-        self._works, self._parallel, self._afterwards = works, parallel, afterwards
-        self.capturable = all(map(is_capturable, [*works, *afterwards]))
-
-    def __call__(self) -> None:
-        parallel_map(lambda work: work(), self._works, self._parallel)
-        for work in self._afterwards:
-            work()
+def _on_threads(works: Sequence[Work]) -> None:
+    parallel_map(lambda work: work(), works)
 
 
 class VectorOperator(EndomorphicOperator):
@@ -89,6 +78,10 @@ class VectorOperator(EndomorphicOperator):
     def bind(self, source: AnyArray) -> Product:
         """Tie the operator to a vector, whose contents may change between products."""
         raise NotImplementedError(f"{type(self).__name__} must define bind")
+
+    def applied(self, x: AnyField) -> Any:
+        """The product with a field that its packing holds."""
+        return self.packing.unpack(self.bind(self.packing.pack(x, "factor")).result())
 
 
 class FlatOperator(VectorOperator):
@@ -113,18 +106,18 @@ class FlatOperator(VectorOperator):
 
     def bind(self, source: AnyArray) -> Product:
         follow_changes(self._points)
-        targets = [new_operand(self.packing, point.samples) for point in self._points]
+        targets = [new_operand(self.packing, point.samples, "product") for point in self._points]
         works = [point.bind("metric", source, own) for point, own in zip(self._points, targets)]
         parts = terms = [row for target in targets for row in rows_of(target)]
         afterwards: list[Work] = []
         if (sum_over_ranks := self._sum_over_ranks) is not None:
-            parts = terms[:1] or [self.packing.empty()]
+            parts = terms[:1] or [self.packing.empty("product")]
             afterwards = [lambda: parts[0].__setitem__(..., sum_over_ranks(terms, source))]
         elif len(terms) > _MOST_PARTS:
             parts, afterwards = terms[:1], summing(terms)
-        if len(works) != 1 or afterwards:
-            works = [Works(works, worth_threads(self.packing), afterwards)]
-        return Product(works[0], parts, self._total, len(terms))
+        if len(works) > 1 and worth_threads(self.packing):
+            works = [functools.partial(_on_threads, works)]
+        return Product(InRow(works + afterwards), parts, self._total, len(terms))
 
     @functools.cached_property
     def _plain(self) -> Any:
@@ -138,7 +131,9 @@ class FlatOperator(VectorOperator):
             return self._plain.apply(x, mode)
         if not self.packing.holds(x):
             return self.apply(x.real, mode) + 1j * self.apply((-1j * x).real, mode)
-        result = self.packing.unpack(self.bind(self.packing.pack(x)).result())
+        result = self.applied(x)
+        if self.packing is Packing.of(x):
+            return result
         pairs = zip(arrays_of(result), arrays_of(x))
         return from_arrays(self._domain, [_like(values, model) for values, model in pairs])
 

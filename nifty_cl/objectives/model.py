@@ -172,7 +172,7 @@ class Model(Boundary):
 
     def at(self, *fields: AnyField) -> "Point":
         """Evaluate one sample."""
-        vectors = tuple(map(Packing.pack, self.packings, fields))
+        vectors = tuple(own.pack(field, "position") for own, field in zip(self.packings, fields))
         return self.points([functools.partial(tuple, vectors)])[0]
 
 

@@ -94,8 +94,9 @@ class Objective:
         """The constants are packed once for all positions."""
         packings = [*map(Packing.of, fields)]
         if (key := tuple(packings[1:])) not in self._packed:
-            self._packed[key] = [*map(Packing.pack, packings[1:], fields[1:])]
-        return Model(function, packings), [packings[0].pack(fields[0]), *self._packed[key]]
+            self._packed[key] = [p.pack(f, "constant") for p, f in zip(packings[1:], fields[1:])]
+        position = packings[0].pack(fields[0], "position")
+        return Model(function, packings), [position, *self._packed[key]]
 
     def _points(self, fields: Sequence[AnyField]) -> tuple[list[Point], Packing]:
         """The points of this rank, and the packing of the position."""

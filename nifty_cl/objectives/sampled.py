@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..arrays.any_array import AnyArray
+from ..arrays.any_array import AnyArray, wrap
 from ..compiler.program import Operand, Rows
 from ..fields.multi_field import AnyField, MultiField, arrays_of
 from ..fields.packing import Packing
@@ -38,8 +38,11 @@ class _Sample(NamedTuple):
     negative: bool
 
     def around(self, means: Sequence[AnyArray]) -> list[AnyArray]:
-        pairs = zip(means, self.vectors)
-        return [m if r is None else m - r if self.negative else m + r for m, r in pairs]
+        return [m if r is None else self._moved(m, r) for m, r in zip(means, self.vectors)]
+
+    def _moved(self, mean: AnyArray, residual: AnyArray) -> AnyArray:
+        out = wrap(mean.backend.reusable("samples", mean.shape, mean.dtype), mean.backend)
+        return (np.subtract if self.negative else np.add)(mean, residual, out=out)
 
 
 class _Batch(NamedTuple):
@@ -59,7 +62,7 @@ class _Batch(NamedTuple):
                 positions.append(mean)
                 continue
             samples, size = matrix.shape
-            positions.append(rows := Rows(samples, size, mean.dtype, mean.backend))
+            positions.append(rows := Rows(samples, size, mean.dtype, mean.backend, "samples"))
             np.add(mean, matrix, out=rows.block.reshape(samples, -1)[:, :size])
         return positions
 

@@ -16,6 +16,7 @@ from ..base.containers import Alias
 from ..domains.multi_domain import AnyDomain, check_same_domain
 from ..fields.multi_field import AnyField
 from .controllers import IterationController
+from .linear.products import InMode
 from .linear.solve import from_zero, solve
 from .outcomes import note
 from .residuals import ResidualSampler
@@ -40,6 +41,10 @@ def _checked_approximation(
         check_type("approximation", approximation, LinearOperator)
         check_same_domain("approximation", approximation.domain, domain)
     return approximation
+
+
+def _in_mode(approximation: LinearOperator | None, mode: int) -> InMode | None:
+    return None if approximation is None else InMode(approximation, mode)
 
 
 class InversionEnabler(EndomorphicOperator):
@@ -71,9 +76,7 @@ class InversionEnabler(EndomorphicOperator):
         if self._inner.capability & mode:
             return self._inner.apply(x, mode)
         forward = self._inner._flip_modes(flipped_mode(mode, self.INVERSE_BIT).bit_length() - 1)
-        preconditioner = self._approximation
-        if preconditioner is not None:
-            preconditioner = preconditioner._flip_modes(mode.bit_length() - 1)
+        preconditioner = _in_mode(self._approximation, mode)
         controller = _required(self._controller)
         # With a fork, threads and nested solves can share the controller.
         solution = solve(from_zero(forward, x), controller.fork() or controller, preconditioner)
@@ -144,7 +147,7 @@ class SamplingEnabler(EndomorphicOperator):
             raise
 
     def _solved_sample(self, device_id: DeviceChoice) -> tuple[Any, Any]:
-        preconditioner = None if self._approximation is None else self._approximation.inverse
+        preconditioner = _in_mode(self._approximation, self.INVERSE_TIMES)
         controller = _required(self._controller)
         sampler = ResidualSampler(
             self._sum, controller, preconditioner, self._prior, self._likelihood

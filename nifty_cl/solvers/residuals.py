@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..algebra.linear_operator import LinearOperator
 from ..fields.multi_field import AnyField
 from .controllers import IterationController
+from .linear.products import FieldMap
 from .linear.quadratic import QuadraticEnergy
 from .linear.solve import Solution, from_zero, solve
 from .vectors import zeros_as
@@ -29,7 +30,7 @@ class ResidualSampler(NamedTuple):
 
     metric: LinearOperator
     controller: IterationController
-    preconditioner: LinearOperator | None = None
+    preconditioner: FieldMap | None = None
     prior: LinearOperator | None = None
     likelihood: LinearOperator | None = None
 

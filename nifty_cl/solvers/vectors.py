@@ -11,6 +11,8 @@ from ..fields.multi_field import AnyField, arrays_of, from_arrays
 
 def zeros_as(x: AnyField) -> Any:
     """Zeros with the domain, devices and floating dtypes of `x`."""
+    if x._whole is not None:
+        return x._whole.packing.unpack(np.zeros_like(x._whole.vector))
     zeros = (filled(a.shape, 0, inexact(a.dtype), a.backend) for a in arrays_of(x))
     return from_arrays(x.domain, zeros)
 

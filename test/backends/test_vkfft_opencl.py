@@ -63,7 +63,7 @@ def transforms():
 
         patch.setattr(cuda_fft, "_vkfft_plan_class", lambda: Plan)
         streams = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=0))
-        yield cuda_fft.CudaFourier(SimpleNamespace(cuda=streams, empty_like=np.empty_like))
+        yield cuda_fft.CudaFourier(SimpleNamespace(cuda=streams, empty_like=np.empty_like), int)
 
 
 @pytest.mark.parametrize(

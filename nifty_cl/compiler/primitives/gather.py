@@ -11,7 +11,7 @@ from ...arrays.indexing import IndexMap, with_length
 from ...backends.protocol import Backend, Capabilities, Shape
 from ..graph import Graph, Node, Rewrite, Spec, Value
 from ..kernel import INDEX
-from ..primitive import Lowering, Primitive, Tangents, records
+from ..primitive import Lowering, Primitive, Routine, Tangents, records
 from .complex import floating
 from .layout import broadcast, each_part, reshape
 from .leaves import table
@@ -19,6 +19,7 @@ from .linear import in_double_precision, zeros_stay_zeros
 from .operands import number_like
 from .pointwise import Pointwise
 from .selection import GREATER_EQUAL, MAXIMUM, where
+from .sparse import sparse_routine
 from .view import uniform_source
 
 if TYPE_CHECKING:
@@ -157,6 +158,10 @@ class _Scatter(_Indexed):
 
     def batched(self, params: Lookup) -> tuple[Lookup]:
         return (params._replace(axis=params.axis + 1),)
+
+    def routine(self, params: Lookup, inputs: Sequence[Spec], backend: Backend) -> Routine:
+        assert params.table is not None
+        return sparse_routine(params.table.segments, params.axis, backend)
 
     def lowering(self, node: Node, capabilities: Capabilities) -> Lowering:
         return Lowering.LOOP if capabilities.adds_anywhere else Lowering.CALL

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...arrays.any_array import AnyArray
-from ...backends.protocol import Backend, Shape
+from ...backends.protocol import Backend, Raw, Shape
 from ..graph import Graph, Node, Spec, Value
-from ..primitive import NoRule, Primitive, Tangents, records
+from ..primitive import Context, NoRule, Primitive, Routine, Tangents, records
 from .arithmetic import divide, multiply
 from .layout import broadcast, reshape
 from .pointwise import cast
@@ -19,6 +19,8 @@ from .sum import SUM
 
 class _Max(Primitive):
     """Its params are the axes, which the result keeps with a length of one."""
+
+    capturable = True
 
     def spec(self, args: Sequence[Node], params: Shape) -> Spec:
         shape = (1 if axis in params else length for axis, length in enumerate(args[0].shape))
@@ -37,6 +39,12 @@ class _Max(Primitive):
 
     def batched(self, params: Shape) -> tuple[Shape]:
         return (tuple(axis + 1 for axis in params),)
+
+    def routine(self, params: Shape, inputs: Sequence[Spec], backend: Backend) -> Routine:
+        def run(raws: list[Raw], outputs: list[Raw], spare: bool, context: Context) -> None:
+            backend.call(np.max, (raws[0],), {"axis": params, "keepdims": True, "out": outputs[0]})
+
+        return run
 
 
 MAX = _Max("max")

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...arrays import indexing
-from ...arrays.any_array import AnyArray
+from ...arrays.any_array import AnyArray, wrap
 from ...arrays.indexing import SparseMatrix, around, with_length
-from ...backends.protocol import Backend, Capabilities
+from ...backends.protocol import Backend, Capabilities, Raw
 from ...base.dtypes import FLOAT64
 from ..graph import Graph, Node, Rewrite, Spec, Value
 from ..kernel import INDEX, Kernel, parts_for
 from ..llvm_text import LlvmFunction
-from ..primitive import Lowering, NoRule, Primitive, Tangents, records
+from ..primitive import Context, Lowering, NoRule, Primitive, Routine, Tangents, records
 from .complex import floating
 from .layout import each_part
 from .leaves import table
@@ -66,6 +66,16 @@ def _with_tables(graph: Graph, node: Node) -> Node | None:
     return graph.add(SPARSE, [*node.args, *tables], node.params)
 
 
+def sparse_routine(matrix: SparseMatrix, axis: int, backend: Backend) -> Routine:
+    """The product as a call that writes straight into its output."""
+
+    def run(raws: list[Raw], outputs: list[Raw], spare: bool, context: Context) -> None:
+        x, out = (backend.alias(a, 0, around(a.shape, axis), a.dtype) for a in (*raws, *outputs))
+        backend.sparse_product(*matrix.tables_for(wrap(x, backend)), x, out)
+
+    return run
+
+
 class _Sparse(Primitive):
     """Its params are the matrix and the axis."""
 
@@ -83,6 +93,9 @@ class _Sparse(Primitive):
 
     def batched(self, params: _Params) -> tuple[_Params]:
         return ((params[0], params[1] + 1),)
+
+    def routine(self, params: _Params, inputs: Sequence[Spec], backend: Backend) -> Routine:
+        return sparse_routine(*params, backend)
 
     def lowering(self, node: Node, capabilities: Capabilities) -> Lowering:
         return Lowering.KERNEL if node.args[1:] else Lowering.CALL

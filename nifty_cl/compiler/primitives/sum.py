@@ -8,10 +8,10 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...arrays.any_array import AnyArray
 from ...arrays.primitives import total
-from ...backends.protocol import Backend, Capabilities, Shape
+from ...backends.protocol import Backend, Capabilities, Raw, Shape
 from ...base.dtypes import FLOAT64, with_precision
 from ..graph import Graph, Node, Rewrite, Spec, Value, c_strides
-from ..primitive import Lowering, NoRule, Primitive, Tangents, records
+from ..primitive import Context, Lowering, NoRule, Primitive, Routine, Tangents, records
 from .arithmetic import add
 from .complex import floating
 from .layout import broadcast, each_part, reshape
@@ -50,6 +50,12 @@ class _Sum(Primitive):
 
     def batched(self, params: Shape) -> tuple[Shape]:
         return (tuple(axis + 1 for axis in params),)
+
+    def routine(self, params: Shape, inputs: Sequence[Spec], backend: Backend) -> Routine:
+        def run(raws: list[Raw], outputs: list[Raw], spare: bool, context: Context) -> None:
+            backend.call(np.sum, (raws[0],), {"axis": params, "out": outputs[0]})
+
+        return run
 
     def lowering(self, node: Node, capabilities: Capabilities) -> Lowering:
         return Lowering.LOOP if node.size == 1 or capabilities.adds_anywhere else Lowering.CALL

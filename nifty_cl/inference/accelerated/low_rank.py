@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ...algebra.linear_operator import EndomorphicOperator
-from ...arrays.any_array import AnyArray
-from ...arrays.primitives import read_scalars, total
+from ...arrays.any_array import AnyArray, wrap
+from ...arrays.primitives import total
+from ...base.dtypes import FLOAT64
 from ...compiler.checking import probe
-from ...compiler.fused import fused
+from ...compiler.fused import InRow, fused
 from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
-from ...objectives.flat_operator import FlatOperator, Product, VectorOperator, Works
+from ...objectives.flat_operator import FlatOperator, Product, VectorOperator
 
 Spans = tuple[tuple[int, int], ...]
 # A Lanczos vector that shrinks by this much is rounding, and a fresh one takes its place.
@@ -33,25 +34,48 @@ def _without(rows: AnyArray, vector: AnyArray) -> AnyArray:
     return vector - total(rows * total(rows * vector, (1,))[:, None], (0,))
 
 
+@functools.cache
+def _next_row(dtype: np.dtype) -> Callable[..., list[AnyArray]]:
+    floor = _EXHAUSTED * float(np.finfo(dtype).eps)
+
+    def next_row(vector: AnyArray, fresh: AnyArray, rows: AnyArray) -> list[AnyArray]:
+        rest = _without(rows, vector)
+        rest = np.where(total(rest * rest) > floor**2 * total(vector * vector), rest, fresh)
+        rest = _without(rows, _without(rows, rest))
+        length = np.sqrt(total(rest * rest))
+        return [row := rest / np.where(length > 0, length, 1), row.astype(dtype)]
+
+    return next_row
+
+
+def _overlaps(vector: AnyArray, rows: AnyArray) -> list[AnyArray]:
+    return [total(rows * vector, (1,))]
+
+
 def leading_eigenpairs(op: FlatOperator, count: int) -> tuple[np.ndarray, AnyArray]:
     """Ritz values and vectors of a positive semi-definite operator, after `count` Lanczos steps."""
     packing = op.packing
-    size, source = packing.size, packing.empty()
-    product, starts = op.bind(source), probe(size + count, np.dtype(float), packing.backend)
-    rows, small = AnyArray.full((count, size), 0.0, packing.backend), np.zeros((count, count))
-    vector, floor = starts[:size], _EXHAUSTED * float(np.finfo(packing.dtype).eps)
+    size, backend, source = packing.size, packing.backend, packing.empty("Lanczos")
+
+    def zeros(*shape: int) -> AnyArray:
+        (array := wrap(backend.reusable("Lanczos", shape, FLOAT64), backend))[...] = 0
+        return array
+
+    product, starts = op.bind(source), probe(size + count, FLOAT64, backend)
+    rows, small, overlaps = zeros(count, size), zeros(count, count), zeros(count)
+    vector, fresh, row = zeros(size), zeros(size), zeros(size)
+    vector[...] = starts[:size]
     for k in range(count):
-        length = vector.norm()
-        vector = _without(rows[:k], vector) if k else vector
-        if not vector.norm() > floor * length:
-            vector = starts[k + 1 :][:size]
-        for _ in range(2 if k else 0):
-            vector = _without(rows[:k], vector)
-        source[...] = rows[k] = vector / (vector.norm() or 1.0)
-        vector = product.result().astype(float)
-        small[k, : k + 1] = read_scalars(total(rows[: k + 1] * vector, (1,)))
-    values, turn = np.linalg.eigh(np.nan_to_num(small, nan=0.0, posinf=0.0, neginf=0.0))
-    turn = AnyArray(turn).at(packing.backend, check_fail=False)
+        # The rows that are still zero cost a GPU less than a program for each step would.
+        used = count if backend.capabilities.compiles_any_size else k + 1
+        fresh[...] = starts[k + 1 :][:size]
+        fused(_next_row(packing.dtype), [vector, fresh, rows[:used]], [row, source], True)()
+        rows[k], vector[...] = row, product.result()
+        fused(_overlaps, [vector, rows[:used]], [overlaps[:used]], True)()
+        small[k] = overlaps
+    found = small.at(-1, check_fail=False).val
+    values, turn = np.linalg.eigh(np.nan_to_num(found, nan=0.0, posinf=0.0, neginf=0.0))
+    turn = AnyArray(turn).at(backend, check_fail=False)
     vectors = np.stack([total(rows * turn[:, k, None], (0,)) for k in range(count)])
     return np.maximum(values, 0), vectors
 
@@ -91,13 +115,13 @@ class DiagonalPlusLowRank(VectorOperator):
 
     def bind(self, source: AnyArray) -> Product:
         spans, *arrays = self._low_rank or [()]
-        target = self.packing.empty()
+        target = self.packing.empty("low rank")
         work = fused(_product(spans), [source, self._diagonal, *arrays], [target])
         if self._base is None:
             return Product(work, [target])
         base = self._base.bind(source)
-        return base._replace(work=Works([base.work, work]), parts=[*base.parts, target])
+        return base._replace(work=InRow([base.work, work]), parts=[*base.parts, target])
 
     def apply(self, x: AnyField, mode: int) -> AnyField:
         self._check_input(x, mode)
-        return self.packing.unpack(self.bind(self.packing.pack(x)).result())
+        return self.applied(x)

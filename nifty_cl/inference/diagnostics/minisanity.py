@@ -5,8 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from ...arrays.any_array import AnyArray, wrap
+from ...arrays.primitives import read_scalars, total
 from ...base import config
 from ...base.checks import check_type, describe
+from ...base.dtypes import FLOAT64
+from ...compiler.fused import fused
 from ...domains.domain import UnstructuredDomain
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
@@ -17,20 +21,26 @@ from .table import formatted
 _SECTIONS = ("data_residuals", "latent_variables")
 
 
-def _measures(field: Any) -> tuple[Any, ...]:
-    """The reduced χ², the mean, and how many entries count and how many do not."""
-    values = field.val
+def _sums(values: AnyArray) -> list[AnyArray]:
+    """The sum of the squares, that of the entries, and how many of them count."""
     values = values.astype(np.result_type(values.dtype, np.float64), copy=False)
     values = np.where(np.isnan(values), 0, values)
-    count = int((values != 0).sum().item())
-    with np.errstate(over="ignore"):
-        chi_square = (values.conjugate() * values).real.sum().item()
-    return (
-        chi_square / max(count, 1),
-        values.sum().item() / max(count, 1),
-        count,
-        field.size - count,
-    )
+    terms = (values.conjugate() * values).real, values, (values != 0).astype(float)
+    return [np.stack([*map(total, terms)])]
+
+
+def _measures(field: Field) -> tuple[float, complex, int, int]:
+    """The reduced χ², the mean, and how many entries count and how many do not."""
+    values, backend = field.val, field.backend
+    if values.dtype.char in "fd":
+        sums = wrap(backend.reusable("measures", (3,), FLOAT64), backend)
+        fused(_sums, [values.ravel()], [sums], is_rare=True)()
+    else:
+        with np.errstate(over="ignore"):
+            (sums,) = _sums(values)
+    squares, whole, counted = read_scalars(sums)
+    count = int(counted.real)
+    return squares.real / max(count, 1), whole / max(count, 1), count, field.size - count
 
 
 def _by_key(field: Any, lone_name: str) -> dict[str, tuple[Any, ...]]:

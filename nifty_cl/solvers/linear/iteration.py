@@ -6,13 +6,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...arrays.any_array import AnyArray
+from ...arrays.any_array import AnyArray, wrap
 from ...arrays.primitives import read_scalars, total
+from ...base.dtypes import FLOAT64
 from ...base.mpi import tree_sum
 from ...base.threads import stop_if_cancelled
-from ...compiler.fused import Repeated, Work, fused
+from ...compiler.fused import InRow, Work, copying, fused
 from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
+from ...objectives.flat_operator import Product
 from ...objectives.tally import count
 from .products import FieldMap, bound
 
@@ -46,6 +48,30 @@ def _advance(terms: int) -> Callable[..., Arrays]:
     return advance
 
 
+@functools.lru_cache(maxsize=64)
+def _mean(terms: int) -> Callable[..., Arrays]:
+    def mean(*parts: AnyArray) -> Arrays:
+        return (tree_sum(parts) if terms == 1 else tree_sum(parts) * (1 / terms),)
+
+    return mean
+
+
+@functools.lru_cache(maxsize=64)
+def _residual(terms: int) -> Callable[..., Arrays]:
+    return lambda b, *parts: (_mean(terms)(*parts)[0] - b,)
+
+
+def _remeasured(x: AnyArray, r: AnyArray, b: AnyArray, sums: AnyArray) -> Arrays:
+    return (np.concatenate([sums[:2], np.stack(_measures(x, r, b))]),)
+
+
+def _begin(x: AnyArray, r: AnyArray, b: AnyArray, preconditioned: AnyArray | None = None) -> Arrays:
+    """The first direction and the first report."""
+    square, value = _measures(x, r, b)
+    d, gamma = (r, square) if preconditioned is None else (preconditioned, _dot(r, preconditioned))
+    return d, np.stack([gamma, square, square, value])
+
+
 def _turn(
     d: AnyArray, r: AnyArray, sums: AnyArray, preconditioned: AnyArray | None = None
 ) -> Arrays:
@@ -74,71 +100,86 @@ class Iteration:
         b: AnyField,
         r: AnyField | None = None,
     ) -> None:
-        self.packing = packing
-        self.x, self._b, self._d = packing.pack(x), packing.pack(b), packing.empty()
-        self._product = bound(op, packing, self._d)
-        self.r = self._fresh_residual() if r is None else packing.pack(r)
-        self._preconditioner = (
-            None if preconditioner is None else bound(preconditioner, packing, self.r)
+        self.packing, backend = packing, packing.backend
+        self.x, self._b, self._d = packing.pack(x, "x"), packing.pack(b, "b"), packing.empty("d")
+        self.r = packing.empty("r") if r is None else packing.pack(r, "r")
+        self._sums, self._report, self._fresh_sums = (
+            wrap(backend.reusable("sums", (4,), FLOAT64), backend) for _ in range(3)
         )
-        self._sums = AnyArray.full(4, 1.0, packing.backend)
-        self._d[...] = self._preconditioner.result() if self._preconditioner else self.r
-        square, value = _measures(self.x, self.r, self._b)
-        gamma = _dot(self.r, self._d) if self._preconditioner else square
-        self._report = np.stack([gamma, square, square, value])
+        self._product = bound(op, packing, self._d)
+        self._preconditioning: list[Work] = []
+        self._preconditioned: list[AnyArray] = []
+        self._cost = self._product.cost
+        if preconditioner is not None:
+            self._precondition_with(bound(preconditioner, packing, self.r))
+        inputs = [self.x, self.r, self._b, *self._preconditioned]
+        begin = fused(_begin, inputs, [self._d, self._report], is_rare=True)
+        InRow([*(self._renewal() if r is None else []), *self._preconditioning, begin])()
+        count("metric products", self._cost - (r is not None) * self._product.cost)
         #: By how much the last step lowered the energy. A difference of two values may round to 0.
         self.gain: float | None = None
         self._read()
         #: The most that further steps can gain, if no eigenvalue of A is below 1.
-        self.gain_bound = None if self._preconditioner else 0.5 * self.gamma
+        self.gain_bound = None if self._preconditioned else 0.5 * self.gamma
 
     def _read(self) -> None:
         self.gamma, self.curvature, square, self.value = read_scalars(self._report)
         self.gradient_norm = math.sqrt(square)
 
-    def _fresh_residual(self) -> AnyArray:
-        self._d[...] = self.x
-        return self._product.result() - self._b
+    def _precondition_with(self, product: Product) -> None:
+        self._preconditioning, self._preconditioned = [product.work], [*product.parts]
+        self._cost += product.cost
+        if (len(product.parts), product.terms) != (1, 1):
+            self._preconditioned = [self.packing.empty("preconditioned")]
+            mean = fused(_mean(product.terms), product.parts, self._preconditioned, is_rare=True)
+            self._preconditioning.append(mean)
+
+    def _renewal(self) -> list[Work]:
+        """Compute the residual from the position. This overwrites the direction."""
+        product = self._product
+        residual = fused(_residual(product.terms), [self._b, *product.parts], [self.r], True)
+        return [copying(self.x, self._d), product.work, residual]
 
     @functools.cached_property
-    def _pieces(self) -> tuple[list[Work], list[Work]]:
-        """The work before and after the place where the residual may be renewed."""
-        x, r, d, product = self.x, self.r, self._d, self._product
-        inputs = [x, r, d, self._b, self._report, *product.parts]
-        before = [product.work, fused(_advance(product.terms), inputs, [x, r, self._sums])]
-        after, inputs = [], [d, r, self._sums]
-        if self._preconditioner:
-            work, parts, terms, cost = self._preconditioner
-            if (len(parts), terms, cost) == (1, 1, 0):  # A CUDA graph may then contain it.
-                inputs.append(parts[0])
-                after.append(work)
-            else:
-                inputs.append(preconditioned := self.packing.empty())
-                result = self._preconditioner.result
-                after.append(lambda: preconditioned.__setitem__(..., result()))
-        return before, [*after, fused(_turn, inputs, [d, self._report])]
+    def _advancing(self) -> InRow:
+        x, r, product = self.x, self.r, self._product
+        inputs = [x, r, self._d, self._b, self._report, *product.parts]
+        return InRow([product.work, fused(_advance(product.terms), inputs, [x, r, self._sums])])
+
+    def _turning(self, sums: AnyArray) -> list[Work]:
+        inputs = [self._d, self.r, sums, *self._preconditioned]
+        return [*self._preconditioning, fused(_turn, inputs, [self._d, self._report])]
 
     @functools.cached_property
-    def _whole_step(self) -> Repeated:
-        before, after = self._pieces
-        return Repeated(self.packing.backend, before + after)
+    def _usual_step(self) -> InRow:
+        return InRow([self._advancing, *self._turning(self._sums)])
+
+    def _step_around(self, renewal: list[Work]) -> InRow:
+        inputs, sums = [self.x, self.r, self._b, self._sums], self._fresh_sums
+        measuring = fused(_remeasured, inputs, [sums], is_rare=True)
+        return InRow([self._advancing, *renewal, measuring, *self._turning(sums)])
+
+    @functools.cached_property
+    def _renewing_step(self) -> InRow:
+        d, spare = self._d, self.packing.empty("spare")
+        return self._step_around([copying(d, spare), *self._renewal(), copying(spare, d)])
+
+    def results(self) -> tuple[AnyArray, AnyArray]:
+        """The last position and residual. The next solve's graphs need the solver's own vectors."""
+        is_needed = self.packing.backend.capabilities.captures_graphs
+        return (self.x.copy(), self.r.copy()) if is_needed else (self.x, self.r)
 
     def step(self, renew: bool, residual_at: Callable[[AnyArray], AnyArray] | None = None) -> None:
         """Take one step. If `renew`, compute the residual afresh, against rounding's drift."""
         stop_if_cancelled()
-        if renew:
-            before, after = self._pieces
-            for work in before:
-                work()
-            direction = self._d.copy()
-            self.r[...] = self._fresh_residual() if residual_at is None else residual_at(self.x)
-            self._d[...] = direction
-            self._sums[2:] = np.stack(_measures(self.x, self.r, self._b))
-            for work in after:
-                work()
+        if not renew:
+            self._usual_step()
+        elif residual_at is None:
+            self._renewing_step()
+            count("metric products", self._product.cost)
         else:
-            self._whole_step()
-        count("metric products", self._product.cost)
+            self._step_around([lambda: self.r.__setitem__(..., residual_at(self.x))])()
+        count("metric products", self._cost)
         gamma = self.gamma
         self._read()
         self.gain = 0.5 * gamma * (gamma / self.curvature) if self.curvature else math.inf

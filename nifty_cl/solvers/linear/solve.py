@@ -144,6 +144,6 @@ def _iterate(
             status = controller.CONVERGED if iteration.gamma == 0 else controller.check(current())
     if status == controller.CONVERGED:
         result = Result.ITERATION_LIMIT if controller._stopped_at_limit else Result.CONVERGED
-    end = system.at_with_grad(packing.unpack(iteration.x), packing.unpack(iteration.r))
+    end = system.at_with_grad(*map(packing.unpack, iteration.results()))
     statistics = Statistics(steps, iteration.gradient_norm, iteration.gain, iteration.gain_bound)
     return Solution(end, result or Result.ABORTED, status, statistics)
