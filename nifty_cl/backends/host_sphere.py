@@ -44,30 +44,33 @@ def _settings(rings: Rings, lmax: int, mmax: int) -> dict[str, Any]:
     return {**rings, "lmax": lmax, "mmax": mmax, "spin": 0, "nthreads": threads}
 
 
-def synthesis(coefficients: np.ndarray, rings: Rings, lmax: int, mmax: int) -> np.ndarray:
-    """``Σ a_lm Y_lm`` at the pixels, for each row of `coefficients`."""
-    rows, zonal = len(coefficients), lmax + 1
-    pairs = (coefficients.shape[1] - zonal) // 2
-    alm = np.empty((rows, 1, zonal + pairs), to_complex(coefficients.dtype))
-    alm[:, 0, :zonal] = coefficients[:, :zonal]
-    parts = alm.view(coefficients.dtype)[:, 0, 2 * zonal :]
-    np.multiply(coefficients[:, zonal:], math.sqrt(0.5), out=parts)
-    settings = _settings(rings, lmax, mmax)
-    maps = np.empty((rows, 1, int(rings["nphi"].sum())), coefficients.dtype)
-    for row, pixels in zip(alm, maps):  # A batched call would pick its method by thread count.
-        sht.synthesis(alm=row, map=pixels, **settings)
-    return maps[:, 0]
+def coefficient_count(lmax: int, mmax: int) -> int:
+    """How many real numbers hold the harmonics up to a degree and an order."""
+    return lmax + 1 + mmax * (2 * lmax - mmax + 1)
 
 
-def adjoint_synthesis(maps: np.ndarray, rings: Rings, lmax: int, mmax: int) -> np.ndarray:
-    """The transpose of `synthesis`, for each row of `maps`."""
+def synthesis(
+    coefficients: np.ndarray, maps: np.ndarray, rings: Rings, lmax: int, mmax: int
+) -> None:
+    """Fill each row of `maps` with the ``Σ a_lm Y_lm`` of a row of `coefficients`."""
     zonal, settings = lmax + 1, _settings(rings, lmax, mmax)
-    coefficients = np.empty((len(maps), zonal + mmax * (2 * lmax - mmax + 1)), maps.dtype)
+    alm = np.empty((coefficients.shape[1] + zonal) // 2, to_complex(maps.dtype))
+    # A batched call would pick its method by thread count.
+    for row, pixels in zip(coefficients, maps):
+        alm[:zonal] = row[:zonal]
+        np.multiply(row[zonal:], math.sqrt(0.5), out=alm[zonal:].view(maps.dtype))
+        sht.synthesis(alm=alm[None], map=pixels[None], **settings)
+
+
+def adjoint_synthesis(
+    maps: np.ndarray, coefficients: np.ndarray, rings: Rings, lmax: int, mmax: int
+) -> None:
+    """The transpose of `synthesis`."""
+    zonal, settings = lmax + 1, _settings(rings, lmax, mmax)
     for pixels, row in zip(maps, coefficients):
         alm = sht.adjoint_synthesis(map=pixels[None], **settings)[0]
         row[:zonal] = alm[:zonal].real
         np.multiply(alm[zonal:].view(maps.dtype), math.sqrt(2), out=row[zonal:])
-    return coefficients
 
 
 def legendre_sums(angles: np.ndarray, weights: np.ndarray, lmax: int) -> np.ndarray:
@@ -79,5 +82,6 @@ def legendre_sums(angles: np.ndarray, weights: np.ndarray, lmax: int) -> np.ndar
         "nphi": np.ones(count, np.uint64),
         "ringstart": np.arange(count, dtype=np.uint64),
     }
-    sums = adjoint_synthesis(weights[None], rings, lmax, 0)[0]
+    sums = np.empty(lmax + 1, weights.dtype)
+    adjoint_synthesis(weights[None], sums[None], rings, lmax, 0)
     return sums * np.sqrt(4 * math.pi / (2 * np.arange(lmax + 1) + 1))

@@ -40,7 +40,7 @@ class LMSpace(StructuredDomain):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (self._lmax + 1 + self._mmax * (2 * self._lmax - self._mmax + 1),)
+        return (host_sphere.coefficient_count(self._lmax, self._mmax),)
 
     @property
     def harmonic(self) -> bool:

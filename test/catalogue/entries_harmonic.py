@@ -50,12 +50,12 @@ def harmonic_transform(ift, rng, product):
     return ift.HarmonicTransformOperator(domain, space=space)
 
 
-@entry("HarmonicTransformOperator", options={"kind": [None, "hp"]}, on_host=True)
+@entry("HarmonicTransformOperator", options={"kind": [None, "hp"]})
 def harmonic_transform_on_sphere(ift, rng, kind):
     return ift.HarmonicTransformOperator(ift.LMSpace(3), sphere(ift, kind))
 
 
-@entry("SHTOperator", dtype=BOTH, options={"kind": ["gl", "hp"], **PRODUCT}, on_host=True)
+@entry("SHTOperator", dtype=BOTH, options={"kind": ["gl", "hp"], **PRODUCT})
 def sht(ift, rng, kind, product):
     domain, space = placed(ift, ift.LMSpace(4, 3), product)
     return ift.SHTOperator(domain, sphere(ift, kind), space)
@@ -85,12 +85,7 @@ def convolution_in_product(ift, rng):
 
 
 # The incumbent amplifies degree l by √(2l+1). test_harmonic.py compares with a quadrature.
-@entry(
-    "FuncConvolutionOperator",
-    options={"kind": ["gl", "hp"], **PRODUCT},
-    on_host=True,
-    incumbent=False,
-)
+@entry("FuncConvolutionOperator", options={"kind": ["gl", "hp"], **PRODUCT}, incumbent=False)
 def convolution_on_sphere(ift, rng, kind, product):
     domain, space = placed(ift, sphere(ift, kind), product)
     return ift.FuncConvolutionOperator(domain, falling, space)

@@ -89,7 +89,7 @@ def power_spectrum(ift, rng, model):
     return filled_maker(ift, model).power_spectrum
 
 
-@entry("CorrelatedFieldMaker", on_host=True, options={"healpix": [False, True]})
+@entry("CorrelatedFieldMaker", options={"healpix": [False, True]})
 def spherical_field(ift, rng, healpix):
     maker = ift.CorrelatedFieldMaker("")
     if healpix:
