@@ -163,11 +163,12 @@ def test_a_sphere_is_recorded_and_stays_on_its_device(device_id):
 
 
 def test_integers_pickles_and_lifetime(device_id):
-    op = ift.SHTOperator(ift.LMSpace(3), ift.HPSpace(2))
+    op = ift.SHTOperator(ift.LMSpace(3), ift.HPSpace(9))
     x = ift.makeField(op.domain, np.arange(16)).at(device_id)
     wanted = op(x.astype(float)).asnumpy()
     assert_array_equal(pickle.loads(pickle.dumps(op))(x).asnumpy(), wanted)
     geometry = weakref.ref(op._geometry)
+    assert ift.SHTOperator(op.domain, op.target)._geometry is geometry()
     del op
     gc.collect()
     assert geometry() is None
@@ -188,3 +189,22 @@ def test_launches_depend_neither_on_the_grid_nor_on_the_rows():
         return used.host_calls
 
     assert calls(2, 2) == calls(16, 5)
+
+
+def test_all_samples_share_one_call(device_id, monkeypatch):
+    grid, shapes, on = ift.HPSpace(1), set(), Synthesis.on
+    to_map = ift.SHTOperator(ift.LMSpace(2), grid).ducktape("a")
+    likelihood = ift.GaussianEnergy(ift.full(grid, 1.0)) @ to_map.exp()
+    hamiltonian = ift.StandardHamiltonian(likelihood, ift.GradientNormController(iteration_limit=1))
+
+    def watched(self, backend):
+        return lambda x, out: shapes.add(x.shape) or on(self, backend)(x, out)
+
+    monkeypatch.setattr(Synthesis, "on", watched)
+    x = 0.1 * ift.from_random(likelihood.domain, device_id=device_id)
+    with ift.config.override(compile_min_size=0):
+        kl = ift.SampledKLEnergy(x, hamiltonian, 2, None)
+        kl.metric(x)
+        shapes.clear()
+        kl.metric(x)
+    assert shapes == ({(9,), (12,)} if device_id < 0 else {(4, 9), (4, 12)})

@@ -9,10 +9,11 @@ import numpy as np
 from ...arrays import gate
 from ...arrays.any_array import AnyArray, wrap
 from ...backends.host import HOST
-from ...backends.protocol import Backend, Raw, Shape
+from ...backends.protocol import Backend, Capabilities, Raw, Shape
 from ...backends.sphere import Geometry, synthesis_on
-from ..graph import Graph, Node, Spec
+from ..graph import Graph, Node, Rewrite, Spec
 from ..primitive import Context, Primitive, Routine, Tangents
+from .barrier import BARRIER
 from .linear import zeros_stay_zeros
 
 
@@ -28,6 +29,12 @@ class Synthesis(NamedTuple):
     def on(self, backend: Backend) -> Callable[[Raw, Raw], None]:
         upload = functools.partial(gate.transfer, source=HOST, target=backend)
         return synthesis_on(backend, self.geometry, self.adjoint, upload)
+
+
+def _from_own_memory(graph: Graph, node: Node) -> Node | None:
+    """A slice has gaps between its samples, which would cost a call each. This is exact."""
+    (x,) = node.args
+    return None if x.op is BARRIER else graph.add(node.op, [graph.add(BARRIER, [x])], node.params)
 
 
 class _Spherical(Primitive):
@@ -51,6 +58,9 @@ class _Spherical(Primitive):
 
     def batched(self, params: Synthesis) -> tuple[Synthesis]:
         return (params,)
+
+    def legalizations(self, capabilities: Capabilities) -> Sequence[Rewrite]:
+        return (_from_own_memory,) if capabilities.batches_samples else ()
 
     def routine(self, params: Synthesis, inputs: Sequence[Spec], backend: Backend) -> Routine:
         transform = params.on(backend)

@@ -1,6 +1,7 @@
 """The spherical harmonic transform."""
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,18 @@ from ...backends.sphere import Geometry
 from ...base.dtypes import inexact
 from ...compiler.primitives.spherical import SPHERICAL, Synthesis
 from ...fields.field import Field
-from ...spaces import LMSpace
+from ...spaces import GLSpace, HPSpace, LMSpace
 from .one_space import chosen_space, part_by_part, with_codomain
+
+_in_use = weakref.WeakValueDictionary[tuple[LMSpace, GLSpace | HPSpace], Geometry]()
+
+
+def _geometry(modes: LMSpace, grid: GLSpace | HPSpace) -> Geometry:
+    """One object for equal transforms, so that they share their tables on a GPU."""
+    known = _in_use.get((modes, grid))
+    return known or _in_use.setdefault(
+        (modes, grid), Geometry(grid.rings(), modes.lmax, modes.mmax)
+    )
 
 
 class SHTOperator(LinearOperator):
@@ -27,8 +38,8 @@ class SHTOperator(LinearOperator):
     def __init__(self, domain: Any, target: Any = None, space: int | None = None) -> None:
         self._domain, index = chosen_space(domain, space, (LMSpace,))
         self._target = with_codomain(self._domain, index, target)
-        self._axis, modes = self._domain.axes[index][0], self._domain[index]
-        self._geometry = Geometry(self._target[index].rings(), modes.lmax, modes.mmax)
+        self._axis = self._domain.axes[index][0]
+        self._geometry = _geometry(self._domain[index], self._target[index])
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
