@@ -9,34 +9,24 @@ import numpy as np
 from ..algebra.constants import value_of
 from ..algebra.linear_operator import LinearOperator
 from ..algebra.operator import Operator
+from ..arrays.any_array import AnyArray
+from ..arrays.primitives import filled
 from ..base.dtypes import inexact, with_precision
 from ..domains.multi_domain import MultiDomain, makeDomain
-from ..fields.multi_field import arrays_of, by_key
+from ..fields.multi_field import arrays_of, by_key, from_arrays
 from .functions import check_callable, result_field
+from .jax_exchange import Exchange, import_jax
 
 _BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 
 
-def _import_jax() -> Any:
-    try:
-        import jax
-    except ImportError as error:
-        raise ImportError("this operator needs JAX: pip install 'nifty_cl[jax]'") from error
-    return jax
-
-
-def _on_host(x: Any) -> Any:
-    """A field as an ndarray, or a dict of them, of floating type."""
-    return _import_jax().tree.map(lambda v: v.astype(inexact(v.dtype), copy=False), x.asnumpy())
-
-
 def _conjugated(tree: Any) -> Any:
-    return _import_jax().tree.map(lambda values: values.conj(), tree)
+    return import_jax().tree.map(lambda values: values.conj(), tree)
 
 
 def _in_parts(linear: Callable[[Any], Any], vector: Any, model: Any) -> Any:
     """Apply a map that JAX defines for the dtypes of `model` only, to any real or complex input."""
-    each = _import_jax().tree.map
+    each = import_jax().tree.map
 
     def real_part(values: Any, wanted: Any) -> Any:
         return (values if wanted.dtype.kind == "c" else values.real).astype(wanted.dtype)
@@ -46,7 +36,7 @@ def _in_parts(linear: Callable[[Any], Any], vector: Any, model: Any) -> Any:
 
     result = linear(each(real_part, vector, model))
     lost = each(lambda v, wanted: v.dtype.kind == "c" != wanted.dtype.kind, vector, model)
-    if not any(_import_jax().tree.leaves(lost)):
+    if not any(import_jax().tree.leaves(lost)):
         return result
     return each(lambda a, b: a + 1j * b, result, linear(each(remainder, vector, model)))
 
@@ -56,11 +46,11 @@ def _value(func: Any, x: Any) -> Any:
 
 
 def _jacobian(func: Any, x: Any, tangent: Any) -> Any:
-    return _in_parts(lambda v: _import_jax().jvp(func, (x,), (v,))[1], tangent, x)
+    return _in_parts(lambda v: import_jax().jvp(func, (x,), (v,))[1], tangent, x)
 
 
 def _adjoint_jacobian(func: Any, x: Any, cotangent: Any) -> Any:
-    value, pullback = _import_jax().vjp(func, x)
+    value, pullback = import_jax().vjp(func, x)
     return _conjugated(_in_parts(lambda v: pullback(v)[0], _conjugated(cotangent), value))
 
 
@@ -72,19 +62,19 @@ class _Jitted:
     """A user's function, with one compiled version for each way in which it is used."""
 
     def __init__(self, name: str, func: Any) -> None:
-        _import_jax()
+        import_jax()
         self._name, self._func = name, check_callable(name, func)
         self._compiled: dict[Any, Any] = {}
 
     def run(self, use: Callable[..., Any], x: Any, target: Any, *point: Any) -> Any:
         """Return ``use(func, *point, x)`` as a field on `target` that is otherwise like `x`."""
-        jax = _import_jax()
+        jax = import_jax()
         if use not in self._compiled:
             self._compiled[use] = jax.jit(functools.partial(use, self._func))
         # By default JAX would round float64 to float32.
         with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
-            result = jax.tree.map(np.asarray, self._compiled[use](*point, _on_host(x)))
-        return result_field(self._name, result, target, x)
+            copied = functools.partial(result_field, self._name, domain=target, x=x)
+            return Exchange.of(x).call(self._compiled[use], [*point, x], copied)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_compiled": {}}
@@ -106,8 +96,9 @@ class _JaxJacobian(LinearOperator):
 class JaxOperator(Operator):
     """The operator of a function `func` that JAX can compile and differentiate.
 
-    It takes and returns an array, or a dict of them for a MultiDomain. Values pass through the
-    host; results have the device and the precision of the input, whatever JAX's own setting is.
+    It takes and returns an array, or a dict of them for a MultiDomain. Values stay on their GPU
+    if JAX has it too, and otherwise pass through the host. Results have the device and the
+    precision of the input, whatever JAX's own setting is.
     """
 
     recordable = False
@@ -124,7 +115,8 @@ class JaxOperator(Operator):
         value = self._func.run(_value, value_of(x), self._target)
         if x.jac is None:
             return value
-        return x.new(value, _JaxJacobian(self._domain, self._target, self._func, _on_host(x.val)))
+        point = Exchange.of(x.val).staged(x.val)
+        return x.new(value, _JaxJacobian(self._domain, self._target, self._func, point))
 
 
 class JaxLinearOperator(LinearOperator):
@@ -159,15 +151,17 @@ class JaxLinearOperator(LinearOperator):
         return [self._func._func]
 
     def _origin(self, y: Any) -> Any:
-        """The zero of the domain, in the precision of `y`."""
+        """The zero of the domain, in the precision of `y` and where JAX will take it over."""
         model = np.result_type(*(values.dtype for values in arrays_of(y)))
+        backend = Exchange.of(y).backend
 
-        def zeros(domain: Any, dtype: Any) -> np.ndarray:
-            return np.zeros(domain.shape, with_precision(inexact(np.dtype(dtype)), model))
+        def zeros(domain: Any, dtype: Any) -> AnyArray:
+            return filled(domain.shape, 0, with_precision(inexact(np.dtype(dtype)), model), backend)
 
         if isinstance(self._domain_dtype, Mapping):
-            return {key: zeros(self._domain[key], own) for key, own in self._domain_dtype.items()}
-        return zeros(self._domain, self._domain_dtype)
+            arrays = [zeros(self._domain[key], own) for key, own in self._domain_dtype.items()]
+            return from_arrays(self._domain, arrays)
+        return from_arrays(self._domain, [zeros(self._domain, self._domain_dtype)])
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
