@@ -73,7 +73,9 @@ def table():
     for public in sorted({name for entry in entries() for name in entry.covers}, key=str.lower):
         own = [entry for entry in entries() if public in entry.covers]
         native = [not entry.on_host for entry in own]
-        device = summary(native, "any", "through the host", "any; through the host on a sphere")
+        device = summary(native, "any", "through the host", "partly through the host")
+        if public.startswith("Jax"):
+            device = "any that JAX has; else through the host"
         fused = summary([is_fused(e.name) for e in own], "recorded", "called", "partly recorded")
         rows.append(f"``{public}``,{device},single and double,{fused}")
     return "\n".join(rows) + "\n"
