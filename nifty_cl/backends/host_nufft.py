@@ -3,20 +3,23 @@
 ducc0's threads add to the grid in an order that varies, and its choice of kernel depends on their
 number. So each call runs on one thread, and our threads share out the transforms of a batch and
 fixed blocks of points.
-
-Coordinates have shape (points, dimensions) and period 1. Pixel ``j`` of an axis of length ``n``
-is the mode ``j − n//2``, or with `fft_order` the mode ``j`` modulo ``n``.
 """
 
 import functools
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 from ducc0 import nufft
 
-from ..base.dtypes import issingleprec
+from ..base.checks import check_entries
+from ..base.dtypes import to_complex
 from ..base.threads import parallel_map
+from .nufft_modes import Modes
+from .protocol import Backend, Raw
+
+Result = TypeVar("Result")
 
 # Each block pays for an FFT of its own, so it needs many points per pixel.
 _POINTS_PER_PIXEL = 8
@@ -25,63 +28,87 @@ _MOST_BLOCKS = 32
 _WORTH_THREADS = 1 << 13
 
 
-@functools.cache
-def best_accuracy(ndim: int, single: bool) -> float:
-    """The smallest relative error that a transform can be asked for."""
-    return 1.01 * float(nufft.bestEpsilon(ndim=ndim, singleprec=single))
+def _complex(pairs: np.ndarray) -> np.ndarray:
+    return pairs.reshape(-1).view(to_complex(pairs.dtype))
 
 
-class NonUniformTransform(NamedTuple):
-    """Sums of ``exp(∓2πi mode·coordinate)`` over a grid or over points, for complex batches."""
+def _settings(modes: Modes, dtype: np.dtype) -> dict[str, object]:
+    accuracy = modes.in_precision(dtype).accuracy
+    return {"epsilon": accuracy, "periodicity": 1.0, "fft_order": modes.fft_order, "nthreads": 1}
 
-    shape: tuple[int, ...]
-    accuracy: float
-    fft_order: bool = False
 
-    def modes(self, axis: int) -> np.ndarray:
-        """The mode numbers along an axis, shaped to broadcast against grids."""
-        n = self.shape[axis]
-        centred = np.arange(n) - n // 2
-        modes = np.fft.ifftshift(centred) if self.fft_order else centred
-        return modes.reshape((n,) + (1,) * (len(self.shape) - 1 - axis))
+def _in_blocks(
+    task: Callable[[int, slice], Result], rows: int, points: int, pixels: int
+) -> list[list[Result]]:
+    """``task(row, block of points)`` for all rows and blocks."""
+    count = points // max(_SMALLEST_BLOCK, _POINTS_PER_PIXEL * pixels)
+    count = min(max(count, 1), _MOST_BLOCKS) if points else 0
+    blocks = [slice(points * i // count, points * (i + 1) // count) for i in range(count)]
+    jobs = [(row, block) for row in range(rows) for block in blocks]
+    done = parallel_map(lambda job: task(*job), jobs, pixels + points >= _WORTH_THREADS)
+    return [done[row * count : (row + 1) * count] for row in range(rows)]
 
-    def _settings(self, dtype: np.dtype) -> dict[str, Any]:
-        accuracy = max(self.accuracy, best_accuracy(len(self.shape), issingleprec(dtype)))
-        return {"epsilon": accuracy, "periodicity": 1.0, "fft_order": self.fft_order, "nthreads": 1}
 
-    def _run(self, task: Any, batch: int, points: int) -> list[list[Any]]:
-        """``task(row, block of points)`` for all rows and blocks."""
-        pixels = math.prod(self.shape)
-        count = points // max(_SMALLEST_BLOCK, _POINTS_PER_PIXEL * pixels)
-        count = min(max(count, 1), _MOST_BLOCKS) if points else 0
-        blocks = [slice(points * i // count, points * (i + 1) // count) for i in range(count)]
-        jobs = [(row, block) for row in range(batch) for block in blocks]
-        done = parallel_map(lambda job: task(*job), jobs, pixels + points >= _WORTH_THREADS)
-        return [done[row * count : (row + 1) * count] for row in range(batch)]
+class HostNufft:
+    """The `Engine` of the host and of simulated devices. Its table is the coordinates."""
 
-    def to_points(self, grids: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-        """Sum over each of `grids` with a negative exponent. The result is (batch, points)."""
-        values = np.empty((len(grids), len(coordinates)), grids.dtype)
-        settings = self._settings(grids.dtype)
+    def __init__(self, backend: Backend, modes: Modes, points: int) -> None:
+        self._backend, self._modes, self._points = backend, modes, points
+        self._pixels = math.prod(modes.shape)
+        self.table_size = points * len(modes.shape)
+
+    def locate(self, coordinates: Raw, tables: Raw, name: str) -> None:
+        def copy(source: np.ndarray, out: np.ndarray) -> None:
+            check_entries(name, source, np.isfinite(source), "finite")
+            out[...] = source.reshape(out.shape)
+
+        self._backend.host_routine(copy, coordinates, tables)
+
+    def to_points(self, tables: Raw, grids: Raw, values: Raw, is_real: bool) -> None:
+        self._backend.host_routine(
+            functools.partial(self._to_points, is_real), tables, grids, values
+        )
+
+    def to_grid(self, tables: Raw, values: Raw, grids: Raw, is_real: bool) -> None:
+        self._backend.host_routine(functools.partial(self._to_grid, is_real), tables, values, grids)
+
+    def _by_row(
+        self, is_real: bool, tables: np.ndarray, grids: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        shape, count = self._modes.shape, math.prod(tables.shape[:-1])
+        grids = (grids if is_real else _complex(grids)).reshape(-1, *shape)
+        coordinates = tables.reshape(count, self._points, len(shape))
+        return coordinates, grids, _complex(values).reshape(len(grids), self._points)
+
+    def _to_points(self, is_real: bool, *arrays: np.ndarray) -> None:
+        coordinates, grids, values = self._by_row(is_real, *arrays)
+        grids, settings = (
+            grids.astype(values.dtype, copy=False),
+            _settings(self._modes, grids.dtype),
+        )
 
         def evaluate(row: int, block: slice) -> None:
-            where, out = coordinates[block], values[row, block]
+            where, out = (
+                coordinates[row * len(coordinates) // len(grids), block],
+                values[row, block],
+            )
             nufft.u2nu(grid=grids[row], coord=where, forward=True, out=out, **settings)
 
-        self._run(evaluate, *values.shape)
-        return values
+        _in_blocks(evaluate, len(grids), self._points, self._pixels)
 
-    def to_grid(self, values: np.ndarray, coordinates: np.ndarray) -> np.ndarray:
-        """The adjoint of `to_points`."""
-        settings = self._settings(values.dtype)
+    def _to_grid(
+        self, is_real: bool, tables: np.ndarray, values: np.ndarray, grids: np.ndarray
+    ) -> None:
+        coordinates, grids, values = self._by_row(is_real, tables, grids, values)
+        settings = _settings(self._modes, values.dtype)
 
         def spread(row: int, block: slice) -> np.ndarray:
-            where, out = coordinates[block], np.empty(self.shape, values.dtype)
+            where = coordinates[row * len(coordinates) // len(grids), block]
+            out = np.empty(self._modes.shape, values.dtype)
             nufft.nu2u(points=values[row, block], coord=where, forward=False, out=out, **settings)
-            return out
+            return out.real if is_real else out
 
-        grids = np.zeros((len(values), *self.shape), values.dtype)
-        for grid, parts in zip(grids, self._run(spread, *values.shape)):
+        grids[...] = 0
+        for grid, parts in zip(grids, _in_blocks(spread, len(grids), self._points, self._pixels)):
             for part in parts:
                 grid += part
-        return grids

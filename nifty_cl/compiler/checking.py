@@ -50,9 +50,10 @@ class ResultCheck:
         self._nodes, self._inputs, self._recorded = computation.graph.nodes, inputs, recorded
 
     def _epsilon(self, output: Node) -> float:
-        """That of the lowest precision on the way to `output`."""
-        dtypes = {node.dtype for node in ancestors(self._nodes, [output]) if node.size}
-        return max(float(np.finfo(dtype).eps) for dtype in dtypes if dtype.kind == "f")
+        """That of the lowest precision or accuracy on the way to `output`."""
+        nodes = [n for n in ancestors(self._nodes, [output]) if n.size and n.dtype.kind == "f"]
+        rounding = max(float(np.finfo(dtype).eps) for dtype in {node.dtype for node in nodes})
+        return max(rounding, *(node.op.accuracy(node) for node in nodes))
 
     def _noise(self, output: Node, backend: Backend, epsilon: float) -> float:
         """Where terms cancel, rounding is all that is left. Nudging the input shows its size."""

@@ -116,6 +116,10 @@ class Primitive:
         """Its name in reports and errors."""
         return self.name
 
+    def accuracy(self, node: Node) -> float:
+        """Its relative error beyond rounding. A rewrite may change its result by that much."""
+        return 0.0
+
     def passes_zeros(self, node: Node, k: int) -> bool:
         """Whether the sign of a zero in argument `k` can only change the sign of a zero."""
         return k in range(len(node.args))[self.linear_in]

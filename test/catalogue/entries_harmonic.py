@@ -5,7 +5,7 @@ from catalogue.frame import entry
 
 BOTH = (float, complex)
 # Each library is only as accurate as the NUFFT is asked to be.
-NUFFT = {"on_host": True, "tolerance": 1e-9}
+NUFFT = {"tolerance": 1e-9}
 # The incumbent stores path lengths in float32 and trims each line by 1e-7 of its length.
 PATH_LENGTHS = {"tolerance": 5e-6}
 
@@ -184,7 +184,7 @@ def variable_position_nufft(ift, rng, shape, stacked):
     return ift.VariablePositionNufft(grid(ift, shape), 5, 1e-12, stack(ift, stacked))
 
 
-@entry("VariablePositionNufft", on_host=True, incumbent=False)
+@entry("VariablePositionNufft", incumbent=False)
 def variable_position_nufft_of_real_grid(ift, rng):
     return ift.VariablePositionNufft(grid(ift), 5, 1e-12)
 
@@ -199,6 +199,6 @@ def shifted_position_fft(ift, rng, directions, stacked):
     return ift.ShiftedPositionFFT(grid(ift, (3, 4, 2)), 1e-12, stack(ift, stacked), directions)
 
 
-@entry("ShiftedPositionFFT", on_host=True, incumbent=False)
+@entry("ShiftedPositionFFT", incumbent=False)
 def shifted_position_fft_along_two_of_three_axes(ift, rng):
     return ift.ShiftedPositionFFT(grid(ift, (3, 4, 2)), 1e-12, None, {0, 2})

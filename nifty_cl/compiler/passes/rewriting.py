@@ -1,5 +1,6 @@
 """The passes that copy a graph through the rewrites which each primitive lists."""
 
+import functools
 from collections.abc import Sequence
 
 from ...arrays.magnitudes import Extent, reach
@@ -8,6 +9,7 @@ from ..graph import POSITION, Computation, Graph, Node
 from ..primitives.arithmetic import MULTIPLY, Arithmetic
 from ..primitives.call import CALL, results_of
 from ..primitives.leaves import NUMBER, STORED
+from .toeplitz import as_convolution, may_convolve
 from .validation import validated
 
 _ORDINARY_SHARE = 3 / 8  # Of a dtype's exponents: up to 2e14 in float32. Its square still fits.
@@ -67,10 +69,15 @@ def _copied(old: Computation, graph: Graph) -> Computation:
 
 
 def simplify(computation: Computation) -> Computation:
-    """Drop neutral and dead work, merge diagonals, and cancel masks and transforms."""
+    """Drop neutral and dead work, merge diagonals, and cancel or join masks and transforms."""
     graph = Graph(lambda op: op.simplifications)
     graph.has_extreme_units = _has_extreme_units(validated(computation).live_nodes())
-    return _copied(computation, graph)
+    simple = _copied(computation, graph)
+    # In such units a likelihood rescales its energy, which then hides the data's precision.
+    if graph.has_extreme_units or not any(map(may_convolve, graph.nodes)):
+        return simple
+    convolution = functools.partial(as_convolution, computation.graph.nodes)
+    return _copied(simple, Graph(lambda op: [convolution, *op.simplifications]))
 
 
 def legalize(computation: Computation, capabilities: Capabilities) -> Computation:

@@ -9,105 +9,111 @@ import numpy as np
 from ...algebra.constants import value_of
 from ...algebra.linear_operator import LinearOperator
 from ...algebra.operator import Operator
+from ...arrays.any_array import AnyArray
+from ...arrays.constant import DeviceConstant
 from ...arrays.magnitudes import with_number
-from ...backends.host_nufft import NonUniformTransform
+from ...arrays.primitives import total
+from ...backends.nufft_modes import Modes
 from ...base.checks import check_integer
+from ...base.dtypes import FLOAT64, to_real
+from ...compiler.primitives.nufft import Points
 from ...domains.domain import Domain, UnstructuredDomain
 from ...domains.domain_tuple import DomainTuple
 from ...domains.multi_domain import MultiDomain
 from ...fields.arithmetic import floating
+from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from ...spaces import RGSpace
-from ...spaces.tables import real_table
-from ..harmonic.host_work import field_from_host, host_values
-from .fixed_nufft import checked_transform, complex_batch
+from .fixed_nufft import checked_modes
 from .geometry import one_grid
 
 
-def _scaled(values: np.ndarray, factor: float) -> np.ndarray:
-    return with_number(np.multiply, values, factor)
+def _scaled(values: AnyArray, factor: float) -> AnyArray:
+    return values if factor == 1 else with_number(np.multiply, values, factor)
 
 
 class _MovingPoints(Operator):
     """``factor · Σ_j grid_j exp(−2πi j·c)`` at the points ``c = rest + unit · shift``.
 
     `units` maps each axis along which points move to the length of a unit shift, in periods.
+    Without `rest`, which has the shape (points, dimensions), they must move along all axes.
     """
-
-    recordable, _is_pure_call = False, True
 
     def __init__(
         self,
-        transform: NonUniformTransform,
+        modes: Modes,
         grid: RGSpace,
         points: Domain,
         pre_domain: Any,
         key: str,
         units: dict[int, float],
-        rest: Any = 0.0,
+        rest: np.ndarray | None = None,
         factor: float = 1.0,
     ) -> None:
         batch = DomainTuple.make(pre_domain)
         shifts = (points, UnstructuredDomain(len(units)))
         self._domain = MultiDomain.make({"grid": (*batch, grid), key: shifts})
         self._target = DomainTuple.make((*batch, points))
-        self._transform, self._batch, self._count = transform, batch.size, points.size
-        self._key, self._units, self._rest, self._factor = key, units, rest, factor
+        self._modes, self._batch, self._count = modes, batch.size, points.size
+        self._key, self._units, self._factor = key, units, factor
+        self._rest = None if rest is None else DeviceConstant(rest)
+        self._numbers = {axis: DeviceConstant(modes.numbers(axis).astype(float)) for axis in units}
 
-    def _grids(self, x: MultiField) -> np.ndarray:
-        return _scaled(complex_batch(x["grid"], self._transform.shape, self._batch), self._factor)
+    def _grids(self, x: MultiField) -> AnyArray:
+        grids = floating(x["grid"]).val.reshape(self._batch, *self._modes.shape)
+        return _scaled(grids, self._factor)
 
-    def _coordinates(self, x: MultiField) -> np.ndarray:
-        shifts = real_table(f"the input '{self._key}'", x[self._key])
-        coordinates = np.zeros((self._count, len(self._transform.shape))) + self._rest
-        moves = shifts.reshape(self._count, len(self._units)) * list(self._units.values())
-        coordinates[:, list(self._units)] += moves
-        return coordinates
+    def _shifts(self, x: MultiField) -> AnyArray:
+        return x[self._key].val.at(x["grid"].backend).reshape(self._count, len(self._units))
+
+    def _points(self, x: MultiField, grids: AnyArray) -> Points:
+        name, shifts = f"the input '{self._key}'", self._shifts(x)
+        if shifts.dtype.kind == "c":
+            raise TypeError(f"{name} must hold real numbers, got dtype {shifts.dtype}")
+        shifts = shifts.astype(FLOAT64, copy=False)
+        columns = {axis: shifts[:, k] * unit for k, (axis, unit) in enumerate(self._units.items())}
+        if self._rest is not None:
+            rest = self._rest.like(shifts)
+            columns = {k: rest[:, k] + columns.get(k, 0.0) for k in range(rest.shape[1])}
+        coordinates = np.stack(list(columns.values()), axis=-1)
+        return Points(self._modes.in_precision(grids.dtype), coordinates, name, fixed=False)
 
     def apply(self, x: Any) -> Any:
         self._check_input(x)
         position = floating(value_of(x))
-        grids, coordinates = self._grids(position), self._coordinates(position)
-        values = self._transform.to_points(grids, coordinates)
-        result = field_from_host(self._target, values, position["grid"].backend)
-        if x.jac is None:
-            return result
-        real_grid = position["grid"].dtype.kind != "c"
-        return x.new(result, _Jacobian(self, grids, coordinates, real_grid))
+        grids = self._grids(position)
+        points = self._points(position, grids)
+        result = Field._wrap(self._target, points.to_points(grids).reshape(self._target.shape))
+        return result if x.jac is None else x.new(result, _Jacobian(self, grids, points))
 
 
 class _Jacobian(LinearOperator):
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
-    recordable, _is_pure_call = False, True
 
-    def __init__(
-        self, op: _MovingPoints, grids: np.ndarray, coordinates: np.ndarray, real_grid: bool
-    ) -> None:
+    def __init__(self, op: _MovingPoints, grids: AnyArray, points: Points) -> None:
         self._domain, self._target, self._parent = op.domain, op.target, op
-        self._grids, self._coordinates, self._real_grid = grids, coordinates, real_grid
+        self._grids, self._points = grids, points
 
     @functools.cached_property
-    def _slopes(self) -> np.ndarray:
-        """The derivative of each value by its shift, of shape (batch, points, directions)."""
-        transform, slopes = self._parent._transform, []
-        for axis, unit in self._parent._units.items():
-            rates = (-2j * math.pi * unit * transform.modes(axis)).astype(self._grids.dtype)
-            slopes.append(transform.to_points(self._grids * rates, self._coordinates))
-        return np.stack(slopes, axis=-1)
+    def _slopes(self) -> list[AnyArray]:
+        """For each direction: the derivative of the values by their shifts."""
+        op, grids = self._parent, self._grids
+        sums = (self._points.to_points(grids * own.like(grids)) for own in op._numbers.values())
+        return [-1j * _scaled(own, 2 * math.pi * u) for own, u in zip(sums, op._units.values())]
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
         op = self._parent
         if mode == self.TIMES:
-            values = op._transform.to_points(op._grids(x), self._coordinates)
-            shifts = host_values(x[op._key]).reshape(self._slopes.shape[1:])
-            values += (self._slopes * shifts).sum(-1)
-            return field_from_host(self._target, values, x["grid"].backend)
-        values = complex_batch(x, (op._count,), op._batch)
-        grids = _scaled(op._transform.to_grid(values, self._coordinates), op._factor)
-        shifts = (self._slopes.conj() * values[..., None]).real.sum(0).astype(values.real.dtype)
-        parts = {"grid": grids.real if self._real_grid else grids, op._key: shifts}
-        fields = (field_from_host(self._domain[k], parts[k], x.backend) for k in self._domain)
+            values, shifts = self._points.to_points(op._grids(x)), op._shifts(x)
+            for k, slopes in enumerate(self._slopes):
+                values = values + (slopes * shifts[:, k]).astype(values.dtype, copy=False)
+            return Field._wrap(self._target, values.reshape(self._target.shape))
+        values = floating(x).val.reshape(op._batch, op._count)
+        grids = _scaled(self._points.to_grid(values, self._grids.dtype.kind != "c"), op._factor)
+        pulls = [total((slopes.conj() * values).real, (0,)) for slopes in self._slopes]
+        parts = {"grid": grids, op._key: np.stack(pulls, axis=-1).astype(to_real(values.dtype))}
+        fields = (Field._wrap(own, parts[k].reshape(own.shape)) for k, own in self._domain.items())
         return MultiField._wrap(self._domain, tuple(fields))
 
 
@@ -117,17 +123,17 @@ class VariablePositionNufft(_MovingPoints):
     `grid_domain` is an RGSpace of one to three axes with ``x_j = (j − n//2) · distance``, and
     "coord" has shape (`npoints`, dimensions). `epsilon` is the relative accuracy. A `pre_domain`
     goes in front of the grid and the target, and all its entries share the points. The work is
-    done on the host, and the result returns to the device of the input.
+    done on the device of "grid". Coordinates that are not finite are refused; a GPU gives NaN.
     """
 
     def __init__(
         self, grid_domain: Any, npoints: int, epsilon: float, pre_domain: Any = None
     ) -> None:
         grid = one_grid("grid_domain", grid_domain)
-        transform = checked_transform(grid, "epsilon", epsilon)
+        modes = checked_modes(grid, "epsilon", epsilon)
         points = UnstructuredDomain(check_integer("npoints", npoints, 1))
         units = dict(enumerate(grid.distances))
-        super().__init__(transform, grid, points, pre_domain, "coord", units)
+        super().__init__(modes, grid, points, pre_domain, "coord", units)
 
 
 def _directions(shift_directions: Any, ndim: int) -> list[int]:
@@ -153,10 +159,10 @@ def ShiftedPositionFFT(
     `eps` and `pre_domain` are as in `VariablePositionNufft`.
     """
     grid = one_grid("grid_domain", grid_domain)
-    transform = checked_transform(grid, "eps", eps, fft_order=True)
+    modes = checked_modes(grid, "eps", eps, fft_order=True)
     units = {axis: 1 / grid.shape[axis] for axis in _directions(shift_directions, len(grid.shape))}
     rest = np.stack(np.meshgrid(*map(np.fft.fftfreq, grid.shape), indexing="ij"), axis=-1)
-    rest, modes = rest.reshape(grid.size, -1), grid.get_default_codomain()
+    rest, partner = rest.reshape(grid.size, -1), grid.get_default_codomain()
     return _MovingPoints(
-        transform, grid, modes, pre_domain, "delta_coord", units, rest, float(grid.scalar_dvol)
+        modes, grid, partner, pre_domain, "delta_coord", units, rest, float(grid.scalar_dvol)
     )
