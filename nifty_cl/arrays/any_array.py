@@ -1,7 +1,9 @@
 """An array that knows its device and sends NumPy-style work there."""
 
 import functools
+import sys
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base.checks import check_shape
 from ..base.log import logger
-from . import dispatch, gate, norms, pointwise
+from . import array_api, dispatch, gate, norms, pointwise
 from .ndarray_methods import NdarrayMethods, as_method
 from .storage import Storage, check_host_creation, leaves, numeric_ndarray
 
@@ -100,7 +102,7 @@ class AnyArray(NdarrayMethods):
     def at(self, device_id: DeviceId | Backend, check_fail: bool = True) -> "AnyArray":
         """Return the array on a device: itself if it is there, else a copy.
 
-        ``check_fail=False`` exempts the copy from ``fail_on_device_copy``.
+        ``check_fail=False`` exempts it from ``fail_on_device_copy`` and ``fail_on_scalar_read``.
         """
         target = backend_for(device_id)
         if target is self._backend:
@@ -120,11 +122,22 @@ class AnyArray(NdarrayMethods):
         """The device by name: "cpu" or "cuda:N"."""
         return "cpu" if self._backend is HOST else f"cuda:{self.device_id}"
 
-    def to_device(self, device: DeviceId | Backend) -> "AnyArray":
+    def to_device(self, device: DeviceId | Backend, *, stream: None = None) -> "AnyArray":
         """The array API's name for `at`."""
+        if stream is not None:
+            raise ValueError(f"stream must be None, since the current one is used, got {stream!r}")
         return self.at(device)
 
     # Other libraries
+
+    @property
+    def __array_namespace__(self) -> Callable[..., ModuleType]:
+        # Two libraries do less with an array that has this method, so they are not shown it. SciPy
+        # would refuse host arrays beside ndarrays, and xarray its indexing by labelled arrays.
+        asker = sys._getframe(1).f_globals.get("__name__") or ""
+        if asker.startswith(("scipy.", "xarray.") if self._backend is HOST else "xarray."):
+            raise AttributeError(f"{asker} takes an AnyArray through NumPy's protocols")
+        return functools.partial(_array_namespace, self._backend)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_HOST if self._backend is HOST else (_DLPACK_CUDA, self.device_id)
@@ -144,7 +157,7 @@ class AnyArray(NdarrayMethods):
     def __cuda_array_interface__(self) -> dict[str, Any]:
         interface = self._backend.cuda_array_interface(self._raw)
         self._aliased = self._aliased or not self._locked
-        return {**interface, "data": (interface["data"][0], self._locked)}
+        return interface  # Never marked as read-only, because PyTorch refuses such an array.
 
     # NumPy's protocols
 
@@ -289,6 +302,17 @@ def wrap(raw: Raw, backend: Backend) -> AnyArray:
     array._raw, array._backend = raw, backend
     array._locked = array._aliased = False
     return array
+
+
+@functools.cache
+def _namespace_on(backend: Backend) -> ModuleType:
+    return array_api.namespace(wrap(backend.empty((0,), np.dtype(float)), backend))
+
+
+def _array_namespace(backend: Backend, *, api_version: str | None = None) -> ModuleType:
+    if api_version not in (None, *array_api.VERSIONS):
+        raise ValueError(f"api_version must be one of {array_api.VERSIONS}, got {api_version!r}")
+    return _namespace_on(backend)
 
 
 def _host_operands(inputs: tuple[Any, ...]) -> list[Any] | None:

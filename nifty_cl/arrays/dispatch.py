@@ -7,7 +7,7 @@ import numpy as np
 
 from ..backends import array_methods, cupy_api
 from ..backends.devices import owner_of
-from ..backends.hidden_reads import hidden_reads
+from ..backends.hidden_reads import hidden_reads, reader_name
 from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw
 from ..base.units import warn_of_unit
@@ -97,7 +97,7 @@ def _run_on_device(
     if writes:
         args, kwargs = overlap.separated(function, args, kwargs, backend)
     for nbytes in hidden_reads(function, args, kwargs):
-        gate.announce((), nbytes, backend, HOST, scalar=True)
+        gate.announce((), nbytes, backend, HOST, scalar=True, hidden_in=reader_name(function))
     return backend.call(function, args, kwargs)
 
 

@@ -10,11 +10,23 @@ from ..backends.host import HOST
 from ..backends.protocol import Backend, Raw, check_device_dtype
 from ..base import config
 from ..base.log import is_traced, trace
-from ..base.origin import is_users_file
+from ..base.origin import is_built_in_file, is_users_file
+
+# A read in these modules is made for their caller. Anywhere else, the library wants the number.
+_FOR_THE_CALLER = ("nifty_cl.arrays.", "nifty_cl.fields.", "nifty_cl.compiler.recording")
+_INSTEAD_OF_READING = (
+    "Keep numbers on the device: use .sum() without float(), and a Field's sum and vdot for s_sum"
+    " and s_vdot. Write np.where(condition, a, b) for an `if` or a boolean mask, and compute fixed"
+    " indices once. Put a read that you need into `with config.override(fail_on_scalar_read=False)`"
+)
 
 
 class ForbiddenCopy(RuntimeError):
     """A copy between devices while config ``fail_on_device_copy`` is set."""
+
+
+class ForbiddenRead(ForbiddenCopy):
+    """A scalar read by a user's code while config ``fail_on_scalar_read`` is set."""
 
 
 class Transfer(NamedTuple):
@@ -69,6 +81,16 @@ def _culprits() -> tuple[str, str]:
     return operator or "no operator", line or "a worker thread"
 
 
+def _user_asked() -> bool:
+    """Whether a user's code called the arrays or fields that read, and not a solver or report."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and not is_users_file(path := frame.f_code.co_filename):
+        if is_built_in_file(path) and not frame.f_globals["__name__"].startswith(_FOR_THE_CALLER):
+            return False
+        frame = frame.f_back
+    return frame is not None
+
+
 def announce(
     shape: tuple[int, ...],
     nbytes: int,
@@ -76,17 +98,25 @@ def announce(
     target: Backend,
     scalar: bool,
     guarded: bool = True,
+    hidden_in: str = "",
 ) -> None:
-    """Guard, log and count a transfer that is about to happen."""
-    guarded = guarded and not scalar
-    fail = guarded and config.get("fail_on_device_copy")
+    """Guard, log and count a transfer that is about to happen, perhaps `hidden_in` a function."""
+    if scalar:
+        fail = guarded and config.get("fail_on_scalar_read") and _user_asked()
+    else:
+        fail = guarded and config.get("fail_on_device_copy")
     listeners, heard = _listeners.get(), is_traced()
     if fail or listeners or heard:
         record = Transfer(source.device_id, target.device_id, shape, nbytes, scalar, *_culprits())
         if heard:
             trace(str(record))
-    if guarded and config.get("break_on_device_copy"):
+    if guarded and not scalar and config.get("break_on_device_copy"):
         breakpoint()  # Go up the stack to find what asked for the copy.
+    if fail and scalar:
+        raise ForbiddenRead(
+            f"config 'fail_on_scalar_read' forbids this {record}."
+            f" {hidden_in or 'It'} makes the host wait for the device. {_INSTEAD_OF_READING}"
+        )
     if fail:
         raise ForbiddenCopy(f"config 'fail_on_device_copy' forbids this {record}")
     for records in listeners:
@@ -110,3 +140,9 @@ def transfer(
     scalar = target is HOST and (scalar or raw.size == 1)
     announce(raw.shape, raw.nbytes, source, target, scalar, guarded)
     return target.copy_from(raw, source)
+
+
+def download(raw: Raw, source: Backend, out: Raw) -> Raw:
+    """`transfer` from a device into the host array `out`, which is filled on return."""
+    announce(raw.shape, raw.nbytes, source, HOST, raw.size == 1)
+    return source.download(raw, out)

@@ -29,6 +29,12 @@ _FIXED = {
 _INDEXING = (array_methods.getitem, array_methods.setitem)
 
 
+def reader_name(function: Callable[..., Any]) -> str:
+    """What a user would call a function that has hidden reads."""
+    name = qualified_name(function)
+    return "A boolean mask" if function in _INDEXING or name.endswith(".at") else f"np.{name}"
+
+
 def hidden_reads(
     function: Callable[..., Any], args: Any, kwargs: dict[str, Any]
 ) -> tuple[int, ...]:

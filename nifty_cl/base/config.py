@@ -7,6 +7,8 @@ Key                                               Meaning
                                                   or "canonical_hartley" (Re - Im)
 ``fail_on_device_copy``                           Raise when an array crosses devices
 ``break_on_device_copy``                          Call ``breakpoint()`` instead
+``fail_on_scalar_read``                           Raise when your code waits for a number from
+                                                  a device
 ``fail_on_nontrivial_anyarray_creation_on_host``  Raise for host arrays of over one element
 ``matmul_precision``                              "highest", or "high" to allow TF32 on a GPU
 ``simulated_devices``                             Number of pretend GPUs; 0 uses the real ones
@@ -23,6 +25,7 @@ Key                                               Meaning
                                                   is None: True, False, or None to accelerate
                                                   where no solver is passed. It starts as 1 or 0
                                                   in the variable ``NIFTY_CL_ACCELERATE`` says
+``mpi_is_cuda_aware``                             Whether MPI may read and write a GPU's memory
 ``tune_allocator``                                Whether the first compilation makes glibc keep
                                                   freed arrays for reuse
 ================================================  ==============================================
@@ -82,6 +85,7 @@ _SETTINGS = {
     "hartley_convention": _choice("non_canonical_hartley", "canonical_hartley"),
     "fail_on_device_copy": _flag(False),
     "break_on_device_copy": _flag(False),
+    "fail_on_scalar_read": _flag(False),
     "fail_on_nontrivial_anyarray_creation_on_host": _flag(False),
     "matmul_precision": _choice("highest", "high"),
     "simulated_devices": _count(_simulated_devices_from_environment()),
@@ -104,6 +108,7 @@ _SETTINGS = {
         "None, True or False",
         lambda value: value is None or isinstance(value, bool),
     ),
+    "mpi_is_cuda_aware": _flag(False),
     "tune_allocator": _flag(True),
 }
 _values = {key: setting.default for key, setting in _SETTINGS.items()}

@@ -160,12 +160,28 @@ def test_other_libraries_share_the_memory(cupy):
     x = AnyArray(np.arange(4.0)).at(0)
     for view in (cupy.from_dlpack(x), cupy.asarray(x), AnyArray(x.val).val):
         assert view.data.ptr == x.val.data.ptr
-    assert (
-        not x.__cuda_array_interface__["data"][1] and x.lock().__cuda_array_interface__["data"][1]
-    )
 
     class Foreign:
         __cuda_array_interface__ = x.val.__cuda_array_interface__
 
     adopted = AnyArray(Foreign())
     assert adopted.device_id == 0 and adopted.tolist() == [0, 1, 2, 3]
+
+
+def test_the_cuda_array_interface_is_never_read_only(cupy):
+    x = AnyArray(np.arange(4.0)).at(0).lock()
+    assert x.__cuda_array_interface__["data"] == (x.val.data.ptr, False)
+    with pytest.raises(ValueError, match="read-only"):
+        x[0] = 1
+
+
+def test_the_cuda_array_interface_names_the_stream_of_the_arrays_own_device(cupy):
+    last = cupy.cuda.runtime.getDeviceCount() - 1
+    x = AnyArray(np.arange(4.0)).at(last)
+    assert x.__cuda_array_interface__["stream"] == 1  # The legacy stream; 0 is not allowed.
+    with cupy.cuda.Device(last), cupy.cuda.Stream(non_blocking=True) as stream:
+        doubled = 2 * x
+        with cupy.cuda.Device(0):
+            interface = doubled.__cuda_array_interface__
+        stream.synchronize()
+    assert (interface["version"], interface["stream"]) == (3, stream.ptr)
