@@ -3,6 +3,7 @@
 Each rank writes what failed to DIRECTORY/RANK.json. Then rank 1 fails on purpose.
 """
 
+import itertools
 import json
 import sys
 import traceback
@@ -75,6 +76,31 @@ def check_traffic_is_logarithmic_and_passes_the_gate():
         total = ranks.ordered_sum([item] * len(ranks.local_range(1000, COMM)), 1000, COMM)
     assert 1 <= len(transfers.records) <= 2 * 10 + 1
     assert total.asnumpy().tolist() == [1000] * 10
+
+
+def check_the_cost_of_a_sum():
+    item = ift.AnyArray(np.ones(10)).at("auto")
+    with ift.track_transfers() as transfers:
+        ranks.ordered_sum([item] * 4, 4 * SIZE, COMM)
+    assert {own.nbytes for own in transfers} == {80}
+    directions = [own.direction for own in transfers]
+    assert directions.count("d2h") == 1 and directions.count("h2d") <= (SIZE - 1).bit_length()
+    assert sum(mpi.gather_integers(directions.count("h2d"), COMM)) == 2 * (SIZE - 1)
+
+
+def check_ranks_may_differ_in_device_and_setting():
+    values = np.random.default_rng(0).lognormal(0, 9, (7, 30))
+    wanted, own = bits(mpi.tree_sum([*map(ift.AnyArray, values)])), ranks.local_range(7, COMM)
+    kinds = list(itertools.product([-1, 1], [False, True]))
+    for first, others in itertools.product(kinds, kinds):
+        device_id, is_aware = others if RANK else first
+        # Any MPI can reach the memory of a simulated device.
+        with ift.config.override(simulated_devices=2, mpi_is_cuda_aware=is_aware):
+            items = [ift.AnyArray(values[k]).at(device_id) for k in own]
+            with ift.track_transfers() as transfers:
+                total = ranks.ordered_sum(items, 7, COMM)
+            assert (bits(total), total.device_id) == (wanted, device_id)
+            assert not (first[1] and others[1] and transfers.records)
 
 
 def check_long_messages_go_in_pieces():
@@ -158,7 +184,8 @@ def check_agreement():
     assert "random state" in raised(lambda: mpi.check_MPI_synced_random_state(COMM))
 
 
-ift.config.update("simulated_devices", 2)
+if ift.device_count() != 2:
+    ift.config.update("simulated_devices", 2)
 outcomes = {}
 for name, check in list(globals().items()):
     if name.startswith("check_"):

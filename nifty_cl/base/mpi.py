@@ -16,7 +16,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from . import random
 from .checks import check_integer, describe
 
 Term = TypeVar("Term")
+Buffer = TypeVar("Buffer", bound=bytes | bytearray | memoryview | np.ndarray)
 
 PIECE_BYTES = 1 << 30  # MPI counts in 32-bit integers.
 GRACE_SECONDS = 10.0  # How long a failed rank waits for the others before it aborts the job.
@@ -105,46 +106,65 @@ def _wait(request: Any) -> None:
         _give_way()
 
 
-def _move(start: Callable[[Any], Any], buffer: Any) -> Any:
-    view = memoryview(buffer)
-    for offset in range(0, len(view), PIECE_BYTES):
-        _wait(start(view[offset : offset + PIECE_BYTES]))
-    return buffer
+class Link(NamedTuple):
+    """One end of a message: the non-blocking and the blocking MPI call that moves a piece of it."""
+
+    start: Callable[[memoryview], object]
+    complete: Callable[[memoryview], None]
+
+    def move(self, buffer: Buffer, blocking: bool = False) -> Buffer:
+        """Send or fill any number of bytes."""
+        view = memoryview(buffer)
+        for offset in range(0, len(view), PIECE_BYTES):
+            piece = view[offset : offset + PIECE_BYTES]
+            if blocking:
+                self.complete(piece)
+            else:
+                _wait(self.start(piece))
+        return buffer
+
+    def put(self, value: object) -> None:
+        """Send the ndarrays in `value` straight from their memory, after a pickle of the rest."""
+        buffers: list[pickle.PickleBuffer] = []
+        outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
+        raws = [buffer.raw() for buffer in buffers]
+        header = pickle.dumps((outline, [len(raw) for raw in raws]))
+        for part in (len(header).to_bytes(8, "little"), header, *raws):
+            self.move(part)
+
+    def get(self, like: object = None) -> Any:
+        """Receive what `put` sends. It needs no `like`, which `tree_reduce` offers."""
+        length = int.from_bytes(self.move(bytearray(8)), "little")
+        outline, sizes = pickle.loads(self.move(bytearray(length)))
+        return pickle.loads(outline, buffers=[self.move(np.empty(n, np.uint8)) for n in sizes])
 
 
-def _put(start: Callable[[Any], Any], value: Any) -> None:
-    """Send the arrays in `value` straight from their memory, after a description of the rest."""
-    buffers: list[pickle.PickleBuffer] = []
-    outline = pickle.dumps(value, 5, buffer_callback=buffers.append)
-    raws = [buffer.raw() for buffer in buffers]
-    header = pickle.dumps((outline, [len(raw) for raw in raws]))
-    for part in (len(header).to_bytes(8, "little"), header, *raws):
-        _move(start, part)
-
-
-def _get(start: Callable[[Any], Any]) -> Any:
-    length = int.from_bytes(_move(start, bytearray(8)), "little")
-    outline, sizes = pickle.loads(_move(start, bytearray(length)))
-    return pickle.loads(outline, buffers=[_move(start, np.empty(n, np.uint8)) for n in sizes])
-
-
-def send(value: Any, comm: Any, target: int) -> None:
-    """Send `value`, of any size, to the rank `target`. All ranks must have used `comm` before."""
+def link_to(comm: Any, target: int) -> Link:
+    """The way to the rank `target`. All ranks must have used `comm` before."""
     channel = _channels(comm)[0]
-    _put(lambda piece: channel.Isend(piece, target), value)
+    return Link(*(functools.partial(call, dest=target) for call in (channel.Isend, channel.Send)))
 
 
-def receive(comm: Any, source: int) -> Any:
-    """Return what the rank `source` sends."""
+def link_from(comm: Any, source: int) -> Link:
+    """The other end of `link_to`."""
     channel = _channels(comm)[0]
-    return _get(lambda piece: channel.Irecv(piece, source))
+    return Link(*(functools.partial(call, source=source) for call in (channel.Irecv, channel.Recv)))
+
+
+def _broadcasting(channel: Any, root: int) -> Link:
+    return Link(*(functools.partial(call, root=root) for call in (channel.Ibcast, channel.Bcast)))
+
+
+def link_of_all(comm: Any, root: int) -> Link:
+    """The way from the rank `root` to all others."""
+    return _broadcasting(_channels(comm)[0], root)
 
 
 def _broadcast_on(channel: Any, value: Any, root: int) -> Any:
-    start = functools.partial(channel.Ibcast, root=root)
+    link = _broadcasting(channel, root)
     if channel.Get_rank() != root:
-        return _get(start)
-    _put(start, value)
+        return link.get()
+    link.put(value)
     return value
 
 
@@ -176,24 +196,20 @@ def ranks_on_node(comm: Any) -> tuple[int, int, int]:
 # Sums in a fixed order
 
 
-def _unchanged(value: Any, like: Any = None) -> Any:
-    return value
-
-
 def tree_reduce(
     combine: Callable[[Any, Any], Any],
     local_items: Iterable[Any],
     owners: Sequence[int],
     comm: Any,
-    pack: Callable[[Any], Any] = _unchanged,
-    unpack: Callable[[Any, Any], Any] = _unchanged,
+    put: Callable[[Link, Any], None] = Link.put,
+    get: Callable[[Link, Any], Any] = Link.get,
     like: Any = None,
 ) -> Any:
     """Combine all ranks' items in one binary tree, and return the result on every rank.
 
     Rank r has ``owners[r]`` consecutive items. For step = 1, 2, 4, …, item i + step is combined
     into item i, for each multiple i of 2·step. A rank holds, sends and receives at most a few
-    items per level. Messages carry ``pack(item)`` and become ``unpack(message, a local item)``,
+    items per level. They leave by ``put(link, item)`` and arrive by ``get(link, a local item)``,
     with `like` for that item on a rank that has none.
     """
     rank = get_MPI_params_from_comm(comm)[1]
@@ -218,14 +234,14 @@ def tree_reduce(
                 if right < end:
                     partner = blocks.pop(right)
                 else:
-                    partner = unpack(receive(comm, owner(right)), like)
+                    partner = get(link_from(comm, owner(right)), like)
                 blocks[left] = combine(blocks[left], partner)
             elif left < first <= right < end:
-                send(pack(blocks.pop(right)), comm, owner(left))
+                put(link_to(comm, owner(left)), blocks.pop(right))
     if rank != owner(0):
-        return unpack(broadcast(None, comm, owner(0)), like)
+        return get(link_of_all(comm, owner(0)), like)
     if is_distributed(comm):
-        broadcast(pack(blocks[0]), comm, rank)
+        put(link_of_all(comm, rank), blocks[0])
     return blocks[0]
 
 

@@ -8,7 +8,9 @@ import itertools
 import math
 import pickle
 import threading
-from typing import Any
+from collections.abc import Callable
+from numbers import Number
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,8 +34,32 @@ __all__ = [
 _Stream = tuple[np.random.SeedSequence, np.random.Generator]
 
 
+class NormalDraw(NamedTuple):
+    """A request for Gaussian values. Calling it draws them."""
+
+    dtype: np.dtype
+    shape: tuple[int, ...]
+    mean: complex
+    std: float
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def __call__(self, rng: np.random.Generator) -> np.ndarray:
+        real = rng.normal(np.real(self.mean), self.std, self.shape)
+        if self.dtype.kind == "f":
+            return real.astype(self.dtype, copy=False)
+        return _from_parts(real, rng.normal(np.imag(self.mean), self.std, self.shape), self.dtype)
+
+
+_Drawer = Callable[[NormalDraw, np.random.Generator], np.ndarray]
+
+
 class _PrivateStream(_Stream):
     """A stream that other threads cannot see, nor any that is pushed on top of it."""
+
+    draw: _Drawer | None = None
 
 
 def _stream(sseq: np.random.SeedSequence) -> _Stream:
@@ -118,11 +144,19 @@ class Context:
 
 
 class PrivateContext(Context):
-    """The library's own `Context`. Other threads do not draw from it, which would change a run."""
+    """The library's own `Context`. Other threads do not draw from it, which would change a run.
+
+    `draw` answers its requests for Gaussian values whose mean and spread are single numbers.
+    """
+
+    def __init__(self, inp: int | np.random.SeedSequence, draw: _Drawer | None = None) -> None:
+        super().__init__(inp)
+        self._draw = draw
 
     def __enter__(self) -> None:
-        self._depth = len(_stack())
-        _stack().append(_PrivateStream(_stream(self._sseq)))
+        self._depth, stream = len(_stack()), _PrivateStream(_stream(self._sseq))
+        stream.draw = self._draw
+        _stack().append(stream)
 
 
 def _prepare(dtype: Any, shape: Any, kinds: str, name: str) -> tuple[np.dtype, tuple[int, ...]]:
@@ -150,10 +184,10 @@ class Random:
             raise ValueError(f"std must be real, finite and non-negative, got {std}")
         if dtype.kind == "f" and np.iscomplexobj(mean):
             raise TypeError(f"mean must be real for dtype {dtype}, got {mean}")
-        real = current_rng().normal(np.real(mean), std, shape)
-        if dtype.kind == "f":
-            return real.astype(dtype, copy=False)
-        return _from_parts(real, current_rng().normal(np.imag(mean), std, shape), dtype)
+        request, draw = NormalDraw(dtype, shape, mean, std), getattr(_top(), "draw", None)
+        if draw and isinstance(mean, Number) and isinstance(std, Number):
+            return draw(request, current_rng())
+        return request(current_rng())
 
     @staticmethod
     def pm1(dtype: Any, shape: Any) -> np.ndarray:

@@ -1,26 +1,19 @@
 """Samples spread over MPI ranks: who has which, and sums that do not depend on it.
 
-Device arrays travel through the host, and so through the transfer gate. They arrive on the
-device that the receiving rank works on.
+Arrays arrive on the device that the receiving rank works on; `messages` says how they travel.
 """
 
-import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from ..arrays import gate
-from ..arrays.any_array import AnyArray, wrap
+from ..arrays.any_array import AnyArray
 from ..backends.devices import set_rank_on_node
-from ..backends.host import HOST
 from ..base import mpi
 from ..base.memory import share_memory_with
 from ..base.mpi import ensure_all_tasks_succeed
 from ..base.threads import share_cores_with
-from ..fields.field import Field
-from ..fields.multi_field import MultiField, arrays_of, from_arrays
+from . import messages
 
 __all__ = [
     "broadcast",
@@ -67,48 +60,13 @@ def shares(count: int, comm: Any) -> list[int]:
     return [len(range(*mpi.shareRange(count, size, rank))) for rank in range(size)]
 
 
-class _Parcel(NamedTuple):
-    """A field, or without a domain an AnyArray, as contiguous host arrays."""
-
-    domain: Any
-    arrays: list[np.ndarray]
-
-
-def _arrays(value: Any) -> list[AnyArray] | None:
-    if isinstance(value, Field | MultiField):
-        return arrays_of(value)
-    return [value] if isinstance(value, AnyArray) else None
-
-
-def _pack(value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple(map(_pack, value))
-    if (arrays := _arrays(value)) is None:
-        return value
-    on_host = [np.asarray(array.asnumpy(), order="C") for array in arrays]
-    return _Parcel(getattr(value, "domain", None), on_host)
-
-
-def _unpack(message: Any, like: Any) -> Any:
-    if type(message) is tuple:
-        models = like if type(like) is tuple else itertools.repeat(like)
-        return tuple(map(_unpack, message, models))
-    if not isinstance(message, _Parcel):
-        return message
-    backends = [array.backend for array in _arrays(like) or []]
-    if len(backends) != len(message.arrays):
-        backends = [max(backends, key=lambda b: b.device_id, default=HOST)] * len(message.arrays)
-    arrays = [wrap(gate.transfer(a, HOST, b), b) for a, b in zip(message.arrays, backends)]
-    return arrays[0] if message.domain is None else from_arrays(message.domain, arrays)
-
-
 def broadcast(value: Any, comm: Any, root: int = 0, like: Any = None) -> Any:
     """Return the `value` of the rank `root`. Fields and arrays arrive on the device of `like`."""
     if not mpi.is_distributed(comm):
         return value
     if comm.Get_rank() != root:
-        return _unpack(mpi.broadcast(None, comm, root), like)
-    mpi.broadcast(_pack(value), comm, root)
+        return messages.get(mpi.link_of_all(comm, root), like)
+    messages.put(mpi.link_of_all(comm, root), value)
     return value
 
 
@@ -132,12 +90,12 @@ def on_master(local_items: Iterable[Any], owners: Sequence[int], comm: Any) -> I
     for owner, count in enumerate(owners):
         for _ in range(count):
             with ensure_all_tasks_succeed(comm):
-                message = _pack(next(items)) if owner == rank else None
+                item = messages.on_host(next(items)) if owner == rank else None
             if owner == rank != 0:
-                mpi.send(message, comm, 0)
+                messages.put(mpi.link_to(comm, 0), item)
             elif rank == 0 != owner:
-                message = mpi.receive(comm, owner)
-            yield _unpack(message, None) if rank == 0 else None
+                item = messages.get(mpi.link_from(comm, owner))
+            yield item if rank == 0 else None
 
 
 def dealt_out(items: Iterator[Any], count: int, comm: Any) -> list[Any]:
@@ -148,9 +106,9 @@ def dealt_out(items: Iterator[Any], count: int, comm: Any) -> list[Any]:
             with ensure_all_tasks_succeed(comm):
                 item = next(items) if rank == 0 else None
             if owner == rank:
-                own.append(item if rank == 0 else _unpack(mpi.receive(comm, 0), None))
+                own.append(item if rank == 0 else messages.get(mpi.link_from(comm, 0)))
             elif rank == 0:
-                mpi.send(_pack(item), comm, owner)
+                messages.put(mpi.link_to(comm, owner), item)
     return own
 
 
@@ -165,7 +123,7 @@ def ordered_reduce(
 
     `local_items` may be a generator; only a logarithmic number of items is kept at a time.
     """
-    return mpi.tree_reduce(combine, local_items, owners, comm, _pack, _unpack, like)
+    return mpi.tree_reduce(combine, local_items, owners, comm, messages.put, messages.get, like)
 
 
 def ordered_sum(

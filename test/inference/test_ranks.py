@@ -14,7 +14,7 @@ from nifty_cl.base import mpi
 SCRIPT = Path(__file__).parents[1] / "mpi_sample_checks.py"
 
 
-@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("size", [pytest.param(2, marks=pytest.mark.cuda), 3])
 def test_ranks_agree_with_a_serial_run_and_end_together(tmp_path, size):
     pytest.importorskip("mpi4py")
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])

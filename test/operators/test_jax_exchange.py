@@ -99,6 +99,7 @@ def test_neither_side_keeps_the_others_memory(lent):
     assert_array_equal([x.asnumpy(), y.asnumpy()], [[0, 1, 2]] * 2)
 
 
+@pytest.mark.cuda
 def test_on_a_gpu_each_array_outlives_its_reader(monkeypatch):
     """CuPy on a stream of its own stands in for JAX."""
     if not (ift.device_count() and backend_for(0).capabilities.compiles_cuda):

@@ -19,13 +19,15 @@ from nifty_cl.backends import cuda_legendre, sphere
 from nifty_cl.backends.devices import backend_for
 from nifty_cl.compiler.primitives.spherical import SPHERICAL, Synthesis
 
-needs_gpu = pytest.mark.skipif(
-    not (ift.device_count() and backend_for(0).capabilities.compiles_cuda), reason="needs CuPy"
-)
 grids = st.builds(ift.HPSpace, st.integers(1, 7)) | st.builds(
     ift.GLSpace, st.integers(1, 9), st.integers(1, 12)
 )
 harmonics = st.builds(lambda m, more: ift.LMSpace(m + more, m), *[st.integers(0, 35)] * 2)
+
+
+def needs_gpu(test):
+    has_one = ift.device_count() and backend_for(0).capabilities.compiles_cuda
+    return pytest.mark.cuda(pytest.mark.skipif(not has_one, reason="needs CuPy")(test))
 
 
 def by_ducc(modes, grid, values, adjoint):
@@ -174,16 +176,13 @@ def test_integers_pickles_and_lifetime(device_id):
     assert geometry() is None
 
 
-@needs_gpu
-def test_launches_depend_neither_on_the_grid_nor_on_the_rows():
-    rig = pytest.importorskip("cuda_on_cpu")
-
+def test_launches_depend_neither_on_the_grid_nor_on_the_rows(emulator):
     def calls(nside, rows):
         grid = ift.HPSpace(nside)
         op = ift.SHTOperator((ift.UnstructuredDomain(rows), grid.get_default_codomain()), grid, 1)
         x = ift.from_random(op.domain, device_id=0)
         op.adjoint(op(x))
-        with rig.count() as used:
+        with emulator.count() as used:
             op.adjoint(op(x))
         assert used.h2d_copies == used.d2h_copies == used.syncs == 0
         return used.host_calls

@@ -4,14 +4,14 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ...base import random
+from ...base.draw_ahead import Stream
 from ...base.threads import parallel_map
 from ...fields.multi_field import MultiField
 from ...objectives.flat_operator import worth_threads
 from ...solvers import outcomes
 from ...solvers.controllers import IterationController
 from ...solvers.linear.solve import from_zero, solve
-from .. import ranks
+from ..kl.sampling import draw_pairs
 from .bending import Bending, bent
 from .systems import System
 
@@ -40,8 +40,8 @@ class Sampler:
         self._inverse_of_amplitudes = amplitudes and amplitudes.inverse(keys, pairs)
         _ = system.linear_maps  # Threads share these.
 
-    def _linear(self, seed: np.random.SeedSequence) -> MultiField:
-        with random.PrivateContext(seed):
+    def _linear(self, stream: Stream) -> MultiField:
+        with stream:
             problem = from_zero(self._system.metric, self._system.source())
         controller = self._controller.fork() or self._controller
         return cast(MultiField, solve(problem, controller, self._inverse).x)
@@ -59,11 +59,8 @@ class Sampler:
 
     def draw(self, seeds: list[np.random.SeedSequence], comm: Any) -> list[Drawn]:
         """This rank's share of one mirrored pair for each seed."""
-        own = [divmod(i, 2) for i in ranks.local_range(2 * len(seeds), comm)]
-        pairs, threads = sorted({pair for pair, _ in own}), worth_threads(self._system.packing)
-        with outcomes.phase("sampling"):
-            independent = threads and self._controller.fork() is not None
-            linear = parallel_map(self._linear, [seeds[pair] for pair in pairs], independent)
-        drawn = [Drawn(linear[pairs.index(pair)], bool(sign)) for pair, sign in own]
+        packing = self._system.packing
+        linear = draw_pairs(self._linear, seeds, 2, packing, self._controller, comm)
+        drawn = [Drawn(residual, negative) for residual, negative in linear]
         with outcomes.collect():
-            return parallel_map(self._bent, drawn, threads)
+            return parallel_map(self._bent, drawn, worth_threads(packing))

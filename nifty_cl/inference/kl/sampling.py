@@ -5,7 +5,8 @@ residual solves ``(1 + JᴴJ) r = p + Jᴴn`` for white noise ``p`` and ``n``. g
 minimises ``½ ‖g(x) − g(m) ∓ (p + Jᴴn)‖²`` with ``g(x) = x + Jᴴ t(x)``.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from ...algebra.linear_combinations import SumOperator, united
 from ...algebra.linear_operator import LinearOperator, sample_of
 from ...algebra.operator import is_identity
 from ...algebra.sandwich import SandwichOperator
+from ...backends.host import HOST
 from ...base import random
+from ...base.draw_ahead import Stream, streams_of
 from ...base.dtypes import with_precision
 from ...base.log import logger
 from ...base.threads import parallel_map
@@ -31,12 +34,15 @@ from ...objectives.statistics import diagonal_preconditioner
 from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
+from ...solvers.controllers import IterationController
 from ...solvers.minimizer import Minimizer
 from ...solvers.posterior import note_unfinished_sample
 from ...solvers.residuals import Residual, ResidualSampler
 from ...solvers.vectors import epsilon_of
 from .. import ranks
 from .geometric import GeometricMetric, Mismatch, transformation_of
+
+Sample = TypeVar("Sample")
 
 # Two forms of one metric agree to this many roundings.
 _SAME_METRIC = 100
@@ -120,9 +126,9 @@ class _LinearSampler:
         metric = self._own_metric or self._metric
         self._sampler = ResidualSampler(metric, hamiltonian.iteration_controller, preconditioner)
 
-    def draw(self, seed: np.random.SeedSequence) -> _LinearSample:
+    def draw(self, stream: Stream) -> _LinearSample:
         packing = self._metric.packing
-        with random.PrivateContext(seed):
+        with stream:
             if self._own_metric is not None:
                 return self._draw_from(self._own_metric)
             data_metric, prior = self._data_metric, self._prior
@@ -161,6 +167,27 @@ def _agree(a: LinearOperator, b: LinearOperator, packing: Packing) -> bool:
     return all(not d.size or abs(d).max() <= tolerance * abs(w).max() for d, w in pairs)
 
 
+def draw_pairs(
+    draw: Callable[[Stream], Sample],
+    seeds: Sequence[np.random.SeedSequence],
+    copies: int,
+    packing: Packing,
+    controller: IterationController,
+    comm: Any,
+) -> list[tuple[Sample, bool]]:
+    """This rank's share of `copies` times each seed's sample, and whether each is the mirror image.
+
+    On the host, threads take whole samples. For a device, they draw the random numbers ahead.
+    """
+    own = [divmod(i, copies) for i in ranks.local_range(copies * len(seeds), comm)]
+    pairs = sorted({pair for pair, _ in own})
+    independent = worth_threads(packing) and controller.fork() is not None
+    streams = streams_of([seeds[pair] for pair in pairs], ahead=packing.backend is not HOST)
+    with outcomes.phase("sampling"), streams as each:
+        drawn = parallel_map(draw, each, independent)
+    return [(drawn[pairs.index(pair)], bool(mirrored)) for pair, mirrored in own]
+
+
 def draw_residuals(
     mean: AnyField,
     fixed: MultiField | None,
@@ -179,12 +206,8 @@ def draw_residuals(
     with ranks.ensure_all_tasks_succeed(comm):
         sampler = _LinearSampler(hamiltonian, mean, fixed, minimizer is not None, napprox)
         seeds, copies = random.spawn_sseq(n_samples), 2 if mirror else 1
-        own = [divmod(i, copies) for i in ranks.local_range(copies * n_samples, comm)]
-        pairs, threads = sorted({pair for pair, _ in own}), worth_threads(Packing.of(mean))
-        independent = threads and hamiltonian.iteration_controller.fork() is not None
-        with outcomes.phase("sampling"):
-            drawn = parallel_map(sampler.draw, [seeds[pair] for pair in pairs], independent)
-        linear = [(drawn[pairs.index(pair)], bool(mirrored)) for pair, mirrored in own]
+        packing, controller = Packing.of(mean), hamiltonian.iteration_controller
+        linear = draw_pairs(sampler.draw, seeds, copies, packing, controller, comm)
         del sampler
         if minimizer is None:
             return [sample.residual for sample, _ in linear], [negative for _, negative in linear]
@@ -197,5 +220,5 @@ def draw_residuals(
             return (minimizer.fork() or minimizer)(energy)[0].position - mean
 
         with outcomes.phase("nonlinear sampling"):
-            independent = threads and minimizer.fork() is not None
+            independent = worth_threads(packing) and minimizer.fork() is not None
             return parallel_map(nonlinear_residual, linear, independent), [False] * len(linear)
