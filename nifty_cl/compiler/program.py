@@ -321,7 +321,9 @@ class Graphed:
         ):
             step = functools.partial(_issue, pairs := [*group], workspace)
             if capturable and sum(item.launches for _, item in pairs) >= _FEWEST_IN_GRAPH:
-                step = functools.partial(first.graphs.run, (kinds, k), (workspace.address, places), step)
+                step = functools.partial(
+                    first.graphs.run, (kinds, k), (workspace.address, places), step
+                )
             self._steps.append(step)
 
     def __call__(self) -> None:

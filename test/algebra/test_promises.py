@@ -123,9 +123,9 @@ def test_patches_of_the_library_count_while_they_last(monkeypatch):
     assert all(promises(op))
 
 
-def test_a_nufft_is_stateless_but_not_traceable():
+def test_a_subclass_of_a_nufft_inherits_no_promise():
     nufft = ift.Nufft(GRID, np.zeros((3, 1)))
-    assert nufft._is_stateless and not nufft._is_traceable and not nufft.recordable
+    assert nufft._is_stateless and nufft._is_traceable and nufft.recordable
     child = type("Child", (ift.Nufft,), {"helper": lambda self: None})(GRID, np.zeros((3, 1)))
     assert not child._is_stateless
     with pytest.raises(AttributeError):

@@ -97,7 +97,11 @@ CALLS = {
     ],
     "types": [
         *("xp.can_cast(f, xp.float64)", "xp.result_type(f, xp.complex128) == xp.complex128"),
-        *("float(xp.finfo(f).eps)", "int(xp.iinfo(xp.int8).max)", "xp.isdtype(i.dtype, 'integral')"),
+        *(
+            "float(xp.finfo(f).eps)",
+            "int(xp.iinfo(xp.int8).max)",
+            "xp.isdtype(i.dtype, 'integral')",
+        ),
         "sorted(xp.__array_namespace_info__().dtypes(kind=('bool', 'real floating')))",
     ],
 }
@@ -152,7 +156,9 @@ def test_each_function_of_the_standard_is_there_and_is_tried():
         for name in set(theirs.__all__) - newer - {"Device", "ArrayAPIStrictFlags", "__version__"}:
             if "array_api_strict" not in name:
                 assert hasattr(ours, name)
-                assert not inspect.isfunction(getattr(theirs, name)) or f"xp.{prefix}{name}(" in tried
+                assert (
+                    not inspect.isfunction(getattr(theirs, name)) or f"xp.{prefix}{name}(" in tried
+                )
 
 
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=12), st.booleans())

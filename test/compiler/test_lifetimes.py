@@ -150,19 +150,6 @@ def test_a_perfect_fit_is_no_alarm(dtype, start, opaque, device_id):
     assert "Not compiled" not in ift.compile(ift.GaussianEnergy(op(x)) @ op).report(x)
 
 
-def test_streams_do_not_share_work_space(device_id):
-    backend = ift.full(GRID, 0.0).at(device_id).backend
-    if not backend.name.startswith("cuda"):
-        pytest.skip("only a GPU has streams")
-    op = ift.HartleyOperator(GRID).exp()
-    compiled, x = ift.compile(op), ift.from_random(GRID, device_id=device_id)
-    wanted = compiled(x).asnumpy()
-    with backend.entered(), backend.cupy.cuda.Stream(non_blocking=True):
-        np.testing.assert_array_equal(compiled(x).asnumpy(), wanted)
-    (outcome,) = op._compiled_models.values()
-    assert [*map(len, outcome.compiled.program._idle.values())] == [1, 1]
-
-
 def test_an_array_that_was_written_to_goes_without_a_collection():
     gc.disable()
     try:

@@ -193,7 +193,7 @@ def test_a_batch_whose_result_changes_is_done_sample_by_sample(from_entry, gpu, 
     original, refused = program.Replay.__call__, []
 
     def changing(self):
-        if self._memory.samples > 1 and self._items is self._program._stages[1 + from_entry]:
+        if self._memory.samples > 1 and self.items is self._program._stages[1 + from_entry]:
             refused.append(True)
             raise model.ChangedResult("another dtype")
         original(self)
