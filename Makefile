@@ -8,7 +8,14 @@ PYTEST := env OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxpro
 EMULATED := PYTHONPATH=$(abspath $(VENV))/cupy$${PYTHONPATH:+:$$PYTHONPATH} CUDA_ON_CPU_NVRTC=on \
 	sh test/cuda_on_cpu/run
 
-.PHONY: demo test test-cuda docs bench lint clean
+# gpu-check must work without the network, so it takes an environment as it finds it: that of a
+# given PYTHON, else VENV if it exists. Only --small installs, if VENV lacks the emulator's CuPy.
+GIVEN_PYTHON := $(if $(filter file,$(origin PYTHON)),,$(PYTHON))
+SMALL := $(filter --small,$(ARGS))
+CHECK_PYTHON := $(or $(GIVEN_PYTHON),$(if $(SMALL)$(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)))
+CHECK_NEEDS := $(if $(GIVEN_PYTHON)$(wildcard $(VENV)/cupy/installed),,$(VENV)/has-test $(VENV)/cupy/installed)
+
+.PHONY: demo test test-cuda gpu-check docs bench lint clean
 
 demo: $(VENV)/has-core
 	$(BIN)/python demos/co2.py $(ARGS)
@@ -18,6 +25,9 @@ test: $(VENV)/has-test
 
 test-cuda: $(VENV)/has-test $(VENV)/cupy/installed
 	$(EMULATED) $(PYTEST) -m cuda --require-cuda $(ARGS)
+
+gpu-check: $(if $(SMALL),$(CHECK_NEEDS))
+	$(if $(SMALL),$(EMULATED) )$(CHECK_PYTHON) benchmarks/gpu_check.py $(ARGS)
 
 docs: $(VENV)/has-docs
 	$(BIN)/python -m sphinx -q -E -W --keep-going docs docs/_build/html

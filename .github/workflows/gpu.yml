@@ -39,4 +39,14 @@ jobs:
         run: |
           python -m nifty_cl info
           python -c "import nifty_cl as ift; ift.AnyArray.full((1,), 0.0, 'cuda')"
-      - run: make test
+      - run: make test VENV="$RUNNER_TEMP/venv"
+      - name: Races, memory and times
+        if: ${{ !cancelled() }}
+        run: |
+          pip install "jax[${{ inputs.cuda }}]" nifty==9.2.0
+          make gpu-check VENV="$RUNNER_TEMP/venv"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: gpu-check
+          path: build/gpu-check.txt*
