@@ -22,7 +22,7 @@ from gpu_table import FAILED, GRIDS, NOT_RUN, OK, PRODUCTS, UNFINISHED, Row, goa
 
 PARTS = "tests", "races", "inference", "memory", "transforms", "times"
 #: The most that a process may take of the whole time. The timed runs get all that is left.
-SHARES = {"card": 0.1, "together": 0.35, "memory": 0.1, "transform": 0.06}
+SHARES = {"card": 0.2, "together": 0.35, "memory": 0.1, "transform": 0.06}
 TOLERANCES = {"inference": 1e-6, "radio": 2e-6, "sphere": 1e-10}  # The radio has eps = 1e-6, twice.
 CORES = len(os.sched_getaffinity(0))
 
