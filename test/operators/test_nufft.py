@@ -135,6 +135,17 @@ def test_one_call_serves_all_samples_and_their_own_points(rng, device_id, calls)
     assert (found - wanted).norm() < 1e-9 * wanted.norm()
 
 
+@pytest.mark.parametrize(("here", "there"), [(-1, 0), (0, -1), (0, 1)])
+def test_a_jacobian_answers_on_the_device_of_its_input(here, there):
+    op = ift.VariablePositionNufft(ift.RGSpace((3, 4)), 5, 1e-9)
+    x, y = ift.from_random(op.domain), ift.from_random(op.target, dtype=complex)
+    with ift.config.override(simulated_devices=2):
+        own, other = (op(ift.Linearization.make_var(x.at(k))).jac for k in (-1, here))
+        change, pull = other(x.at(there)), other.adjoint(y.at(there))
+        assert change.device_id == pull["grid"].device_id == pull["coord"].device_id == there
+        assert (change.at(-1) - own(x)).norm() + (pull.at(-1) - own.adjoint(y)).norm() < 1e-12
+
+
 @pytest.mark.skipif(not ift.device_count(), reason="needs CuPy with a device")
 def test_a_gpu_gives_nan_for_a_bad_point_and_never_waits(rng):
     op = ift.VariablePositionNufft(ift.RGSpace((6, 5), 1), 4, 1e-9)
@@ -231,17 +242,41 @@ def swapped_points(radio):
     return radio.energy(after=swap)
 
 
+def paired_points(radio):
+    class Turn(ift.LinearOperator):
+        """It takes neighbours as the parts of a complex number."""
+
+        _domain = _target = radio.response.target
+        _capability, recordable = ift.LinearOperator.TIMES | ift.LinearOperator.ADJOINT_TIMES, True
+
+        def apply(self, x, mode):
+            factor = 3 + (1j if mode == self.TIMES else -1j)
+            real, imag = ((2 * own).view(complex) * factor for own in (x.val.real, x.val.imag))
+            return ift.Field(self.domain, real.view(float) + 1j * imag.view(float))
+
+    return radio.energy(radio.rng.uniform(1, 2, 200), Turn())
+
+
+def non_detection(radio):
+    """Its data hide how much wider the prior is than the noise."""
+    points = radio.response.target
+    data = 1e-3 * ift.from_random(points, dtype=complex)
+    return ift.GaussianEnergy(0.9 * data, ift.ScalingOperator(points, 1e6)) @ radio.response
+
+
 @pytest.mark.parametrize(
     ("options", "energy"),
     [
-        ({"eps": 1e-3}, lambda radio: radio.energy(1e3)),
+        ({"eps": 1e-4}, lambda radio: radio.energy(1e5)),
+        ({"eps": 1e-3}, non_detection),
         ({"eps": 1e-12}, lambda radio: 1e6 * radio.energy(1e5)),
-        ({"shape": (3, 3, 3), "count": 1, "eps": 1e-2}, Radio.energy),
+        ({"shape": (3, 3, 3), "count": 1, "eps": 1e-4}, Radio.energy),
         ({}, lambda radio: ift.GaussianEnergy(None, None, radio.response.target) @ radio.response),
         ({}, unequal_parts),
         ({}, swapped_points),
+        ({}, paired_points),
     ],
-    ids=["coarse", "too precise", "few points", "no data", "real parts", "mixed points"],
+    ids=["coarse", "noise", "too precise", "few points", "no data", "real parts", "mixed", "pairs"],
 )
 def test_the_direct_way_remains(rng, calls, options, energy):
     radio = Radio(rng, **{"shape": (4, 3), **options})

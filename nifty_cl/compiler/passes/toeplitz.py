@@ -38,6 +38,8 @@ from .evaluation import Evaluator
 _KERNEL_ACCURACY = 1e-14
 # The share of the prior's 1 by which the two forms of a metric may be expected to differ.
 _TOLERATED = 1e-2
+# Data without a signal do not show how wide the prior is. A coarser NUFFT would then widen samples.
+_COARSEST = 1e-4
 # In last places: by so much the weights of real and imaginary parts may differ.
 _ROUNDINGS = 16
 
@@ -117,6 +119,8 @@ def _source(values: Node) -> Node | None:
         if (node := pending.pop()).stage == CONSTANT or node in seen:
             continue
         seen.add(node)
+        if node.size not in (values.size, values.size // 2):
+            return None  # Its pairs are not the two parts of one point.
         if node.op is TO_POINTS:
             found.add(node)
         elif (
@@ -200,6 +204,7 @@ def may_convolve(node: Node) -> bool:
         and node.stage > POSITION
         and node.params.is_real
         and node.params.geometry.fixed is not None
+        and node.params.geometry.modes.accuracy <= _COARSEST
         and _is_cheaper(node.params.geometry, node.dtype)
     )
 

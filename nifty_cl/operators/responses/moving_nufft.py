@@ -103,6 +103,10 @@ class _Jacobian(LinearOperator):
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
+        backend = (x["grid"] if mode == self.TIMES else x).backend
+        return self._where_the_points_are(x.at(self._grids.backend), mode).at(backend)
+
+    def _where_the_points_are(self, x: Any, mode: int) -> Any:
         op = self._parent
         if mode == self.TIMES:
             values, shifts = self._points.to_points(op._grids(x)), op._shifts(x)
