@@ -5,16 +5,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 from ..backends.protocol import Backend, Captured
-from ..base.locks import fork_safe_lock
 
 _MOST_GRAPHS = 64
 # After this many graphs in a row that were not used again, addresses have to come twice.
 _MOST_UNUSED = 8
-_lock = fork_safe_lock()
 
 
-class Graphs:
-    """The graphs of one program.
+class Graphs(threading.local):
+    """The graphs of one program. They end with their thread, which looks after their temporaries.
 
     A graph holds none of the arrays that it works on. It is launched only for the same work at the
     same addresses. So it serves every later solve that gets the same memory.
@@ -28,9 +26,8 @@ class Graphs:
     def run(self, kind: Hashable, addresses: Hashable, work: Callable[[], None]) -> None:
         """Do `work` as one graph. Works of one `kind` differ only in their `addresses`."""
         backend, known = self._backend, self._known
-        key = (kind, threading.get_ident(), backend.queue()), addresses
-        with _lock:
-            is_seen, graph = key in known, known.pop(key, None)
+        key = (kind, backend.queue()), addresses
+        is_seen, graph = key in known, known.pop(key, None)
         if graph is not None and graph.is_valid:
             self._unused = 0
             with backend.entered():
@@ -40,12 +37,10 @@ class Graphs:
             graph = backend.captured(work, self._any_of(key[0]))
         else:
             work()
-        with _lock:
-            known[key] = graph
-            if len(known) > _MOST_GRAPHS:
-                known.popitem(last=False)
+        known[key] = graph
+        if len(known) > _MOST_GRAPHS:
+            known.popitem(last=False)
 
     def _any_of(self, kind: Hashable) -> Captured | None:
-        with _lock:
-            graphs = (graph for (own, _), graph in self._known.items() if own == kind)
-            return next((graph for graph in graphs if graph and graph.is_valid), None)
+        graphs = (graph for (own, _), graph in self._known.items() if own == kind)
+        return next((graph for graph in graphs if graph and graph.is_valid), None)
