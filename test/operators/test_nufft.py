@@ -25,6 +25,7 @@ def small_models_compile():
 def calls(monkeypatch):
     """How often the engines have been called."""
     counts = Counter()
+    monkeypatch.setattr(program, "_FEWEST_IN_GRAPH", np.inf)  # A CUDA graph would hide the calls.
 
     def counted(method):
         return lambda *args: counts.update([method.__name__]) or method(*args)
