@@ -1,5 +1,6 @@
 """NVIDIA GPUs, through CuPy."""
 
+import atexit
 import functools
 import math
 import threading
@@ -115,6 +116,8 @@ class CudaBackend(Backend):
         self.device_id, self.name = device_id, f"cuda:{device_id}"
         self.transforms = CudaFourier(cupy, self.queue)
         self._own = _PerThread(cupy, self.transforms)
+        # Graphs hold plans, which cannot be freed once pyvkfft's module is torn down.
+        atexit.register(lambda: self._own.recorder.release_all())
 
     def entered(self) -> Current:
         return Current(self.cupy, self.device_id)

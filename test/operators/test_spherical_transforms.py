@@ -17,6 +17,7 @@ from scipy.special import sph_harm_y
 import nifty_cl as ift
 from nifty_cl.backends import cuda_legendre, sphere
 from nifty_cl.backends.devices import backend_for
+from nifty_cl.compiler import program
 from nifty_cl.compiler.primitives.spherical import SPHERICAL, Synthesis
 
 grids = st.builds(ift.HPSpace, st.integers(1, 7)) | st.builds(
@@ -200,6 +201,7 @@ def test_all_samples_share_one_call(device_id, monkeypatch):
         return lambda x, out: shapes.add(x.shape) or on(self, backend)(x, out)
 
     monkeypatch.setattr(Synthesis, "on", watched)
+    monkeypatch.setattr(program, "_FEWEST_IN_GRAPH", np.inf)  # A CUDA graph would hide the calls.
     x = 0.1 * ift.from_random(likelihood.domain, device_id=device_id)
     with ift.config.override(compile_min_size=0):
         kl = ift.SampledKLEnergy(x, hamiltonian, 2, None)
