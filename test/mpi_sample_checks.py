@@ -174,6 +174,14 @@ def check_errors_reach_all_ranks():
     assert "absent" in raised(lambda: ift.SampleList.load(DIRECTORY / "absent", COMM))
 
 
+def check_comparison():
+    (few, few_serial), (many, many_serial) = both_lists(2, "auto"), both_lists(101, "auto")
+    found = ift.compare_posteriors(few, many)
+    expected = ift.compare_posteriors(few_serial, many_serial)
+    assert repr(found) == repr(expected)
+    assert found["a"].shift.tobytes() == expected["a"].shift.tobytes()
+
+
 def check_agreement():
     field = ift.full(LINE, 1.0, "auto")
     for digest in (False, True):

@@ -26,6 +26,7 @@ from .noise import listed_dtypes
 from .probes import (
     UnknownDensity,
     backend_of,
+    copying_freely,
     field_of,
     flat,
     host_arrays,
@@ -66,7 +67,8 @@ class Density:
 
     def pointwise(self, position: AnyField) -> AnyField:
         """ln p of each datum, given `position` and all other data; 0 for a missing one."""
-        values = self._log_densities(self.term.model.force(position))
+        with copying_freely():
+            values = self._log_densities(self.term.model.force(position))
         return field_of(self.domain, pieces(self.domain, values))
 
     def _log_jacobians(self, position: AnyField, key: str | None = None) -> np.ndarray | float:
@@ -309,7 +311,8 @@ def densities_of(likelihood: Operator, position: AnyField) -> list[Density]:
     densities = []
     for term in split(likelihood):
         try:
-            densities.append(_kind_of(term)(term, position))
+            with copying_freely():
+                densities.append(_kind_of(term)(term, position))
         except UnknownDensity as reason:
             raise UnknownDensity(
                 f"the constants of {term.label} are unknown: {reason}, or give a likelihood class"

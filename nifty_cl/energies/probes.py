@@ -1,11 +1,14 @@
 """Operators as functions of host vectors, to find out what they do."""
 
+from contextlib import AbstractContextManager
+
 import numpy as np
 
 from ..algebra.types import AnyDomain
 from ..arrays.any_array import AnyArray
 from ..backends.host import HOST
 from ..backends.protocol import Backend
+from ..base import config
 from ..domains.multi_domain import MultiDomain
 from ..fields.multi_field import AnyField, arrays_of, from_arrays
 from .inputs import host_copy
@@ -13,6 +16,11 @@ from .inputs import host_copy
 
 class UnknownDensity(ValueError):
     """The constants of a likelihood cannot be determined."""
+
+
+def copying_freely() -> AbstractContextManager[object]:
+    """Probes are no part of a model's run, and may be the first to need a constant on a device."""
+    return config.override(fail_on_device_copy=False, break_on_device_copy=False)
 
 
 def own_rng() -> np.random.Generator:

@@ -5,7 +5,7 @@ from .driver.optimize import optimize_kl
 from .driver.verdict import Verdict
 from .kl.factory import SampledKLEnergy
 from .kl.sampled_energy import SampledKLEnergyClass
-from .samples import ResidualSampleList, SampleList, SampleListBase
+from .samples import ResidualSampleList, SampleList, SampleListBase, compare_posteriors
 from .variational import (
     DiagonalSelector,
     FullCovarianceVI,
@@ -35,6 +35,7 @@ __all__ = [
     "StochasticEnergyAdapter",
     "Verdict",
     "calculate_position",
+    "compare_posteriors",
     "do_adjust_variances",
     "estimate_evidence_lower_bound",
     "make_adjust_variances_hamiltonian",

@@ -223,9 +223,11 @@ def test_on_a_device_in_single_precision(name):
     with ift.config.override(simulated_devices=2):
         position = POSITION.astype(float if name == "huge units" else np.float32).at(1)
         with ift.config.override(fail_on_device_copy=True):
-            assert log_probability(likelihood, position) == pytest.approx(np.sum(truth), rel=1e-5)
+            constant = log_normalization(likelihood, position)
             for density in densities_of(likelihood, position):
                 assert np.isfinite(flat(density.pointwise(position))).all()
+        energy = flat(likelihood.force(position))[0]
+    assert constant - energy == pytest.approx(np.sum(truth), rel=1e-5)
 
 
 @settings(max_examples=10, deadline=None, derandomize=True)

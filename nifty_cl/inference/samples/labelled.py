@@ -1,4 +1,4 @@
-"""Samples as labelled arrays, for xarray and ArviZ."""
+"""Samples as labelled arrays, for xarray."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from ... import spaces
 from ...base.checks import describe
 from ...base.text import claim
 from .. import ranks
-from .outputs import Part, as_function, extra, stacked
+from .outputs import Part, as_named_function, extra, stacked
 
 
 class _Axis(NamedTuple):
@@ -94,18 +94,16 @@ class _Labels:
         return names
 
 
-def _function_of(op: Any) -> Any:
-    if not isinstance(op, Mapping):
-        return as_function(op)
-    functions = {name: as_function(each) for name, each in op.items()}
-    return lambda sample: {name: function(sample) for name, function in functions.items()}
-
-
 def to_xarray(samples: Any, op: Any, dims: Any, coords: Any, lone_name: str = "value") -> Any:
     """See `SampleListBase.to_xarray`."""
-    xarray = extra("xarray", "xarray")
-    stacks = ranks.broadcast(stacked(samples, _function_of(op)), samples.comm)
+    extra("xarray", "xarray")
+    stacks = ranks.broadcast(stacked(samples, as_named_function(op)), samples.comm)
     stacks = {lone_name if name is None else name: part for name, part in stacks.items()}
+    return dataset_of(stacks, samples.n_samples, dims, coords)
+
+
+def dataset_of(stacks: dict[str, Part], count: int, dims: Any = None, coords: Any = None) -> Any:
+    """Label arrays that have `count` samples along their first axis."""
     if dims is not None and not isinstance(dims, Mapping):
         if len(stacks) != 1:
             raise TypeError(f"dims must be a dict for {list(stacks)}, got {describe(dims)}")
@@ -120,37 +118,9 @@ def to_xarray(samples: Any, op: Any, dims: Any, coords: Any, lone_name: str = "v
         name: ([sample, *labels.dimensions(name, part, dims.get(name))], part.values)
         for name, part in stacks.items()
     }
-    own = {sample: np.arange(samples.n_samples), **labels.coordinates}
-    dataset = xarray.Dataset(variables, own)
+    own = {sample: np.arange(count), **labels.coordinates}
+    dataset = extra("xarray", "xarray").Dataset(variables, own)
     plain = [name for name, values in (coords or {}).items() if not isinstance(values, tuple)]
     if unknown := [name for name in plain if name not in dataset.dims and np.ndim(coords[name])]:
         raise ValueError(f"coords may only name the axes {list(dataset.dims)}, got {unknown}")
     return dataset.assign_coords(coords or {})
-
-
-def _names_for_arviz(dataset: Any, as_tree: bool) -> dict[str, str]:
-    """New names for what has that of one of ArviZ's axes, or would be a path in a DataTree."""
-    names = sorted({*dataset.variables, *dataset.dims}, key=str)
-    taken = {"chain", "draw", *names}
-    return {
-        name: claim(name.replace("/", "%2F"), taken)
-        for name in names
-        if name in ("chain", "draw") or (as_tree and "/" in str(name))
-    }
-
-
-def to_arviz(samples: Any, op: Any, predictive: Any, dims: Any, coords: Any) -> Any:
-    """See `SampleListBase.to_arviz`."""
-    arviz = extra("arviz", "arviz")
-    as_tree = not arviz.__version__.startswith("0.")
-    groups = {"posterior": to_xarray(samples, op, dims, coords)}
-    if predictive is not None:
-        groups["posterior_predictive"] = to_xarray(predictive, None, None, None, "data")
-    for name, dataset in groups.items():
-        sample = claim("sample", {*dataset.data_vars})
-        dataset = dataset.rename(_names_for_arviz(dataset, as_tree))
-        chain = dataset.rename({sample: "draw"}).expand_dims(chain=[0])
-        groups[name] = chain.assign_attrs(inference_library="nifty_cl")
-    if not as_tree:
-        return arviz.InferenceData(**groups)
-    return extra("xarray", "arviz").DataTree.from_dict(groups)

@@ -31,6 +31,14 @@ def as_function(op: Any) -> Callable[[Any], Any]:
     return op
 
 
+def as_named_function(op: Any) -> Callable[[Any], Any]:
+    """`as_function`, also for a dict of names and operators."""
+    if not isinstance(op, Mapping):
+        return as_function(op)
+    functions = {name: as_function(each) for name, each in op.items()}
+    return lambda sample: {name: function(sample) for name, function in functions.items()}
+
+
 class Part(NamedTuple):
     """Values on the host, and the DomainTuple of their last axes if they come from a field."""
 
@@ -38,12 +46,12 @@ class Part(NamedTuple):
     values: np.ndarray
 
 
-def parts_of(value: Any, name: str | None = None) -> dict[Any, Part]:
+def named_values(value: Any, name: str | None = None) -> dict[Any, Field | AnyArray | np.ndarray]:
     """Split a field, an array, a number or a dict of them by name. A lone one has the name None."""
     if isinstance(value, MultiField | Mapping):
-        parts: dict[Any, Part] = {}
+        parts: dict[Any, Field | AnyArray | np.ndarray] = {}
         for key, item in value.items():
-            more = parts_of(item, str(key) if name is None else f"{name}.{key}")
+            more = named_values(item, str(key) if name is None else f"{name}.{key}")
             if twice := sorted(more.keys() & parts.keys()):
                 raise ValueError(
                     "the outputs of op must have distinct names when nested keys are joined by"
@@ -51,10 +59,18 @@ def parts_of(value: Any, name: str | None = None) -> dict[Any, Part]:
                 )
             parts |= more
         return parts
-    values = value.asnumpy() if isinstance(value, Field | AnyArray) else np.asarray(value)
+    values = value if isinstance(value, Field | AnyArray) else np.asarray(value)
     if values.dtype.kind not in "biufc":
         raise TypeError(f"op must return a field, an array or a number, got {describe(value)}")
-    return {name: Part(value.domain if isinstance(value, Field) else None, values)}
+    return {name: values}
+
+
+def parts_of(value: Any) -> dict[Any, Part]:
+    """`named_values` on the host."""
+    return {
+        name: Part(getattr(x, "domain", None), x if isinstance(x, np.ndarray) else x.asnumpy())
+        for name, x in named_values(value).items()
+    }
 
 
 def parts_on_master(samples: Any, function: Callable[[Any], Any]) -> Iterator[Any]:

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self
 
+import numpy as np
+
 from ...backends.devices import DeviceId, backend_for
 from ...base import mpi, random
 from ...base.checks import check_integer, check_type, describe
@@ -14,7 +16,7 @@ from ...fields.multi_field import MultiField
 from .. import ranks
 from ..storage import results
 from ..storage.contents import Contents
-from . import fits_export, hdf5_export, labelled, moments, quantiles, summary
+from . import arviz_export, fits_export, hdf5_export, labelled, moments, quantiles, summary
 from .outputs import Transform, as_function
 
 
@@ -55,6 +57,8 @@ class SampleListBase:
 
     #: The `Verdict` of the run, if `optimize_kl` returned this list.
     verdict: Any = None
+    #: The number of Markov chains. They are equally long, and the samples come chain by chain.
+    n_chains: int = 1
 
     def __init__(self, comm: Any, domain: Any, n_local_samples: int) -> None:
         self._comm, self._domain = comm, makeDomain(domain)
@@ -271,12 +275,16 @@ class SampleListBase:
         dims: Any = None,
         coords: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Return `to_xarray` as the posterior of ArviZ, in one chain.
+        """Return `to_xarray` as the posterior of ArviZ, in `n_chains` chains.
 
-        With a `likelihood`, its posterior predictive draws are included.
+        A `likelihood` adds the groups ``posterior_predictive``, ``observed_data`` and the pointwise
+        ``log_likelihood``, which ``arviz.loo`` needs. A warning names what it cannot give.
         """
-        predictive = None if likelihood is None else self.posterior_predictive(likelihood)
-        return labelled.to_arviz(self, op, predictive, dims, coords)
+        return arviz_export.to_arviz(self, op, likelihood, dims, coords)
+
+    def _sample_stats(self) -> dict[str, np.ndarray]:
+        """ArviZ's group ``sample_stats``: arrays of shape (chains, draws), on every rank."""
+        return {}
 
     def __repr__(self) -> str:
         text = f"{type(self).__name__} of {self.n_samples} sample{'s' * (self.n_samples != 1)}"

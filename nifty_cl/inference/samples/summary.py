@@ -1,22 +1,21 @@
 """The table of hyperparameters."""
 
-import html
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...algebra.keys import Variable
-from ...algebra.operator import is_operator
+from ...algebra.operator import Operator, is_operator
 from ...base.checks import describe
 from ...domains.multi_domain import MultiDomain
 from .. import ranks
-from . import quantiles
+from . import quantiles, tables
 from .moments import as_inexact
 from .outputs import as_function, stacked
-from .priors import priors_in
+from .priors import Prior, priors_in
 
-_MOST_VALUES = 16
+MOST_VALUES = 16
 
 
 class Estimate(NamedTuple):
@@ -54,25 +53,21 @@ class Summary(Mapping[str, Estimate]):
         title = f"{self.n_samples} sample{'s' * (self.n_samples != 1)}"
         cells = [[title, "mean", "std", "median", *tails]]
         for name, row in self._rows.items():
-            # Enough digits that the spread shows in the values.
-            ratio = abs(row.mean) / row.std if row.std > 0 and np.isfinite(row.mean) else 1
-            digits = int(np.clip(np.log10(max(ratio, 1)) + 3, 4, 16))
+            digits = tables.digits_for(row.mean, row.std)
             values = [f"{x:.{3 if i == 1 else digits}g}" for i, x in enumerate(row)]
             cells.append([name, *values])
         return cells
 
     def __repr__(self) -> str:
-        cells = self._cells()
-        first, *widths = (max(map(len, column)) for column in zip(*cells))
-        rows = ([row[0].ljust(first), *map(str.rjust, row[1:], widths)] for row in cells)
-        return "\n".join("  ".join(row) for row in rows)
+        return tables.as_text(self._cells())
 
     def _repr_html_(self) -> str:
-        rows = (
-            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-            for tag, row in zip(["th"] + ["td"] * len(self), self._cells())
-        )
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return tables.as_html(self._cells())
+
+
+def hyperparameters(model: Operator) -> dict[str, Prior]:
+    """The priors in `model` that have few values."""
+    return {name: p for name, p in priors_in(model).items() if p.op.target.size <= MOST_VALUES}
 
 
 def _operators(domain: Any, model: Any) -> Mapping[str, Any]:
@@ -81,18 +76,17 @@ def _operators(domain: Any, model: Any) -> Mapping[str, Any]:
     small: dict[str, Any]
     if model is None:
         if isinstance(domain, MultiDomain):
-            small = {k: Variable(d, k) for k, d in domain.items() if d.size <= _MOST_VALUES}
+            small = {k: Variable(d, k) for k, d in domain.items() if d.size <= MOST_VALUES}
         else:
-            small = {"value": None} if domain.size <= _MOST_VALUES else {}
+            small = {"value": None} if domain.size <= MOST_VALUES else {}
     elif is_operator(model):
-        priors = priors_in(model)
-        small = {name: p for name, p in priors.items() if p.op.target.size <= _MOST_VALUES}
+        small = hyperparameters(model)
     else:
         raise TypeError(f"model must be an operator, a dict of them or None, got {describe(model)}")
     if not small:
         raise ValueError(
             f"found no {'latent key' if model is None else 'prior in model'} of at most"
-            f" {_MOST_VALUES} values; pass a dict of names and operators to choose the rows"
+            f" {MOST_VALUES} values; pass a dict of names and operators to choose the rows"
         )
     return small
 
