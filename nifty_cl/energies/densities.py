@@ -1,11 +1,9 @@
 """The probability of the data, with the constants that the energies leave out."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from ..algebra.constants import Adder, field_or_number
 from ..algebra.operator import Operator
@@ -164,23 +162,26 @@ class _VariableCovariance(Density):
         return self._constants + self._energy._half_parts * np.log(weight) - whitened**2 / 2
 
 
-#: The constant of each datum, as a function of the likelihood's parameters.
-_CONSTANTS: dict[type, Callable[..., np.ndarray | float]] = {
-    PoissonianEnergy: lambda d: -special.gammaln(d + 1),
-    BernoulliEnergy: lambda d: 0.0,
-    CategoricalEnergy: lambda d: 0.0,
-    StudentTEnergy: lambda theta: -special.betaln(theta / 2, 0.5) - np.log(theta) / 2,
-    InverseGammaEnergy: lambda beta, shape: special.xlogy(shape - 1, beta) - special.gammaln(shape),
-}
+def _pixel_constants(energy: Any) -> np.ndarray | float:
+    from scipy import special
+
+    given = map(field_or_number, energy._parameters)
+    parameters = [flat(p) if isinstance(p, AnyField) else p for p in given]
+    if isinstance(energy, PoissonianEnergy):
+        return -special.gammaln(parameters[0] + 1)
+    if isinstance(energy, StudentTEnergy):
+        return -special.betaln(parameters[0] / 2, 0.5) - np.log(parameters[0]) / 2
+    if isinstance(energy, InverseGammaEnergy):
+        beta, shape = parameters
+        return special.xlogy(shape - 1, beta) - special.gammaln(shape)
+    return 0.0
 
 
 class _Pixelwise(Density):
     def _prepare(self, position: AnyField) -> None:
         energy = self._energy
         self.domain = energy.domain
-        formula = next(f for kind, f in _CONSTANTS.items() if isinstance(energy, kind))
-        given = map(field_or_number, energy._parameters)
-        constants = formula(*(flat(p) if isinstance(p, AnyField) else p for p in given))
+        constants = _pixel_constants(energy)
         if not np.isfinite(constants).all():  # Only the gamma distribution can fail so.
             raise UnknownDensity(
                 "beta must be positive to have a finite density, got 0."
@@ -197,7 +198,8 @@ class _Pixelwise(Density):
 class _Categorical(_Pixelwise):
     def pointwise(self, position: AnyField) -> AnyField:
         """One choice is one datum."""
-        domain, axis = self._energy.domain, self._energy._axis % len(self.domain.shape)
+        domain = self._energy.domain
+        axis = self._energy._axis % len(domain.shape)
         spaces = []
         for space, axes in zip(domain, domain.axes):
             if axis not in axes:
@@ -276,7 +278,9 @@ class _Own(Density):
 
 
 _KINDS: dict[type, type[Density]] = {
-    **dict.fromkeys(_CONSTANTS, _Pixelwise),
+    **dict.fromkeys(
+        [PoissonianEnergy, BernoulliEnergy, StudentTEnergy, InverseGammaEnergy], _Pixelwise
+    ),
     CategoricalEnergy: _Categorical,
     GaussianEnergy: _Gaussian,
     VariableCovarianceGaussianEnergy: _VariableCovariance,

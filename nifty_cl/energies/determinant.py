@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
-import scipy.linalg
 
 from .probes import UnknownDensity, agree, own_rng
 
@@ -62,15 +60,15 @@ def _if_diagonal(matrix: Matrix, size: int) -> Determinant | None:
 
 def _if_stationary(matrix: Matrix, block: Block) -> Determinant | None:
     response = matrix(np.eye(1, block.size)[0])
-    spectrum = scipy.fft.fftn(block.array(response)).real
+    spectrum = np.fft.fftn(block.array(response)).real
     if not spectrum.min() > 1e-14 * spectrum.max():
         return None
     # Compared after whitening, so that the modes of little weight are tested as well as the rest.
     probe = own_rng().normal(size=block.size)
 
     def filtered(vector: np.ndarray) -> np.ndarray:
-        modes = scipy.fft.fftn(block.array(vector)) / np.sqrt(spectrum)
-        return block.vector(scipy.fft.ifftn(modes))
+        modes = np.fft.fftn(block.array(vector)) / np.sqrt(spectrum)
+        return block.vector(np.fft.ifftn(modes))
 
     rounding = max(1.0, 1e-9 * spectrum.max() / spectrum.min())
     if not agree(filtered(matrix(filtered(probe))), probe, min(rounding, 1e3)):
@@ -80,6 +78,8 @@ def _if_stationary(matrix: Matrix, block: Block) -> Determinant | None:
 
 
 def _dense(matrix: Matrix, size: int) -> Determinant:
+    import scipy.linalg
+
     if size > LARGEST_DENSE:
         raise UnknownDensity(
             "its inverse_covariance is neither diagonal nor stationary with positive weights, and"

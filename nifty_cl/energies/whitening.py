@@ -51,7 +51,7 @@ def _sources(row: list[Operator], steps: tuple[Operator, ...]) -> Iterator[_Sour
     while row:
         op = uncompiled(row.pop())
         if type(op) is Adder or type(op) is ConstantOperator:
-            data = op._given_term if type(op) is Adder else op._constant.field
+            data = op._given_term if isinstance(op, Adder) else op._constant.field
             kinds = arrays_of(data) if isinstance(data, AnyField) else [np.asarray(data)]
             is_complex = any(values.dtype.kind == "c" for values in kinds)
             yield _Source(_rank(op), op.target, steps, True, is_complex)

@@ -217,16 +217,15 @@ def test_densities_are_scipys(name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_on_a_device_in_single_precision(name):
+def test_single_precision_under_the_copy_guard(name, device_id):
     build, truth = CASES[name]
     likelihood = build()
-    with ift.config.override(simulated_devices=2):
-        position = POSITION.astype(float if name == "huge units" else np.float32).at(1)
-        with ift.config.override(fail_on_device_copy=True):
-            constant = log_normalization(likelihood, position)
-            for density in densities_of(likelihood, position):
-                assert np.isfinite(flat(density.pointwise(position))).all()
-        energy = flat(likelihood.force(position))[0]
+    position = POSITION.astype(float if name == "huge units" else np.float32).at(device_id)
+    with ift.config.override(fail_on_device_copy=True):
+        constant = log_normalization(likelihood, position)
+        for density in densities_of(likelihood, position):
+            assert np.isfinite(flat(density.pointwise(position))).all()
+    energy = flat(likelihood.force(position))[0]
     assert constant - energy == pytest.approx(np.sum(truth), rel=1e-5)
 
 

@@ -25,13 +25,12 @@ def assert_matches(found, first, second):
     assert_allclose(found.ratio, first.std(0, ddof=1) / second.std(0, ddof=1))
 
 
-def test_an_operator_gives_its_output_and_its_hyperparameters():
+def test_an_operator_gives_its_output_and_its_hyperparameters(device_id):
     levels = [np.exp(np.log(1.25) ** 0.5 * v[:, 0]) * 2 / 1.25**0.5 for v in (NARROW, EXACT)]
     skies = [np.exp(v[:, 1:]) * level[:, None] for v, level in zip((NARROW, EXACT), levels)]
-    with ift.config.override(simulated_devices=2):
-        lists = listed(NARROW, 1), listed(EXACT, 0)
-        with ift.config.override(fail_on_device_copy=True):
-            result = ift.compare_posteriors(*lists, SKY)
+    lists = listed(NARROW, device_id), listed(EXACT, device_id)
+    with ift.config.override(fail_on_device_copy=True):
+        result = ift.compare_posteriors(*lists, SKY)
     assert list(result) == ["value", "level"]
     assert_matches(result["value"], *skies)
     assert_matches(result["level"], *levels)

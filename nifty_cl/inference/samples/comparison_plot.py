@@ -32,11 +32,11 @@ def _draw_numbers(axes: "Axes", rows: Mapping[str, Difference], side: int) -> No
     entries = [(text, d, index) for name, d in rows.items() for text, index in d.entries(name)]
     values, low, high = np.transpose([_values(d, side, index) for _, d, index in entries])
     places = np.arange(len(entries))
+    axes.use_sticky_edges = False
     axes.barh(places, high - low, 0.7, low, color=_BAND)
     axes.axvline(side, color="black", linewidth=0.8)
     axes.plot(values, places, "o")
     axes.set_yticks(places, [literal(text) * (side == 0) for text, _, _ in entries])
-    axes.use_sticky_edges = False
     axes.set(ylim=(len(entries) - 0.5, -0.5), title=_TITLES[side])
 
 

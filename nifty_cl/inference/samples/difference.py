@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import special
 
 from .spreads import Spread
 from .summary import MOST_VALUES
@@ -45,10 +44,14 @@ class Difference:
 
     def shift_by_chance(self, tail: float, index: tuple[int, ...] = ()) -> np.ndarray:
         """The shift that sampling error exceeds with the probability `tail`."""
+        from scipy import special
+
         return -special.stdtrit(self._freedom[1][index], tail) * self.shift_error[index]
 
     def ratio_by_chance(self, below: float, index: tuple[int, ...] = ()) -> np.ndarray:
         """The ratio that sampling error stays under with the probability `below`."""
+        from scipy import special
+
         return np.sqrt(special.fdtri(self._freedom[0][index], self._freedom[1][index], below))
 
     def __repr__(self) -> str:
