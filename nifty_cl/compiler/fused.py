@@ -12,7 +12,7 @@ from ..backends.protocol import Backend
 from ..base import config
 from ..base.locks import fork_safe_lock
 from .graph import Entry
-from .program import Graphed, Program, Replay, State
+from .program import Graphed, Operand, Program, Replay, State, rows_of
 from .recording import Recording
 
 _MOST_PROGRAMS = 64
@@ -48,27 +48,31 @@ def _program(function: Any, inputs: Sequence[AnyArray], replaces: tuple[Any, ...
 
 def fused(
     function: Callable[..., Sequence[AnyArray]],
-    inputs: Sequence[AnyArray],
-    outputs: Sequence[AnyArray],
+    inputs: Sequence[Operand],
+    outputs: Sequence[Operand],
     is_rare: bool = False,
 ) -> Work:
     """Return the work of writing ``function(*inputs)`` into `outputs`. All arrays are real.
 
     An output may be an input, if its element i needs no other element of that input and no other
     output needs the old values afterwards. What `is_rare` is compiled only where calls are dear.
+    `Rows` stand for several samples, of which each gets its own call of `function`.
     """
-    backend = inputs[0].backend
-    if worth_compiling(backend, inputs[0].size) and (
+    examples, samples = [rows_of(own)[0] for own in inputs], len(rows_of(outputs[0]))
+    backend = examples[0].backend
+    if worth_compiling(backend, examples[0].size) and (
         backend.capabilities.compiles_any_size or not is_rare
     ):
         numbers = {id(array): k for k, array in enumerate(inputs)}
-        program = _program(function, inputs, tuple(numbers.get(id(out)) for out in outputs))
-        return program.bind(0, State({}, {}), [*inputs, *outputs])
+        program = _program(function, examples, tuple(numbers.get(id(out)) for out in outputs))
+        return program.bind(0, State({}, {}, samples), [*inputs, *outputs])
 
     def plain() -> None:
         with np.errstate(all="ignore"):
-            for out, result in zip(outputs, function(*inputs)):
-                out[...] = result
+            for k in range(samples):
+                given = (rows[k % len(rows)] for rows in map(rows_of, inputs))
+                for out, result in zip(outputs, function(*given)):
+                    rows_of(out)[k][...] = result
 
     return plain
 

@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,11 @@ class Rows:
 Operand = AnyArray | Rows
 
 
+def rows_of(operand: Operand) -> list[AnyArray]:
+    """The vector of each sample."""
+    return operand.vectors if isinstance(operand, Rows) else [operand]
+
+
 class State(NamedTuple):
     """What the first entry leaves for the others."""
 
@@ -63,6 +68,7 @@ class _Workspace(NamedTuple):
     raw: Raw
     address: int
     views: dict[Hashable, Raw]
+    number: int
 
 
 def _block(backend: Backend, nbytes: int, role: str | None = None) -> Raw:
@@ -73,7 +79,7 @@ def _block(backend: Backend, nbytes: int, role: str | None = None) -> Raw:
 
 def _workspace(backend: Backend, nbytes: int, role: str | None = None) -> _Workspace:
     raw = _block(backend, nbytes, role)
-    return _Workspace(raw, backend.address(raw), {})
+    return _Workspace(raw, backend.address(raw), {}, next(_numbers))
 
 
 class _Kernels(NamedTuple):
@@ -256,6 +262,7 @@ class Replay:
         self._memory, self._views = memory, dict[Hashable, Raw]()
         calls = [item for item in self.items if isinstance(item, _Call)]
         self._batched = {c: c.for_all_samples(memory) for c in calls} if state.samples > 1 else {}
+        self._bound: dict[int, list[Callable[[], None]]] = {}
         self._stage, self.is_graphed = stage, backend.capabilities.captures_graphs
 
     def _view(self, place: Place, spec: Spec, sample: int | None, workspace: _Workspace) -> Raw:
@@ -268,12 +275,16 @@ class Replay:
             view = views[key] = self._program.backend.alias(raw, byte, shape, spec.dtype)
         return view
 
-    def _call(self, call: _Call, workspace: _Workspace) -> None:
-        together: Callable[..., None] | None = self._batched.get(call)
+    def _steps(self, item: _Call | _Kernels, workspace: _Workspace) -> Iterator[Callable[[], None]]:
+        if isinstance(item, _Kernels):
+            yield functools.partial(item.run, self._memory)
+            return
+        together: Callable[..., None] | None = self._batched.get(item)
         for sample in range(self._memory.samples) if together is None else [None]:
-            inputs = [self._view(place, spec, sample, workspace) for place, spec in call.inputs]
-            outputs = [self._view(place, spec, sample, workspace) for place, spec in call.outputs]
-            (together or call.routine)(inputs, outputs, call.spare, self._context)
+            inputs = [self._view(place, spec, sample, workspace) for place, spec in item.inputs]
+            outputs = [self._view(place, spec, sample, workspace) for place, spec in item.outputs]
+            routine = together or item.routine
+            yield functools.partial(routine, inputs, outputs, item.spare, self._context)
 
     def layout(self) -> tuple[Hashable, bytes]:
         """What decides which launches it makes, and their addresses but for the work space."""
@@ -285,11 +296,13 @@ class Replay:
         """Issue some of its kernels and calls."""
         memory = self._memory
         memory.raws[WORK], memory.addresses[WORK] = workspace.raw, workspace.address
-        for item in items:
-            if isinstance(item, _Call):
-                self._call(item, workspace)
-            else:
-                item.run(memory)
+        # For a small model, finding the arrays again would take as long as some of the calls.
+        if items is not self.items or (steps := self._bound.get(workspace.number)) is None:
+            steps = [step for item in items for step in self._steps(item, workspace)]
+            if items is self.items:
+                self._bound[workspace.number] = steps
+        for step in steps:
+            step()
         memory.raws[WORK] = None
 
     def __call__(self) -> None:

@@ -11,10 +11,10 @@ from ..compiler.checking import ResultCheck, probe
 from ..compiler.fused import Work
 from ..compiler.graph import POSITION, Entry, Node
 from ..compiler.primitives.call import ChangedResult
-from ..compiler.program import Operand, Program, Recorded
+from ..compiler.program import Operand, Program, Recorded, rows_of
 from ..compiler.recording import Recording, TooLong, Unrecordable, concrete
 from ..fields.packing import ComplexResult, Packing
-from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, new_operand, rows_of
+from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, new_operand
 from .function import Layout, MapName, ModelFunction
 from .opaque import Derivatives, RecordingFailed
 from .replacing.guards import Mistrust, require_repeatable

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from ..arrays.any_array import AnyArray
 from ..compiler.fused import Work
-from ..compiler.program import Operand, Rows
+from ..compiler.program import Operand, Rows, rows_of
 from ..fields.multi_field import AnyField
 from ..fields.packing import Packing
 from .function import FieldName, Layout, MapName, ModelFunction
@@ -13,14 +13,9 @@ from .replacing.guards import Guard
 from .user_code import guarded
 
 #: Vectors that the caller wants some of the outputs in.
-Buffers = Mapping[FieldName, AnyArray]
+Buffers = Mapping[FieldName, Operand]
 #: Each output, with one vector per sample.
 Results = dict[FieldName, list[AnyArray]]
-
-
-def rows_of(operand: Operand) -> list[AnyArray]:
-    """The vector of each sample."""
-    return operand.vectors if isinstance(operand, Rows) else [operand]
 
 
 def new_operand(packing: Packing, samples: int, role: str) -> Operand:
@@ -78,15 +73,16 @@ class PlainEvaluation(Evaluation):
         self._ops = []
         samples = len(rows_of(inputs[0]))
         shared = (rows * (samples // len(rows)) for rows in map(rows_of, inputs))
-        for vectors in zip(*shared, strict=True):
+        for k, vectors in enumerate(zip(*shared, strict=True)):
             outputs = guarded(function, *map(Packing.unpack, packings, vectors))
             self.layout = Layout.of(outputs)
             self._ops.append({name: linear.op for name, linear in outputs.maps.items()})
             for name, field in outputs.fields.items():
                 vector = self.layout.packings[name].pack(field)
                 if name in into:
-                    into[name][...] = vector
-                results.setdefault(name, []).append(into.get(name, vector))
+                    rows_of(into[name])[k][...] = vector
+                    vector = rows_of(into[name])[k]
+                results.setdefault(name, []).append(vector)
 
     @property
     def objects(self) -> Sequence[object]:

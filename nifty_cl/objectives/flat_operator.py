@@ -12,9 +12,10 @@ from ..base.dtypes import with_precision
 from ..base.mpi import tree_sum
 from ..base.threads import has_turn, parallel_map
 from ..compiler.fused import InRow, Work, fused
+from ..compiler.program import rows_of
 from ..fields.multi_field import AnyField, arrays_of, from_arrays
 from ..fields.packing import Packing
-from .evaluation import new_operand, rows_of
+from .evaluation import new_operand
 from .model import Point, follow_changes
 from .tally import count
 

@@ -13,13 +13,13 @@ from ..base.threads import in_turn, parallel_map, stop_if_cancelled
 from ..compiler.fused import Work
 from ..compiler.passes.validation import CompilerError
 from ..compiler.primitives.call import ChangedResult
-from ..compiler.program import Operand
+from ..compiler.program import Operand, rows_of
 from ..fields.multi_field import AnyField
 from ..fields.packing import Packing
 from . import budget
 from .cache import look_up
 from .compiled import CompiledEvaluation, CompiledFunction
-from .evaluation import Buffers, Evaluation, PlainEvaluation, Results, rows_of
+from .evaluation import Buffers, Evaluation, PlainEvaluation, Results
 from .function import MapName, ModelFunction
 from .opaque import RecordingFailed
 from .references import Boundary, array_bytes
@@ -161,6 +161,28 @@ class Model(Boundary):
                 compilation.mistrust.note_evaluation()
                 return result
             del result
+
+    def bind(self, inputs: Sequence[Operand], into: Buffers) -> Work:
+        """The work of evaluating at whatever `inputs` then hold, with all outputs going `into`.
+
+        Users' operators are checked now, at the present values, and must not change afterwards.
+        """
+
+        def evaluate(is_checked: bool = False) -> Evaluation:
+            # Users' code may keep its input.
+            position = inputs[0].copy() if isinstance(inputs[0], AnyArray) else inputs[0]
+            return self.evaluate([position, *inputs[1:]], {}, into, is_checked)
+
+        def unbound() -> None:
+            evaluate()
+
+        first, compiled = self.confirmed(lambda: evaluate(True)), self.compilation.compiled
+        if compiled is None or compiled.program.has_opaque_calls:
+            return unbound
+        if not isinstance(first, CompiledEvaluation):
+            return unbound
+        outputs = [into[name] for name in compiled.layout.packings]
+        return compiled.program.bind(0, first.state._replace(objects={}), [*inputs, *outputs])
 
     def points(self, inputs: Sequence[Inputs], parallel: bool = False) -> list["Point"]:
         """Evaluate samples, or batches of them. The first is checked."""
