@@ -3,6 +3,10 @@
 from .driver.config_files.run_config import OptimizeKLConfig
 from .driver.optimize import optimize_kl
 from .driver.verdict import Verdict
+from .exact.evidence import Evidence, log_evidence
+from .exact.result import ChainSampleList
+from .exact.sampler import sample_posterior
+from .exact.verdict import ChainVerdict
 from .kl.factory import SampledKLEnergy
 from .kl.sampled_energy import SampledKLEnergyClass
 from .samples import ResidualSampleList, SampleList, SampleListBase, compare_posteriors
@@ -21,7 +25,10 @@ from .variational import (
 )
 
 __all__ = [
+    "ChainSampleList",
+    "ChainVerdict",
     "DiagonalSelector",
+    "Evidence",
     "FullCovarianceVI",
     "GaussianEntropy",
     "LowerTriangularInserter",
@@ -38,7 +45,9 @@ __all__ = [
     "compare_posteriors",
     "do_adjust_variances",
     "estimate_evidence_lower_bound",
+    "log_evidence",
     "make_adjust_variances_hamiltonian",
     "optimize_kl",
+    "sample_posterior",
     "wiener_filter",
 ]

@@ -31,7 +31,8 @@ KINDS: dict[str, tuple[int, str]] = {
 class Outcomes:
     """Counts of how solvers ended. `counts` maps ``(phase, kind)`` to a number."""
 
-    def __init__(self) -> None:
+    def __init__(self, quiet: bool = False) -> None:
+        self.quiet = quiet
         self.counts: Counter[tuple[str, str]] = Counter()
         self._lock = threading.Lock()
 
@@ -52,9 +53,9 @@ _phase: ContextVar[str] = ContextVar("solver_phase", default="")
 
 
 @contextlib.contextmanager
-def collect() -> Iterator[Outcomes]:
-    """Count the outcomes inside the block. Only errors are logged as well."""
-    token = _collector.set(outcomes := Outcomes())
+def collect(quiet: bool = False) -> Iterator[Outcomes]:
+    """Count the outcomes inside the block. Only errors are logged as well, unless it is `quiet`."""
+    token = _collector.set(outcomes := Outcomes(quiet))
     try:
         yield outcomes
     finally:
@@ -77,5 +78,7 @@ def note(kind: str, detail: str | None = None) -> None:
     outcomes = _collector.get()
     if outcomes is not None:
         outcomes.add(_phase.get(), kind)
+        if outcomes.quiet:
+            return
     if level >= (logging.WARNING if outcomes is None else logging.ERROR):
         logger.log(level, "%s: %s", detail or _phase.get() or "Solver", meaning)

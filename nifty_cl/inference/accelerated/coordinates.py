@@ -14,6 +14,7 @@ program serves a whole run.
 
 import functools
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -73,10 +74,13 @@ def _joined(parts: list[Any]) -> Any:
     )
 
 
-def latent(structure: Structure, frame: MultiField, y: Any) -> tuple[Any, list[Any]]:
+def latent(
+    structure: Structure, frame: MultiField, y: Any, moved: Mapping[str, tuple[Any, Any]] = {}
+) -> tuple[Any, list[Any]]:
     """The latent position for the coordinates `y`, and ``−ln ρ`` for each of the excitations.
 
-    `y` is a MultiField or a Linearization.
+    `y` is a MultiField or a Linearization. For excitations whose ``m`` and ``c`` depend on other
+    keys, `moved` has ``m`` at `y`, and the root of the factor by which ``c`` has grown.
     """
     if not structure:
         return y, []
@@ -85,10 +89,11 @@ def latent(structure: Structure, frame: MultiField, y: Any) -> tuple[Any, list[A
     parts, logs = [PartialExtractor(domain, domain.subset(others))(y)], []
     for own in structure:
         anchor = Anchor.of(frame, own.key)
-        ratio = _ratio(own, anchor, y)
+        ratio, (mean, root) = _ratio(own, anchor, y), moved.get(own.key, (anchor.mean, None))
+        ratio, pull = (ratio, mean) if root is None else (ratio * root, root * mean)
         gain = ratio * ratio * (1 - anchor.share_left) + anchor.share_left
         rho = gain.sqrt().reciprocal()
-        xi = (ratio * rho * anchor.mean + (y[own.key] - anchor.mean)) * rho
+        xi = (ratio * rho * pull + (y[own.key] - mean)) * rho
         parts.append(xi.ducktape_left(own.key))
         logs.append(0.5 * gain.log())
     return _joined(parts), logs
@@ -137,12 +142,13 @@ class FrameEnergy(_InFrame):
 
     want_metric: bool
 
+    def latent(self, frame: MultiField, y: Any) -> tuple[Any, list[Any]]:
+        return latent(self.structure, frame, y)
+
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
         frame, fixed = self._split(constants)
         with wide_energies():
-            x, logs = latent(
-                self.structure, frame, variable(y, *fixed, want_metric=self.want_metric)
-            )
+            x, logs = self.latent(frame, variable(y, *fixed, want_metric=self.want_metric))
             moved = PartialExtractor(x.target, y.domain)(x)
             energy = self.op(x) + GaussianEnergy(domain=y.domain)(moved)
             metric = energy.metric

@@ -47,23 +47,24 @@ class Task(NamedTuple):
     comm: Any
 
 
-def _usable_structure(task: Task, position: MultiField) -> Structure:
-    def is_usable(key: str, others: Collection[str]) -> bool:
-        is_real = all(position[own].dtype.kind == "f" for own in (key, *others))
-        return is_real and key in task.sampled & task.moved
+def usable_structure(
+    likelihood: Operator, position: MultiField, keys: Collection[str]
+) -> Structure:
+    """The real excitations among `keys`."""
 
-    return tuple(
-        own
-        for own in structure_of(task.likelihood, position)
-        if is_usable(own.key, own.amplitude.domain)
-    )
+    def is_usable(key: str, others: Collection[str]) -> bool:
+        return key in keys and all(position[own].dtype.kind == "f" for own in (key, *others))
+
+    found = structure_of(likelihood, position)
+    return tuple(own for own in found if is_usable(own.key, own.amplitude.domain))
 
 
 class Iteration:
     """Construction draws the samples. `minimise` then moves them."""
 
     def __init__(self, task: Task, position: MultiField, new_keys: Collection[str]) -> None:
-        self._task, structure = task, _usable_structure(task, position)
+        self._task = task
+        structure = usable_structure(task.likelihood, position, task.sampled & task.moved)
         *seeds, shared = random.spawn_sseq(task.pairs + 1)
 
         def frame_at(mean: MultiField) -> Frame:

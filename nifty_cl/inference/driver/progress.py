@@ -16,7 +16,8 @@ def _duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
-def _is_interactive(stream: Any) -> bool:
+def is_interactive(stream: Any) -> bool:
+    """Whether somebody watches `stream`, in a terminal or a notebook."""
     in_notebook = type(stream).__module__.startswith("ipykernel")
     return in_notebook or (hasattr(stream, "isatty") and stream.isatty())
 
@@ -93,7 +94,7 @@ def showing(first: int, total: int, is_open: bool, is_master: bool) -> Iterator[
     """The display that suits stderr. There is none on other ranks, or if INFO is not heard."""
     if not (is_master and first < total and is_heard(logging.INFO)):
         yield Progress()
-    elif not _is_interactive(stream := sys.stderr):
+    elif not is_interactive(stream := sys.stderr):
         yield _Lines(total, is_open)
     else:
         display = _Bar(first, total, is_open)

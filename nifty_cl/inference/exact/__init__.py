@@ -1,0 +1,1 @@
+"""Samples of the exact posterior, and the evidence."""

@@ -1,0 +1,173 @@
+"""The evidence of a model, with its error."""
+
+import logging
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import special
+
+from ...algebra.host_calls import own_copies
+from ...algebra.operator import Operator
+from ...arrays.any_array import AnyArray
+from ...backends.devices import DeviceId
+from ...base import random
+from ...base.checks import check_integer, check_real
+from ...base.log import logger
+from ...energies.densities import log_normalization
+from ...fields.multi_field import MultiField
+from .. import ranks
+from ..samples.sample_list import SampleListBase
+from .annealing import Bennett, Runs, anneal, bennett, first_betas
+from .chains import Chains, Settings
+from .inputs import check_likelihood, checked_position, compiling, first_position
+from .sampler import ACCEPTANCE, WARM_UP, new_chains, own_seed, run
+from .verdict import ChainVerdict, judge
+
+_RUNS, _FIRST_STEPS = 32, 16
+_FIRST_SPACING, _WIDEST_SPACING = 16, 128
+_HIGHEST_R_HAT, _LEAST_OVERLAP, _MOST_DIVERGENT = 1.05, 6, 0.01
+# By Markov's inequality, an unbiased estimate exceeds the truth this much in under 5% of all cases.
+_MARKOV_FACTOR = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Evidence:
+    """What `log_evidence` returns. ``print`` shows it."""
+
+    #: ln p(data), as a density in the data's own units.
+    value: float
+    #: Its standard deviation from run to run.
+    error: float
+    #: ln p(data) is at least this with a probability of 95% or more, even if `ok` is false.
+    lower_bound: float
+    #: Why `value` cannot be trusted and what to try, as sentences.
+    advice: tuple[str, ...]
+    #: The temperatures between the Gaussian approximation and the posterior.
+    n_steps: int
+    #: The verdict on the short chains from which half of the runs began.
+    chains: ChainVerdict
+
+    @property
+    def ok(self) -> bool:
+        """Whether `value` and `error` can be quoted."""
+        return not self.advice
+
+    def __repr__(self) -> str:
+        estimate = f"ln p(data) = {self.value:.2f} ± {self.error:.2f}"
+        if self.ok:
+            return estimate
+        first = f"{estimate} cannot be trusted. Quote only ln p(data) > {self.lower_bound:.2f}."
+        return "\n".join([first, *(f"  Try: {sentence}" for sentence in self.advice)])
+
+
+def _have_mixed(verdict: ChainVerdict) -> bool:
+    is_long = min(verdict.ess_bulk.values()) >= 3 * _RUNS
+    return is_long and max(verdict.r_hat.values()) <= _HIGHEST_R_HAT
+
+
+def _independent_draws(chains: Chains) -> tuple[list[list[AnyArray]], ChainVerdict]:
+    """Whitened points of this rank's chains, at times so far apart that the chains have mixed."""
+    spacing, count = _FIRST_SPACING, max(-(-_RUNS // chains.settings.n_chains), 2)
+    draws: list[list[AnyArray]] = []
+    run(chains, 0)
+    while True:
+        while len(draws) < count:
+            for _ in range(spacing):
+                chains.advance()
+            draws.append([z.copy() for z, _ in chains.particles.current])
+        verdict = judge(chains)
+        if _have_mixed(verdict) or verdict.different_modes or spacing >= _WIDEST_SPACING:
+            return draws, verdict
+        spacing, draws = 2 * spacing, draws[::-2][::-1]
+
+
+def _more_steps(runs: Runs, tolerance: float) -> int:
+    """The gap between the two directions is the works' variance, and falls as 1 / steps."""
+    forward, backward = runs.works()
+    wanted = min(1.4 * len(forward) * tolerance**2, 4)
+    factor = (np.median(forward) - np.median(backward)) / wanted
+    return round((len(runs.betas) - 1) * float(np.clip(factor, 2, 12)))
+
+
+def _advice(verdict: ChainVerdict, found: Bennett, steps: int) -> tuple[str, ...]:
+    advice = []
+    if verdict.different_modes:
+        advice.append(
+            "The posterior has several modes, which differ in"
+            f" {', '.join(map(repr, verdict.different_modes))}. Restrict the prior to one at a"
+            " time, and add up the evidences, each times its share of the prior."
+        )
+    elif not _have_mixed(verdict) or verdict.divergences > _MOST_DIVERGENT * math.prod(
+        verdict.shape
+    ):
+        advice.append(
+            "Short chains did not explore the posterior; see this result's `chains`. Pass a larger"
+            " n_warmup or target_acceptance, or the samples of a better fit."
+        )
+    if found.overlap < _LEAST_OVERLAP:
+        advice.append(
+            f"In {steps} steps, the runs to and from the posterior did not meet. Raise max_steps."
+        )
+    return tuple(advice)
+
+
+def log_evidence(
+    likelihood: Operator,
+    samples: SampleListBase | MultiField | None = None,
+    *,
+    tolerance: float = 0.25,
+    max_steps: int = 2000,
+    n_chains: int = 4,
+    n_warmup: int = WARM_UP,
+    target_acceptance: float = ACCEPTANCE,
+    device_id: DeviceId | None = None,
+    dtype: DTypeLike | None = None,
+    comm: Any = None,
+) -> Evidence:
+    """Return ``ln p(data)``, the logarithm of the likelihood's mean over the prior, with its error.
+
+    All constants are included, so the values of any two models of the same data can be subtracted.
+    If the result's `ok` is false, it says why, and only its `lower_bound` holds.
+
+    :param likelihood: An energy on a MultiDomain, as for `optimize_kl`.
+    :param samples: What `sample_posterior` takes as its `start`.
+    :param tolerance: The error to aim for. Half of it takes four times as long.
+    :param max_steps: The most temperatures to anneal through. The time grows in proportion.
+
+    The other arguments are those of `sample_posterior`.
+    """
+    check_likelihood(likelihood)
+    tolerance = float(check_real("tolerance", tolerance, positive=True))
+    max_steps = check_integer("max_steps", max_steps, 2)
+    # Thinned by so much, the chains keep no samples.
+    settings = Settings.checked(
+        check_integer("n_chains", n_chains, 2), n_warmup, 2**31, target_acceptance
+    )
+    seed = own_seed(comm)
+    with ranks.ensure_all_tasks_succeed(comm), compiling():
+        with random.PrivateContext(seed), own_copies():
+            position, kind = first_position(likelihood, "samples", samples, device_id, dtype)
+            position = checked_position(likelihood, position)
+            constant = log_normalization(likelihood, position)
+        chains = new_chains(likelihood, position, kind, settings, {}, seed, comm)
+        draws, verdict = _independent_draws(chains)
+        betas = first_betas(min(_FIRST_STEPS, max_steps))
+        while True:
+            runs, steps = anneal(chains, draws, betas), len(betas) - 1
+            found = bennett(*(works := runs.works()))
+            is_done = found.error <= tolerance and found.overlap >= _LEAST_OVERLAP
+            if is_done or steps == max_steps or (verdict.different_modes and steps > _FIRST_STEPS):
+                break
+            betas = runs.respaced(min(_more_steps(runs, tolerance), max_steps))
+    constant += chains.geometry.mass.log_determinant
+    bound = (
+        constant + float(special.logsumexp(-works[0])) - math.log(_MARKOV_FACTOR * len(works[0]))
+    )
+    advice = _advice(verdict, found, steps)
+    result = Evidence(constant - found.value, found.error, bound, advice, steps, verdict)
+    if ranks.is_master(comm):
+        logger.log(logging.INFO if result.ok else logging.WARNING, str(result))
+    return result

@@ -1,0 +1,138 @@
+"""Whether to trust Markov chains, and what to try if not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import mixing
+from .chains import CHANCE, DIVERGED, TRACED, TRACED_ENERGY, Chains
+
+# The worst of a hundred quantities often passes the usual 1.01 by chance.
+_HIGHEST_R_HAT, _LEAST_SIZE = 1.025, 200
+_MOST_DIVERGENT = 0.003
+_MODES_APART, _SIZE_WITHIN_MODE = 2, 5
+_MOST_KEYS_SHOWN = 12
+_ENERGY = "(energy)"
+
+
+@dataclass(frozen=True, repr=False)
+class ChainVerdict:
+    """What `sample_posterior` concludes, as ``samples.verdict``. ``print`` shows it.
+
+    The dicts have the worst of the watched entries of each latent key, and the posterior's energy
+    under "(energy)". They use all transitions after the warm-up, also those that are thinned out.
+    """
+
+    #: Rank-normalised split R-hat. It is near 1 if the chains agree.
+    r_hat: dict[str, float]
+    #: How many independent samples the chains are worth, for means and medians.
+    ess_bulk: dict[str, float]
+    #: The same for the 5% and the 95% quantile.
+    ess_tail: dict[str, float]
+    #: The trajectories that left the posterior's support, or that the integrator could not follow.
+    divergences: int
+    #: The keys that tell modes apart between which the chains do not move.
+    different_modes: tuple[str, ...]
+    #: The number of chains, and of each one's transitions after the warm-up.
+    shape: tuple[int, int]
+    #: The mean chance that a trajectory's end was accepted.
+    acceptance: float
+    #: The gradients that all chains took together, those of the warm-up included.
+    n_gradients: int
+    #: What to try, as sentences.
+    advice: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        """Whether the chains agree, are long enough, and have hardly diverged."""
+        return not self.advice
+
+    def __repr__(self) -> str:
+        keys = sorted(self.r_hat, key=lambda key: self.ess_bulk[key])
+        width = max(map(len, keys))
+        lines = [
+            f"Verdict on {self.shape[0]} chains of {self.shape[1]} transitions: "
+            + ("no problem found" if self.ok else "needs attention"),
+            f"  {'':{width}}  R-hat  bulk ESS  tail ESS",
+        ]
+        for key in keys[:_MOST_KEYS_SHOWN]:
+            sizes = f"{self.ess_bulk[key]:8.0f}  {self.ess_tail[key]:8.0f}"
+            lines.append(f"  {key:{width}}  {self.r_hat[key]:5.3f}  {sizes}")
+        if hidden := keys[_MOST_KEYS_SHOWN:]:
+            lines.append(f"  {len(hidden)} more keys are in verdict.r_hat")
+        lines.append(
+            f"  {self.divergences} divergences, {self.acceptance:.0%} accepted,"
+            f" {self.n_gradients} gradients"
+        )
+        return "\n".join([*lines, *(f"  Try: {sentence}" for sentence in self.advice)])
+
+
+def _is_split(draws: np.ndarray) -> bool:
+    """Whether chains lie far apart, although each moves freely where it is."""
+    centres = draws.mean(1, keepdims=True)
+    is_far = np.ptp(centres) > _MODES_APART * (draws - centres).std()
+    return bool(is_far) and mixing.bulk_size(draws - centres) > _SIZE_WITHIN_MODE * len(draws)
+
+
+def _isolated(chains: Chains, trace: np.ndarray) -> list[int]:
+    """The entries that tell apart a known mode which no chain enters or leaves."""
+    seen, entries = dict(zip(chains.geometry.watched, trace[TRACED:])), []
+    for entry, value, reach in chains.geometry.landmarks:
+        is_near = abs(seen[entry] - value) <= reach
+        if math.isfinite(reach) and not (is_near.any(1) & ~is_near.all(1)).any():
+            entries.append(int(entry))
+    return entries
+
+
+def _on_modes(keys: tuple[str, ...], energies: np.ndarray) -> str:
+    return (
+        f"The posterior has different modes in {', '.join(map(repr, keys))}, and the chains do not"
+        f" move between them. Their mean energies are {np.round(energies.mean(1), 1).tolist()}. The"
+        " number of chains in a mode says nothing about its weight. Look at each samples.chain(i),"
+        " and restrict the prior to the mode that you mean."
+    )
+
+
+def judge(chains: Chains) -> ChainVerdict:
+    """The verdict on all transitions after the warm-up."""
+    trace, watched = np.array(chains.trace).T, chains.geometry.watched
+    spans, isolated = chains.geometry.target.entries(), _isolated(chains, trace)
+    columns = {
+        key: trace[TRACED:][(watched >= span.start) & (watched < span.stop)]
+        for key, span in spans.items()
+        if span
+    }
+    split = tuple(
+        key
+        for key, own in columns.items()
+        if any(k in spans[key] for k in isolated) or any(map(_is_split, own))
+    )
+    columns[_ENERGY] = trace[[TRACED_ENERGY]]
+    r_hat = {key: max(map(mixing.r_hat, own)) for key, own in columns.items()}
+    bulk = {key: min(map(mixing.bulk_size, own)) for key, own in columns.items()}
+    tail = {key: min(map(mixing.tail_size, own)) for key, own in columns.items()}
+    divergences, advice = int(trace[DIVERGED].sum()), []
+    worst, slowest = (
+        max(r_hat, key=r_hat.__getitem__),
+        min(bulk, key=lambda k: min(bulk[k], tail[k])),
+    )
+    least = min(bulk[slowest], tail[slowest])
+    if split:
+        advice.append(_on_modes(split, trace[TRACED_ENERGY]))
+    elif r_hat[worst] > _HIGHEST_R_HAT or least < _LEAST_SIZE:
+        factor = min(max(2, math.ceil(2 * _LEAST_SIZE / least)), 20)
+        advice.append(
+            f"The chains are too short: {worst!r} has an R-hat of {r_hat[worst]:.3f}, and"
+            f" {slowest!r} is worth {least:.0f} samples, where {_HIGHEST_R_HAT} and {_LEAST_SIZE}"
+            f" would pass. Multiply n_samples or thin by {factor}."
+        )
+    if divergences > _MOST_DIVERGENT * trace[DIVERGED].size:
+        higher = round(1 - (1 - chains.settings.target_acceptance) / 4, 4)
+        advice.append(
+            f"{divergences} trajectories diverged, so the chains may miss a narrow part of the"
+            f" posterior. Pass target_acceptance={higher}, and make sure that the model is finite"
+            " for all latent values."
+        )
+    totals = trace.shape[1:], float(trace[CHANCE].mean()), chains.n_gradients
+    return ChainVerdict(r_hat, bulk, tail, divergences, split, *totals, tuple(advice))
