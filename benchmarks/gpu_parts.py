@@ -199,7 +199,7 @@ def peer(side: str, dtype: str, count: str, platform: str) -> None:
     jax.config.update("jax_enable_x64", dtype == "float64")
     re, problem = jax_problems.re, IMAGE.resized(int(side) ** 2)
     re.logger.setLevel(logging.CRITICAL)
-    likelihood = jax_problems._likelihood(problem.shape, counts=True)
+    likelihood = jax_problems.likelihood_of(problem.shape, counts=True)
     keys = jax.random.split(jax.random.key(0), 1 + 2 * problems.PAIRS)
     x, *points = (re.Vector(likelihood.init(key)) * 0.1 for key in keys)
     # As an argument, the likelihood's data do not become constants of the program.

@@ -8,12 +8,14 @@ from nifty import re
 jax.config.update("jax_enable_x64", True)
 
 
-def _likelihood(shape, counts):
+def likelihood_of(shape, counts, data=None):
+    """`data` replace those of `problems.survey`."""
     maker = re.CorrelatedFieldMaker("")
     maker.set_amplitude_total_offset(0.0, problems.OFFSET_SPREAD)
     maker.add_fluctuations(shape, 1 / shape[0], non_parametric_kind="power", **problems.PRIOR)
     field = maker.finalize()
-    seen, data = problems.survey(shape, counts)
+    seen, surveyed = problems.survey(shape, counts)
+    data = surveyed if data is None else data
     modes = [np.fft.fftfreq(n) * n for n in shape[:-1]] + [np.arange(shape[-1] // 2 + 1)]
     blur = np.exp(-2 * sum((np.pi * problems.BLUR * k) ** 2 for k in np.ix_(*modes)))
     positions, xp = np.nonzero(seen.ravel())[0], jax.numpy
@@ -38,7 +40,7 @@ def supports(problem):
 
 def solve(problem, iterations, callback):
     """With the fastest settings that we know: compiled CG, and big samples one at a time."""
-    likelihood = _likelihood(problem.shape, problem.likelihood is problems.photons)
+    likelihood = likelihood_of(problem.shape, problem.likelihood is problems.photons)
     sampling, newton, inner = (
         {"miniter": n, "maxiter": n}
         for n in (problems.SAMPLING_CG, problems.NEWTON, problems.KL_CG // problems.NEWTON)

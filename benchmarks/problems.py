@@ -47,8 +47,9 @@ def _normal_noise(ift, model, data):
     return ift.GaussianEnergy(ift.makeField(model.target, data), precision) @ model
 
 
-def _observed(ift, sky, counts=False):
-    seen, data = survey(sky.target.shape, counts)
+def _observed(ift, sky, counts=False, data=None):
+    seen, surveyed = survey(sky.target.shape, counts)
+    data = surveyed if data is None else data
     model = ift.MaskOperator(ift.makeField(sky.target, ~seen)) @ sky
     if counts:
         return ift.PoissonianEnergy(ift.makeField(model.target, data[seen])) @ model
@@ -65,6 +66,17 @@ def photons(ift, shape, point_sources=False):
     if point_sources:
         sky = sky + ift.InverseGammaOperator(grid, 1.5, 0.01).ducktape("points")
     return _observed(ift, ift.HarmonicSmoothingOperator(grid, BLUR) @ sky, counts=True)
+
+
+def from_the_prior(ift, shape, counts):
+    """The likelihood of `photons` or `gaps` for data from its own model, and those data."""
+    grid, rng = ift.RGSpace(shape), np.random.default_rng(0)
+    sky = _prior_field(ift, grid)
+    sky = ift.HarmonicSmoothingOperator(grid, BLUR) @ sky.exp() if counts else sky
+    truth = {key: rng.standard_normal(part.shape) for key, part in sky.domain.items()}
+    clean = sky(ift.makeField(sky.domain, truth)).asnumpy()
+    data = rng.poisson(clean) if counts else rng.normal(clean, SIGMA)
+    return _observed(ift, sky, counts, data), data
 
 
 def stars(ift, shape):

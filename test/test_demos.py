@@ -20,6 +20,7 @@ SCORES = {
         r"chi-square of the held-out weeks: (\S+)": (0.5, 1.6),
     },
     "hubble": {**COVERED, r"RMS error: (\S+),": (0, 16)},
+    "polar_motion": {r"period: (\S+) ±": (426, 440)},
     "porting": {r"filter: \d{3,}, \d{3,}, (\d+)": (0, 5), r"the results: (\S+)": (0, 1e-9)},
     "quantum_cavity": {r"parity is within (\S+) of": (0, 1e-3)},
     "radio": {r"error of the image: (\S+)%": (0, 50), r"Total flux: (\S+)": (0.8, 1.2)},
