@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ...arrays.any_array import AnyArray
 from ...base.threads import stop_if_cancelled
@@ -88,7 +87,7 @@ class Bennett(NamedTuple):
 
 def bennett(forward: np.ndarray, backward: np.ndarray) -> Bennett:
     """From equally many works of both directions."""
-    from scipy.optimize import brentq
+    from scipy import optimize, special
 
     forward, count = np.minimum(forward, 1e100), len(forward)
 
@@ -97,7 +96,7 @@ def bennett(forward: np.ndarray, backward: np.ndarray) -> Bennett:
         return float(special.logsumexp(pulls[0]) - special.logsumexp(pulls[1]))
 
     both = np.append(forward, backward)
-    value = brentq(imbalance, both.min() - 10, both.max() + 10, maxiter=2000)
+    value = optimize.brentq(imbalance, both.min() - 10, both.max() + 10, maxiter=2000)
     chances = special.expit(value - forward), special.expit(backward - value)
     if (overlap := float(chances[0].sum())) < 1e-100:
         return Bennett(value, math.inf, 0.0)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import special
 
 from ...algebra.host_calls import own_copies
 from ...algebra.operator import Operator
@@ -164,7 +163,7 @@ def log_evidence(
             betas = runs.respaced(min(_more_steps(runs, tolerance), max_steps))
     constant += chains.geometry.mass.log_determinant
     bound = (
-        constant + float(special.logsumexp(-works[0])) - math.log(_MARKOV_FACTOR * len(works[0]))
+        constant + float(np.logaddexp.reduce(-works[0])) - math.log(_MARKOV_FACTOR * len(works[0]))
     )
     advice = _advice(verdict, found, steps)
     result = Evidence(constant - found.value, found.error, bound, advice, steps, verdict)

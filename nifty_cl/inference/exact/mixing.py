@@ -6,7 +6,6 @@ Draws have the shape (chains, transitions).
 import math
 
 import numpy as np
-from scipy import fft, special
 
 
 def _halves(draws: np.ndarray) -> np.ndarray:
@@ -15,9 +14,11 @@ def _halves(draws: np.ndarray) -> np.ndarray:
 
 
 def _normal_scores(draws: np.ndarray) -> np.ndarray:
-    from scipy.stats import rankdata  # It takes half a second to import.
+    from scipy import special, stats
 
-    return special.ndtri((rankdata(draws).reshape(draws.shape) - 3 / 8) / (draws.size + 1 / 4))
+    return special.ndtri(
+        (stats.rankdata(draws).reshape(draws.shape) - 3 / 8) / (draws.size + 1 / 4)
+    )
 
 
 def _variances(draws: np.ndarray) -> tuple[float, float]:
@@ -38,8 +39,8 @@ def effective_size(draws: np.ndarray) -> float:
     (within, whole), length = _variances(draws), draws.shape[1]
     if not whole:
         return 1.0
-    spectrum = fft.rfft(draws - draws.mean(1, keepdims=True), 2 * length)
-    covariances = fft.irfft((abs(spectrum) ** 2).mean(0))[:length] / length
+    spectrum = np.fft.rfft(draws - draws.mean(1, keepdims=True), 2 * length)
+    covariances = np.fft.irfft((abs(spectrum) ** 2).mean(0))[:length] / length
     correlations = np.append(1, 1 - (within - covariances[1:]) / whole)
     pairs = correlations[: length // 2 * 2].reshape(-1, 2).sum(1)
     time = 2 * np.maximum(np.minimum.accumulate(pairs), 0).sum() - 1
