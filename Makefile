@@ -15,13 +15,16 @@ SMALL := $(filter --small,$(ARGS))
 CHECK_PYTHON := $(or $(GIVEN_PYTHON),$(if $(SMALL)$(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON)))
 CHECK_NEEDS := $(if $(GIVEN_PYTHON)$(wildcard $(VENV)/cupy/installed),,$(VENV)/has-test $(VENV)/cupy/installed)
 
-.PHONY: demo test test-cuda gpu-check docs bench lint clean
+.PHONY: demo test test-slow test-cuda gpu-check docs bench lint clean
 
 demo: $(VENV)/has-core
 	$(BIN)/python demos/co2.py $(ARGS)
 
 test: $(VENV)/has-test
-	$(PYTEST) $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/has-test
+	$(PYTEST) -m slow $(ARGS)
 
 test-cuda: $(VENV)/has-test $(VENV)/cupy/installed
 	$(EMULATED) $(PYTEST) -m cuda --require-cuda $(ARGS)

@@ -1,14 +1,14 @@
 """Measure `sample_posterior`.
 
-    python benchmarks/exact_sampling.py speed [--only numpyro]   # needs numpyro, nifty and arviz
-    python benchmarks/exact_sampling.py choice                   # needs arviz
+    python benchmarks/exact_sampling.py speed [--only numpyro] [--chain-method sequential]
+    python benchmarks/exact_sampling.py choice
     python benchmarks/exact_sampling.py calibration [--truths 200] [--cases noise]
     python benchmarks/exact_sampling.py memory
 
 `speed` counts effective samples per second against NumPyro's No-U-Turn sampler (NUTS). `choice`
 runs NUTS in our own tuned coordinates, and counts gradients per effective sample. `calibration`
 draws truths from the prior and data from each, so that a 68% interval must hold 68% of them.
-`memory` runs short chains on a 512² image.
+`memory` runs short chains on a 512² image. `speed` needs numpyro, nifty and arviz.
 """
 
 import argparse
@@ -41,12 +41,12 @@ def by_key(samples):
     return {key: np.array([x[key].asnumpy() for x in samples]) for key in KEYS}
 
 
-def ours(likelihood, shape, counts, data):
+def ours(likelihood, *unused):
     samples = ift.sample_posterior(likelihood, CHAINS * DRAWS)
     return by_key([*samples.iterator()]), samples.verdict.divergences
 
 
-def numpyro(likelihood, shape, counts, data):
+def numpyro(likelihood, shape, counts, data, chain_method):
     """The same model in JAX, in double precision, with NumPyro's default settings."""
     import jax
     import jax_problems
@@ -59,7 +59,10 @@ def numpyro(likelihood, shape, counts, data):
 
     settings = {"num_warmup": NUMPYRO_WARM_UP, "num_samples": DRAWS, "num_chains": CHAINS}
     mcmc = infer.MCMC(
-        infer.NUTS(potential_fn=potential), **settings, chain_method="parallel", progress_bar=False
+        infer.NUTS(potential_fn=potential),
+        **settings,
+        chain_method=chain_method,
+        progress_bar=False,
     )
     starts = [energy.init(jax.random.key(k)) for k in range(CHAINS)]
     mcmc.run(jax.random.key(9), init_params=jax.tree.map(lambda *x: 0.1 * np.stack(x), *starts))
@@ -68,7 +71,7 @@ def numpyro(likelihood, shape, counts, data):
 
 
 def speed(args):
-    if args.only != "ours":
+    if args.only != "ours" and args.chain_method == "parallel":
         from numpyro import set_host_device_count
 
         set_host_device_count(CHAINS)  # Its chains then share one compilation, and all cores.
@@ -76,7 +79,7 @@ def speed(args):
         likelihood, data = problems.from_the_prior(ift, shape, counts)
         for method in (own for own in (ours, numpyro) if args.only in (None, own.__name__)):
             started = time.perf_counter()
-            draws, divergences = method(likelihood, shape, counts, data)
+            draws, divergences = method(likelihood, shape, counts, data, args.chain_method)
             seconds, (key, size) = time.perf_counter() - started, worst(draws)
             moments = " ".join(f"{own.mean():+.2f}±{own.std():.2f}" for own in draws.values())
             print(
@@ -137,6 +140,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--only", choices=["ours", "numpyro"])
+    parser.add_argument("--chain-method", choices=["parallel", "sequential"], default="parallel")
     parser.add_argument("--truths", type=int, default=200)
     parser.add_argument("--cases", nargs="+", choices=calibration.CASES, default=calibration.CASES)
     arguments = parser.parse_args()

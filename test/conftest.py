@@ -13,6 +13,11 @@ settings.load_profile("quick")
 config.update("compile", "strict")
 collect_ignore = ["cuda_on_cpu"]
 _GPU_FIXTURES = {"device", "two_devices", "emulator"}
+# Tests of whole runs and whole scripts, and those that start MPI.
+_SLOW = re.compile(
+    r"test_(docs|demos|accelerated|units|pulse_trains|children|aliases|runs_in_threads)\.py"
+    r"|test_runs_on_ranks|::test_ranks_"
+)
 
 
 def pytest_addoption(parser):
@@ -32,8 +37,10 @@ def pytest_sessionstart(session):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Give the marker `cuda` to the tests that ask for a GPU by a fixture or by their file."""
+    """Mark the `slow` tests, and as `cuda` those that ask for a GPU by a fixture or their file."""
     for item in items:
+        if _SLOW.search(item.nodeid):
+            item.add_marker("slow")
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         if (
             parameters.get("_nifty_cl_device") == 0

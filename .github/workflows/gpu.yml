@@ -39,7 +39,7 @@ jobs:
         run: |
           python -m nifty_cl info
           python -c "import nifty_cl as ift; ift.AnyArray.full((1,), 0.0, 'cuda')"
-      - run: make test VENV="$RUNNER_TEMP/venv"
+      - run: make test test-slow VENV="$RUNNER_TEMP/venv"
       - name: Races, memory and times
         if: ${{ !cancelled() }}
         run: |
