@@ -117,13 +117,15 @@ def gpu(device_id):
 @pytest.fixture
 def replays(monkeypatch):
     """The number of samples in each replay of a program."""
-    seen, original = [], program.Replay.__call__
+    seen, original = [], program.Replay.run
 
-    def counted(self):
-        seen.append(self._memory.samples)
-        original(self)
+    def counted(self, items, workspace):
+        if items and items[0] is self.items[0]:
+            seen.append(self._memory.samples)
+        original(self, items, workspace)
 
-    monkeypatch.setattr(program.Replay, "__call__", counted)
+    monkeypatch.setattr(program.Replay, "run", counted)
+    monkeypatch.setattr(program, "_FEWEST_IN_GRAPH", np.inf)  # A CUDA graph would hide the replays.
     return seen
 
 
