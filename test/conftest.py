@@ -1,4 +1,6 @@
+import os
 import re
+import shutil
 import sys
 
 import numpy as np
@@ -56,6 +58,13 @@ def emulator():
     if not any(type(finder).__module__ == "cuda_on_cpu" for finder in sys.meta_path):
         pytest.skip("needs the emulator; run make test-cuda")
     return sys.modules["cuda_on_cpu"]
+
+
+@pytest.fixture
+def mpiexec():
+    pytest.importorskip("mpi4py")
+    folders = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
+    return shutil.which("mpiexec", path=folders) or pytest.skip("there is no mpiexec")
 
 
 @pytest.fixture(scope="session")

@@ -57,6 +57,11 @@ def filled(shape: tuple[int, ...], value: Any, dtype: Any, backend: Backend) -> 
     return np.broadcast_to(wrap(backend.full((), value, np.dtype(dtype)), backend).lock(), shape)
 
 
+def wide_dot(a: AnyArray, b: AnyArray) -> AnyArray:
+    """``Σ a b`` of real arrays, with the products in float64 too."""
+    return total(a.astype(float, copy=False) * b.astype(float, copy=False))
+
+
 def read_scalars(x: AnyArray) -> list[Any]:
     """Fetch the few numbers in `x` with one scalar read."""
     return list(gate.transfer(x.val, x.backend, HOST, scalar=True).ravel().tolist())

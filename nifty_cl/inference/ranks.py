@@ -19,6 +19,7 @@ __all__ = [
     "broadcast",
     "dealt_out",
     "ensure_all_tasks_succeed",
+    "from_all",
     "in_order",
     "is_master",
     "join",
@@ -78,6 +79,11 @@ def in_order(
     for owner, count in enumerate(owners):
         for _ in range(count):
             yield broadcast(next(items) if owner == rank else None, comm, owner, like)
+
+
+def from_all(value: Any, comm: Any) -> list[Any]:
+    """Each rank's `value`, on every rank."""
+    return list(in_order([value], [1] * mpi.get_MPI_params_from_comm(comm)[0], comm))
 
 
 def on_master(local_items: Iterable[Any], owners: Sequence[int], comm: Any) -> Iterator[Any]:

@@ -1,6 +1,5 @@
 """The same bits after a resume and on threads or ranks; thinning; bad input."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -83,13 +82,10 @@ def test_stored_chains_of_version_1_go_on(tmp_path):
     assert_allclose(table(samples)[:, 0], stored[:, 0].mean(), atol=2.5)
 
 
-def test_ranks_change_no_bit(tmp_path):
-    pytest.importorskip("mpi4py")
-    folders = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    launcher = shutil.which("mpiexec", path=folders) or pytest.skip("there is no mpiexec")
+def test_ranks_change_no_bit(tmp_path, mpiexec):
     script = Path(__file__).parents[1] / "mpi_exact_checks.py"
     # Three ranks for two chains leave one rank without any.
-    command = [launcher, "-n", "3", sys.executable, "-m", "mpi4py", script, tmp_path]
+    command = [mpiexec, "-n", "3", sys.executable, "-m", "mpi4py", script, tmp_path]
     done = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert done.returncode == 0, done.stderr
 

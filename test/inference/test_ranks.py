@@ -1,6 +1,4 @@
 import json
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -15,11 +13,8 @@ SCRIPT = Path(__file__).parents[1] / "mpi_sample_checks.py"
 
 
 @pytest.mark.parametrize("size", [pytest.param(2, marks=pytest.mark.cuda), 3])
-def test_ranks_agree_with_a_serial_run_and_end_together(tmp_path, size):
-    pytest.importorskip("mpi4py")
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    launcher = shutil.which("mpiexec", path=path) or pytest.skip("there is no mpiexec")
-    command = [launcher, "-n", str(size), sys.executable, SCRIPT, tmp_path]
+def test_ranks_agree_with_a_serial_run_and_end_together(tmp_path, size, mpiexec):
+    command = [mpiexec, "-n", str(size), sys.executable, SCRIPT, tmp_path]
     run = subprocess.run(command, capture_output=True, text=True, timeout=240)
     expected = {
         line[4:-3] for line in SCRIPT.read_text().splitlines() if line.startswith("def check_")

@@ -1,5 +1,3 @@
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,12 +10,9 @@ SCRIPT = Path(__file__).parents[1] / "mpi_run_checks.py"
 
 
 @pytest.mark.parametrize("size", [2, 3])
-def test_ranks_repeat_a_serial_run(tmp_path, size):
-    pytest.importorskip("mpi4py")
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    launcher = shutil.which("mpiexec", path=path) or pytest.skip("there is no mpiexec")
+def test_ranks_repeat_a_serial_run(tmp_path, size, mpiexec):
     infer(iterations=1, output_directory=tmp_path / "serial")
-    command = [launcher, "-n", str(size), sys.executable, "-m", "mpi4py", SCRIPT, tmp_path]
+    command = [mpiexec, "-n", str(size), sys.executable, "-m", "mpi4py", SCRIPT, tmp_path]
     run = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert run.returncode == 0 and run.stdout.count("is content") == size, run.stderr
     assert same_bits(infer(output_directory=tmp_path / "serial", resume=True), infer())

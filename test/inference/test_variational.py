@@ -1,5 +1,3 @@
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -143,12 +141,9 @@ def test_calculate_position_finds_a_preimage(device_id):
     np.testing.assert_allclose(flat(found), flat(target), atol=0.3)
 
 
-def test_ranks_agree_with_a_serial_run(tmp_path):
-    pytest.importorskip("mpi4py")
-    folders = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", "")])
-    launcher = shutil.which("mpiexec", path=folders) or pytest.skip("there is no mpiexec")
+def test_ranks_agree_with_a_serial_run(tmp_path, mpiexec):
     script = Path(__file__).parents[1] / "mpi_variational_checks.py"
     # Three ranks for two draws leave one rank without any.
-    command = [launcher, "-n", "3", sys.executable, "-m", "mpi4py", script, tmp_path]
+    command = [mpiexec, "-n", "3", sys.executable, "-m", "mpi4py", script, tmp_path]
     run = subprocess.run(command, capture_output=True, text=True, timeout=240)
     assert run.returncode == 0, run.stderr

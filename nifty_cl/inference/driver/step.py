@@ -41,10 +41,6 @@ class State(NamedTuple):
         return State(position, SampleList(own, comm, position.domain))
 
 
-def _from_all_ranks(value: Any, comm: Any) -> list[Any]:
-    return list(ranks.in_order([value], [1] * mpi.get_MPI_params_from_comm(comm)[0], comm))
-
-
 class _PlainIteration:
     """The iteration of ``nifty.cl``, with the members of an accelerated one."""
 
@@ -106,7 +102,7 @@ def _require_finite(index: int, settings: Settings, energy: Any, state: State) -
         fine = all(mpi.gather_integers(own, settings.comm))
     if not fine:
         own_finding = first_non_finite(settings.likelihood, state.samples.local_iterator())
-        findings = filter(None, _from_all_ranks(own_finding, settings.comm))
+        findings = filter(None, ranks.from_all(own_finding, settings.comm))
         raise not_finite_error(index, next(findings, None))
 
 
@@ -183,7 +179,7 @@ def iterate(
         else:
             state = State.at_point(MultiField.union([position, energy.position]), settings.comm)
     _require_finite(index, settings, energy, state)
-    reports = _from_all_ranks((ended.counts, dict(evaluations)), settings.comm)
+    reports = ranks.from_all((ended.counts, dict(evaluations)), settings.comm)
     counts = reports[0][0].copy()
     for theirs, _ in reports[1:]:  # All ranks run the same minimisation, but their own sampling.
         counts.update({key: n for key, n in theirs.items() if key[0] != "minimisation"})

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ...arrays.any_array import AnyArray
-from ...base import mpi
 from ...base.threads import parallel_map
 from ...objectives.flat_operator import worth_threads
 from .. import ranks
@@ -32,8 +31,7 @@ def streams(seed: np.random.SeedSequence, *key: int) -> Stream:
 
 def gathered(own: Sequence[Item], comm: Any) -> list[Item]:
     """The items of all ranks, in their order."""
-    ranks_in_order = range(mpi.get_MPI_params_from_comm(comm)[0])
-    return [item for rank in ranks_in_order for item in mpi.broadcast(own, comm, rank)]
+    return [item for items in ranks.from_all(own, comm) for item in items]
 
 
 class Stride(NamedTuple):

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...arrays.any_array import AnyArray
 from ...arrays.indexing import IndexMap, gather
-from ...arrays.primitives import total
+from ...arrays.primitives import wide_dot
 from ...base.dtypes import FLOAT64
 from ...base.threads import stop_if_cancelled
 from ...compiler.fused import InRow, Work, fused
@@ -35,10 +35,6 @@ def dimensions(target: Target) -> int:
     return max(target.packing.size, _FEWEST_DIMENSIONS)
 
 
-def _dot(a: AnyArray, b: AnyArray) -> AnyArray:
-    return total(a.astype(float, copy=False) * b.astype(float, copy=False))
-
-
 def _numbers(vector: AnyArray) -> list[AnyArray]:
     return [vector[k : k + 1].reshape(()) for k in range(vector.size)]
 
@@ -56,7 +52,7 @@ class Formulas:
         """The turned direction, and the change of the kinetic energy."""
         (step, beta), count = _numbers(controls), self._dimensions
         force = beta.astype(z.dtype) * gradient + (1 - beta).astype(z.dtype) * z
-        square, along = _dot(force, force), _dot(force, u)
+        square, along = wide_dot(force, force), wide_dot(force, u)
         # Such a trajectory is rejected, but the model must still get finite input.
         is_finite = np.isfinite(square)
         length = np.sqrt(np.where(is_finite, square, 0) + 1e-60)
@@ -77,7 +73,7 @@ class Formulas:
     def begin(
         self, z: AnyArray, gradient: AnyArray, noise: AnyArray, controls: AnyArray, *mass: AnyArray
     ) -> list[AnyArray]:
-        u = noise[: z.size] * (1 / np.sqrt(_dot(noise, noise))).astype(z.dtype)
+        u = noise[: z.size] * (1 / np.sqrt(wide_dot(noise, noise))).astype(z.dtype)
         u, kinetic = self._kick(z, u, gradient, controls, _OUTER_KICK)  # type: ignore[arg-type]
         return [*self._drift(z, u, controls, Arrays(*mass)), kinetic]
 
@@ -91,7 +87,13 @@ class Formulas:
         gradient = mass.pulled_back(block, slope)
         gain = self._kick(z, u, gradient, controls, _OUTER_KICK)[1]  # type: ignore[arg-type]
         heads = (block.project(own, mass.basis)[-block.head :] for own in (z, gradient))
-        parts = kinetic + gain, value, _dot(z, z).reshape(1), gather(x, self._watched, 0), *heads
+        parts = (
+            kinetic + gain,
+            value,
+            wide_dot(z, z).reshape(1),
+            gather(x, self._watched, 0),
+            *heads,
+        )
         return [gradient, np.concatenate([part.astype(float, copy=False) for part in parts])]
 
 

@@ -62,22 +62,12 @@ def _field_rows(name: str, d: Difference) -> Iterator[list[str]]:
         yield _row(f"  worst {kind} {[*map(int, worst)]}", d, tuple(map(int, worst)), count)
 
 
-class Comparison(Mapping[str, Difference]):
+class Comparison(tables.Table[Difference]):
     """A `Difference` for each quantity, by name. It prints as a table."""
 
     def __init__(self, rows: Mapping[str, Difference], counts: tuple[int, int], draws: bool):
-        self._rows, self._counts, self._draws = dict(rows), counts, draws
-
-    def __getitem__(self, name: str) -> Difference:
-        if name not in self._rows:
-            raise KeyError(f"name must be one of {list(self._rows)}, got {name!r}")
-        return self._rows[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        super().__init__(rows)
+        self._counts, self._draws = counts, draws
 
     def _cells(self) -> list[list[str]]:
         cells = [["{} and {} samples".format(*self._counts), *_HEAD]]
@@ -98,10 +88,10 @@ class Comparison(Mapping[str, Difference]):
         return notes
 
     def __repr__(self) -> str:
-        return "\n".join([tables.as_text(self._cells()), "", *self._notes()])
+        return "\n".join([super().__repr__(), "", *self._notes()])
 
     def _repr_html_(self) -> str:
-        return f"{tables.as_html(self._cells())}<p>{html.escape(' '.join(self._notes()))}</p>"
+        return f"{super()._repr_html_()}<p>{html.escape(' '.join(self._notes()))}</p>"
 
     def plot(self, file_name: str | os.PathLike[str] | None = None) -> None:
         """Save a figure of the shifts and ratios, or else show it. Under MPI, rank 0 does."""

@@ -1,6 +1,6 @@
 """The table of hyperparameters."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,25 +28,15 @@ class Estimate(NamedTuple):
     upper: float
 
 
-class Summary(Mapping[str, Estimate]):
+class Summary(tables.Table[Estimate]):
     """Estimates by name, with the fields mean, std, median, lower and upper; it prints as a table.
 
     ``pandas.DataFrame(summary.values(), summary.keys())`` turns it into a data frame.
     """
 
     def __init__(self, rows: Mapping[str, Estimate], level: float, n_samples: int) -> None:
-        self._rows, self.level, self.n_samples = dict(rows), level, n_samples
-
-    def __getitem__(self, name: str) -> Estimate:
-        if name not in self._rows:
-            raise KeyError(f"name must be one of {list(self._rows)}, got {name!r}")
-        return self._rows[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._rows)
-
-    def __len__(self) -> int:
-        return len(self._rows)
+        super().__init__(rows)
+        self.level, self.n_samples = level, n_samples
 
     def _cells(self) -> list[list[str]]:
         tails = [f"{100 * q:.4g}%" for q in quantiles.central(self.level)]
@@ -57,12 +47,6 @@ class Summary(Mapping[str, Estimate]):
             values = [f"{x:.{3 if i == 1 else digits}g}" for i, x in enumerate(row)]
             cells.append([name, *values])
         return cells
-
-    def __repr__(self) -> str:
-        return tables.as_text(self._cells())
-
-    def _repr_html_(self) -> str:
-        return tables.as_html(self._cells())
 
 
 def hyperparameters(model: Operator) -> dict[str, Prior]:

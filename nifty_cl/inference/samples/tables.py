@@ -1,8 +1,13 @@
 """Rows of text as tables. The first row is the head."""
 
 import html
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
+
+Row = TypeVar("Row")
 
 
 def digits_for(mean: float, std: float) -> int:
@@ -25,3 +30,31 @@ def as_html(cells: list[list[str]]) -> str:
         for tag, row in zip(["th"] + ["td"] * len(cells), cells)
     )
     return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+
+class Table(Mapping[str, Row]):
+    """Rows by name, which print as the cells that a subclass makes of them."""
+
+    def __init__(self, rows: Mapping[str, Row]) -> None:
+        self._rows = dict(rows)
+
+    def __getitem__(self, name: str) -> Row:
+        if name not in self._rows:
+            raise KeyError(f"name must be one of {list(self._rows)}, got {name!r}")
+        return self._rows[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @abstractmethod
+    def _cells(self) -> list[list[str]]:
+        """The heading, and then the lines."""
+
+    def __repr__(self) -> str:
+        return as_text(self._cells())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._cells())

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...arrays.any_array import AnyArray, wrap
-from ...arrays.primitives import read_scalars, total
+from ...arrays.primitives import read_scalars, wide_dot
 from ...base.dtypes import FLOAT64
 from ...base.mpi import tree_sum
 from ...base.threads import stop_if_cancelled
@@ -21,13 +21,9 @@ from .products import FieldMap, bound
 Arrays = tuple[AnyArray, ...]
 
 
-def _dot(a: AnyArray, b: AnyArray) -> AnyArray:
-    return total(a.astype(float, copy=False) * b.astype(float, copy=False))
-
-
 def _measures(x: AnyArray, r: AnyArray, b: AnyArray) -> Arrays:
     """The squared residual and the energy."""
-    return _dot(r, r), 0.5 * _dot(x, r - b)
+    return wide_dot(r, r), 0.5 * wide_dot(x, r - b)
 
 
 @functools.lru_cache(maxsize=64)
@@ -38,7 +34,7 @@ def _advance(terms: int) -> Callable[..., Arrays]:
         x: AnyArray, r: AnyArray, d: AnyArray, b: AnyArray, report: AnyArray, *parts: AnyArray
     ) -> Arrays:
         product = tree_sum(parts) * (1 / terms)
-        gamma, curvature = report[0:1].reshape(()), _dot(d, product)
+        gamma, curvature = report[0:1].reshape(()), wide_dot(d, product)
         length = gamma / curvature
         # A step that fails must leave the last good position.
         good, step = (length > 0) & np.isfinite(length), length.astype(x.dtype)
@@ -68,7 +64,9 @@ def _remeasured(x: AnyArray, r: AnyArray, b: AnyArray, sums: AnyArray) -> Arrays
 def _begin(x: AnyArray, r: AnyArray, b: AnyArray, preconditioned: AnyArray | None = None) -> Arrays:
     """The first direction and the first report."""
     square, value = _measures(x, r, b)
-    d, gamma = (r, square) if preconditioned is None else (preconditioned, _dot(r, preconditioned))
+    d, gamma = (
+        (r, square) if preconditioned is None else (preconditioned, wide_dot(r, preconditioned))
+    )
     return d, np.stack([gamma, square, square, value])
 
 
@@ -77,7 +75,7 @@ def _turn(
 ) -> Arrays:
     """The next direction, and a report: rᴴ P r, the curvature, rᴴ r and the energy."""
     old, curvature, square, value = (sums[k : k + 1].reshape(()) for k in range(4))
-    gamma = square if preconditioned is None else _dot(r, preconditioned)
+    gamma = square if preconditioned is None else wide_dot(r, preconditioned)
     d = (gamma / old).astype(d.dtype) * d + (r if preconditioned is None else preconditioned)
     return d, np.stack([gamma, curvature, square, value])
 
