@@ -173,6 +173,13 @@ def _on_devices(domain: AnyDomain, dtypes: tuple[np.dtype, ...], device_ids: lis
     return _packing(domain, dtypes, tuple(map(backend_for, device_ids)))
 
 
+def as_whole(field: AnyField) -> Any:
+    """`field` as one vector, if arithmetic on all its keys then takes a single launch."""
+    packing = Packing.of(field)
+    fits = packing._is_whole and packing.key == _key_of(field)
+    return packing.unpack(packing.pack(field)) if fits and field._whole is None else field
+
+
 def to_host_vector(field: AnyField) -> np.ndarray:
     """All values in one new ndarray: keys in sorted order, pixels in C order."""
     return np.concatenate([array.asnumpy().ravel() for array in arrays_of(field)] or [np.zeros(0)])

@@ -18,7 +18,7 @@ from .references import Boundary, reachable
 from .replacing.guards import Mistrust, Outdated
 
 _ATTRIBUTE = "_compiled_models"
-_MOST_PER_OPERATOR = 12
+_MOST_PER_OPERATOR = 20
 _SETTINGS = "compile", "compile_min_size", "hartley_convention", "replace_operators"
 _lock = fork_safe_lock()
 
@@ -26,7 +26,7 @@ _lock = fork_safe_lock()
 class Compilation:
     """The program of one function, or the reason why it has none."""
 
-    def __init__(self, packings: Sequence[Packing], size: int) -> None:
+    def __init__(self, function: ModelFunction, packings: Sequence[Packing]) -> None:
         self.compiled: CompiledFunction | None = None
         self.refusal: str | None = None
         self.mistrust = Mistrust()
@@ -34,11 +34,13 @@ class Compilation:
         self.revision = 0
         #: The most that the Python objects of one sample were found to hold.
         self.object_bytes: int | None = None
-        backend = packings[0].backend
+        backend, size = packings[0].backend, function.op.domain.size
         if {own for p in packings for own in p.backends} != {backend}:
             self.refusal = "its input is not on one device"
         elif not config.get("compile"):
             self.refusal = "config 'compile' is off"
+        elif function.is_rare and not backend.capabilities.compiles_any_size:
+            self.refusal = "it runs too seldom to repay compiling"
         elif not (worth_compiling(backend, size) and all(p.size for p in packings)):
             self.refusal = f"its {size} pixels are fewer than config 'compile_min_size'"
 
@@ -105,7 +107,7 @@ def look_up(
             cache = vars(op)[_ATTRIBUTE]
     with _lock:
         if key not in cache:
-            cache[key] = Compilation(packings, op.domain.size)
+            cache[key] = Compilation(function, packings)
         cache.move_to_end(key)
         if len(cache) > _MOST_PER_OPERATOR:
             cache.popitem(last=False)

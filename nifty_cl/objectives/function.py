@@ -70,6 +70,11 @@ class ModelFunction(ABC):
         """Whether its outputs may have linear maps."""
         return True
 
+    @property
+    def is_rare(self) -> bool:
+        """Whether it runs so seldom that it is compiled only where calls are dear."""
+        return False
+
     def of_operator(self, op: Operator) -> Self:
         """The same use of an equivalent operator."""
         return dataclasses.replace(self, op=op)

@@ -44,6 +44,10 @@ class WithIntegers(ModelFunction):
     def has_maps(self) -> bool:
         return self.function.has_maps
 
+    @property
+    def is_rare(self) -> bool:
+        return self.function.is_rare
+
     def of_operator(self, op: Operator) -> Self:
         return replace(self, op=op, function=self.function.of_operator(op))
 
@@ -137,6 +141,12 @@ class Objective:
         value = float(self._take("value", points, packing).item())
         gradient = packing.unpack(self._take("gradient", points, packing))
         return LinearizedObjective(self, position, value, gradient, points, packing)
+
+    def output_at(self, name: FieldName, position: AnyField) -> AnyField:
+        """One output alone. A rank without samples expects it on the position's domain."""
+        points, packing = self._points(self._inputs(position, None))
+        packing = points[0].layout.packings[name] if points else packing
+        return packing.unpack(self._take(name, points, packing))
 
     def metric_at(self, position: AnyField, dtype: DTypeLike | None = None) -> FlatOperator:
         """The metric alone. With `dtype`, the model runs in that precision."""

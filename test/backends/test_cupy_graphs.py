@@ -95,6 +95,20 @@ def test_memory_stays_flat_and_the_result_is_the_hosts(backend):
     assert_allclose(found["a"].asnumpy(), run()["a"].asnumpy(), atol=1e-7)
 
 
+def test_the_default_solvers_make_few_calls_and_give_the_hosts_result(backend, emulator):
+    field = ift.SimpleCorrelatedField(GRID, 0, (1, 0.5), (1, 0.5), (1, 0.5), None, (-3, 0.5))
+    data, marks = ift.makeField(GRID, np.sin(np.log(WEIGHTS))), []
+    model = ift.GaussianEnergy(data, ift.ScalingOperator(GRID, 25.0)) @ field
+
+    def run(**options):
+        with ift.random.Context(3):
+            return ift.optimize_kl(model, 3, 2, **options).local_item(1).at(-1)
+
+    found = run(device_id=0, inspect_callback=lambda _: marks.append(emulator.counters.host_calls))
+    assert marks[2] - marks[1] < 2100
+    ift.extra.assert_allclose(found, run(), atol=1e-6)
+
+
 def test_running_out_of_memory_frees_the_caches_and_tries_again(backend, monkeypatch):
     op = ift.HartleyOperator(GRID).exp().sin().exp()
     compiled, x = ift.compile(op), ift.from_random(GRID, device_id=0)

@@ -17,6 +17,7 @@ from nifty_cl.inference.accelerated.low_rank import leading_eigenpairs
 from nifty_cl.inference.accelerated.solving import ErrorController
 from nifty_cl.inference.accelerated.structure import structure_of
 from nifty_cl.inference.accelerated.systems import System
+from nifty_cl.inference.kl.sampled_energy import residuals_of
 from nifty_cl.solvers.linear.solve import from_zero, solve
 
 LINE = ift.RGSpace(64)
@@ -76,6 +77,26 @@ def test_sources_have_the_metric_as_their_covariance(uncompiled):
     root = np.linalg.cholesky(ift.to_dense(system.metric))
     sources = np.array([to_host_vector(system.source()) for _ in range(300)])
     assert_allclose(np.cov(np.linalg.solve(root, sources.T)), np.eye(mean.size), atol=0.25)
+
+
+def test_the_false_pull_is_the_slope_of_the_scaled_excess(device_id):
+    field = ift.SimpleCorrelatedField(ift.RGSpace(8), 0, (1, 0.5), *SPECTRUM)
+    mean, step, *residuals = (ift.from_random(field.domain, std=0.5) for _ in range(4))
+    frame = frame_of(observed(field, 0.5), mean.at(device_id))
+    # The slope is sampled, but does not move.
+    amplitudes = System(frame, {*mean} - {"loglogavgslope"}).amplitudes(frame)
+    samples = ift.ResidualSampleList(frame.mean, [r.at(device_id) for r in residuals], [0, 1])
+    step = step.extract_by_keys(amplitudes.keys).at(device_id)
+    one = ift.full(mean.domain.subset(["xi"]), 1.0, device_id)
+
+    def energy(y):
+        rho = (frame.latent(y.unite(one)) - frame.latent(y))["xi"].asnumpy()
+        excess = (y - frame.mean)["xi"] ** 2 - frame.arrays["share_left xi"]
+        return np.sum(excess.asnumpy() * (rho**2 / 2 - np.log(rho)))
+
+    ends = [np.mean([energy(y.unite(h * step)) for y in samples.iterator()]) for h in (1e-4, -1e-4)]
+    pull = amplitudes.false_pull(residuals_of(samples))
+    assert_allclose(pull.s_vdot(step), (ends[0] - ends[1]) / 2e-4, 1e-5)
 
 
 def test_lanczos_finds_the_leading_pairs_and_goes_on_after_the_last(uncompiled):

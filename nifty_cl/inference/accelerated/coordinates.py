@@ -158,6 +158,56 @@ class FrameEnergy(_InFrame):
 
 
 @dataclass(frozen=True)
+class _Rare(_InFrame):
+    """A function without maps that an iteration needs about once for each sample."""
+
+    has_maps, is_rare = False, True
+
+
+@dataclass(frozen=True)
+class Latent(_Rare):
+    """`latent` for a position that has the excitations and their amplitudes' keys."""
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        return Outputs({"value": in_precision_of(latent(self.structure, constants[0], y)[0], y)})
+
+
+@dataclass(frozen=True)
+class FalsePull(_Rare):
+    """The gradient that a sample owes to the part of its residual that lies in gaps.
+
+    That part should stay as it is when the amplitude changes, but is scaled with the rest. Its
+    energy grows either way and more for a low amplitude, which would push the spectrum up. The
+    position has amplitudes' keys, and the mean of the excitations follows the frame.
+    """
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        frame, (mean, *fixed) = self._split(constants)
+        at, pull = variable(y, *fixed), 0 * y
+        for own, log in zip(self.structure, latent(self.structure, frame, at)[1]):
+            excess = (at.val[own.key] - mean[own.key]) ** 2 - Anchor.of(frame, own.key).share_left
+            pull = pull - log.jac.adjoint_times(excess * (-2 * log.val).expm1())
+        return Outputs({"gradient": in_precision_of(pull, y)})
+
+
+@dataclass(frozen=True)
+class Source(_Rare):
+    """A sample of `FrameMetric` at the anchor `y`.
+
+    After the frame come a sample of the usual metric, and white noise for the excitations.
+    """
+
+    def __call__(self, y: Any, /, *constants: Any) -> Outputs:
+        frame, (usual, white, *fixed) = self._split(constants)
+        at = variable(y, *fixed)
+        source = shear(self.structure, frame, at).adjoint_times(usual)
+        for own, change in zip(self.structure, relative_changes(self.structure, frame, at)):
+            noise = Anchor.of(frame, own.key).information.sqrt() * white[own.key]
+            source = source + change.adjoint_times(noise)
+        return Outputs({"value": in_precision_of(source, y)})
+
+
+@dataclass(frozen=True)
 class FrameMetric(_InFrame):
     """The metric at the anchor, with the amplitudes' missing half of their information.
 

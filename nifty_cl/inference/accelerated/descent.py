@@ -19,31 +19,42 @@ _WELL_PREDICTED, _BADLY_PREDICTED = 0.75, 0.25
 _MOST_MISSES = 3
 
 
-class Adjusted(Energy):
-    """An energy plus ``½ Σ stiffness · x²``, and minus `pull` times the distance from `origin`.
+class _Adjusted(Energy):
+    """An energy plus a term that its metric leaves out."""
 
-    The metric is that of the energy itself.
-    """
-
-    def __init__(
-        self, inner: Energy, stiffness: Any = None, pull: Any = None, origin: Any = None
-    ) -> None:
-        self._inner, self._terms = inner, (stiffness, pull, origin)
+    def __init__(self, inner: Energy, term: float, gradient: AnyField) -> None:
+        self._inner, self._value, self._gradient = (
+            inner,
+            inner.value + term,
+            inner.gradient + gradient,
+        )
         self._position, self._preconditioner = inner.position, inner._preconditioner
-        self._value, self._gradient = inner.value, inner.gradient
-        if stiffness is not None:
-            self._value += real_dot(force := stiffness * inner.position, inner.position) / 2
-            self._gradient = self._gradient + force
-        if pull is not None:
-            self._value -= real_dot(pull, inner.position.extract(pull.domain) - origin)
-            self._gradient = self._gradient.flexible_addsub(pull, True)
-
-    def at(self, position: AnyField) -> "Adjusted":
-        return Adjusted(self._inner.at(position), *self._terms)
 
     value = property(lambda self: self._value)
     gradient = property(lambda self: self._gradient)
     metric = property(lambda self: self._inner.metric)
+
+
+class Stiffened(_Adjusted):
+    """An energy plus ``½ Σ stiffness · x²``."""
+
+    def __init__(self, inner: Energy, stiffness: AnyField) -> None:
+        self._stiffness, force = stiffness, stiffness * inner.position
+        super().__init__(inner, real_dot(force, inner.position) / 2, force)
+
+    def at(self, position: AnyField) -> "Stiffened":
+        return Stiffened(self._inner.at(position), self._stiffness)
+
+
+class Tilted(_Adjusted):
+    """An energy plus `slope` times the distance from `origin`."""
+
+    def __init__(self, inner: Energy, slope: AnyField, origin: AnyField) -> None:
+        self._slope, self._origin = slope, origin
+        super().__init__(inner, real_dot(slope, inner.position - origin), slope)
+
+    def at(self, position: AnyField) -> "Tilted":
+        return Tilted(self._inner.at(position), self._slope, self._origin)
 
 
 class _Progress(AbsDeltaEnergyController):

@@ -1,8 +1,9 @@
 """The coordinates of one iteration, from the data's weights at its mean."""
 
 import copy
+import functools
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from ...fields.packing import Packing
 from ...objectives.energy import in_precision_of, on_keys_of, split_keys, variable
+from ...objectives.objective import Objective
 from ...objectives.user_code import guarded
 from ...solvers.vectors import epsilon_of
 from ..kl.sampling import noise_of
 from . import weights
-from .coordinates import Anchor, latent
+from .coordinates import Anchor, Latent
 from .structure import Scaled, Structure
 
 _PROBES, _MORE_PROBES_WITHOUT_SHELLS = 4, 4
@@ -129,9 +131,22 @@ class Frame:
         """What its functions take before the fixed keys."""
         return [self.arrays] if self.structure else []
 
+    @property
+    def scaled_keys(self) -> set[str]:
+        """The keys of the excitations."""
+        return {own.key for own in self.structure}
+
     def latent(self, y: MultiField) -> MultiField:
         """The latent position that has the coordinates `y`."""
-        return in_precision_of(guarded(latent, self.structure, self.arrays, y)[0], y)
+        if not self.structure:
+            return y
+        own = y.extract_by_keys(self.scaled_keys | self.scaling_keys)
+        found = cast(MultiField, self._latent.output_at("value", own))
+        return found if found.domain is y.domain else MultiField.union([y, found])
+
+    @functools.cached_property
+    def _latent(self) -> Objective:
+        return Objective(Latent(self.likelihood, self.structure), None, self.constants)
 
     def variable(self, keys: Collection[str]) -> Any:
         """The identity at the anchor, of which only `keys` vary."""
@@ -156,17 +171,3 @@ class Frame:
             entries |= anchor._replace(information=0 * anchor.information).entries(own.key)
         plain.arrays = MultiField.from_dict(entries)
         return plain
-
-    def false_pull(self, y: MultiField, keys: Collection[str]) -> MultiField:
-        """The gradient on `keys` that a sample owes to the part of its residual that lies in gaps.
-
-        That part should stay as it is when the amplitude changes, but is scaled with the rest. Its
-        energy grows either way and more for a low amplitude, which would push the spectrum up.
-        """
-        free, fixed = on_keys(y, keys)
-        at, pull = variable(free, *([] if fixed is None else [fixed])), 0 * free
-        for own, log in zip(self.structure, guarded(latent, self.structure, self.arrays, at)[1]):
-            left = Anchor.of(self.arrays, own.key).share_left
-            excess = (y[own.key] - self.mean[own.key]) ** 2 - left
-            pull = pull - guarded(log.jac.adjoint_times, excess * (-2 * log.val).expm1())
-        return in_precision_of(pull, free)

@@ -1,6 +1,5 @@
 """One iteration: a start for new fields, a frame, samples in it, and the move of their mean."""
 
-import operator
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -8,7 +7,9 @@ from ...algebra.linear_operator import LinearOperator
 from ...algebra.operator import Operator
 from ...base import mpi, random
 from ...energies.likelihood import is_likelihood_energy
-from ...fields.multi_field import MultiField
+from ...fields.multi_field import AnyField, MultiField
+from ...fields.packing import as_whole
+from ...objectives.energy import on_keys_of
 from ...solvers.adapter import ObjectiveEnergy
 from ...solvers.controllers import IterationController
 from ...solvers.energy import Energy
@@ -19,13 +20,13 @@ from ..kl.sampled_energy import residuals_of
 from ..samples.residual_list import ResidualSampleList
 from .bending import Bending
 from .coordinates import FrameEnergy
-from .descent import Adjusted, AnchoredNewton
+from .descent import AnchoredNewton, Tilted
 from .frame import Frame
 from .sampling import Sampler
 from .solving import ROUGH, ErrorController, tolerance_for
 from .start import started
 from .structure import Structure, structure_of
-from .systems import System
+from .systems import AmplitudeSystem, System
 
 _ANCHORED_STEPS, _CAREFUL_STEPS = 12, 25
 # Where bending leaves much, as with point sources, it only pushes the misfit into other keys.
@@ -80,13 +81,13 @@ class Iteration:
         residuals, negative = [own.residual for own in drawn], [own.negative for own in drawn]
         self._samples = ResidualSampleList(position, residuals, negative, task.comm)
         self._metric: LinearOperator = system.metric
-        self._pull: dict[str, MultiField] = {}
+        self._tilt: AnyField | None = None
         keys, pairs = frozenset[str](), None
         if amplitudes is not None:
             keys, pairs = amplitudes.keys, amplitudes.eigenpairs(residuals_of(self._samples))
             self._metric = system.with_curvature(keys, pairs)
-            pull = self._false_pull(amplitudes.mean, amplitudes.inverse(keys, pairs))
-            self._pull = {"pull": pull, "origin": amplitudes.mean}
+            pull = self._false_pull(amplitudes, amplitudes.inverse(keys, pairs))
+            self._tilt = as_whole(on_keys_of(-pull, system.mean))
         self._inverse = system.inverse(keys, pairs)
         self.energy = self._energy_at(system.mean, task.minimizer is not None)
 
@@ -97,11 +98,8 @@ class Iteration:
             system, controller, task.bending if is_likelihood_energy(task.likelihood) else None
         )
 
-    def _false_pull(self, origin: MultiField, inverse: LinearOperator) -> MultiField:
-        samples = self._samples
-        pulls = (self._frame.false_pull(y, origin.keys()) for y in samples.local_iterator())
-        whole = ranks.ordered_reduce(operator.add, pulls, samples.owners, self._task.comm, origin)
-        pull = whole / samples.n_samples
+    def _false_pull(self, amplitudes: AmplitudeSystem, inverse: LinearOperator) -> AnyField:
+        pull = amplitudes.false_pull(residuals_of(self._samples))
         # A strong pull is a wall that the first step leaves. Subtracted for good, it overshoots.
         strength = real_dot(pull, inverse(pull)) / _MOST_PULL**2
         return pull / (1 + strength * strength)
@@ -111,7 +109,7 @@ class Iteration:
         objective = self._system.averaged(function, residuals_of(self._samples))
         energy = ObjectiveEnergy(objective, y, True)
         energy._preconditioner = self._inverse
-        return Adjusted(energy, **self._pull) if self._pull else energy
+        return energy if self._tilt is None else Tilted(energy, self._tilt, self._system.mean)
 
     def minimise(self) -> None:
         """Replace `energy` by that at the minimum."""

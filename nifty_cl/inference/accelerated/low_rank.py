@@ -10,11 +10,13 @@ from ...algebra.linear_operator import EndomorphicOperator
 from ...arrays.any_array import AnyArray, wrap
 from ...arrays.primitives import total
 from ...base.dtypes import FLOAT64
+from ...base.mpi import tree_sum
 from ...compiler.checking import probe
-from ...compiler.fused import InRow, fused
+from ...compiler.fused import InRow, Work, copying, fused
 from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
 from ...objectives.flat_operator import FlatOperator, Product, VectorOperator
+from ...objectives.tally import count
 
 Spans = tuple[tuple[int, int], ...]
 # A Lanczos vector that shrinks by this much is rounding, and a fresh one takes its place.
@@ -48,35 +50,56 @@ def _next_row(dtype: np.dtype) -> Callable[..., list[AnyArray]]:
     return next_row
 
 
-def _overlaps(vector: AnyArray, rows: AnyArray) -> list[AnyArray]:
-    return [total(rows * vector, (1,))]
+@functools.lru_cache(maxsize=64)
+def _overlaps(terms: int) -> Callable[..., list[AnyArray]]:
+    def overlaps(rows: AnyArray, *parts: AnyArray) -> list[AnyArray]:
+        vector = (tree_sum(parts) * (1 / terms)).astype(float)
+        return [vector, total(rows * vector, (1,))]
+
+    return overlaps
 
 
-def leading_eigenpairs(op: FlatOperator, count: int) -> tuple[np.ndarray, AnyArray]:
-    """Ritz values and vectors of a positive semi-definite operator, after `count` Lanczos steps."""
+def _combination(rows: AnyArray, weights: AnyArray) -> list[AnyArray]:
+    return [total(rows * weights[:, None], (0,))]
+
+
+def leading_eigenpairs(op: FlatOperator, rank: int) -> tuple[np.ndarray, AnyArray]:
+    """Ritz values and vectors of a positive semi-definite operator, after `rank` Lanczos steps."""
     packing = op.packing
     size, backend, source = packing.size, packing.backend, packing.empty("Lanczos")
 
-    def zeros(*shape: int) -> AnyArray:
-        (array := wrap(backend.reusable("Lanczos", shape, FLOAT64), backend))[...] = 0
+    def filled(shape: tuple[int, ...], values: AnyArray | float = 0.0) -> AnyArray:
+        (array := wrap(backend.reusable("Lanczos", shape, FLOAT64), backend))[...] = values
         return array
 
-    product, starts = op.bind(source), probe(size + count, FLOAT64, backend)
-    rows, small, overlaps = zeros(count, size), zeros(count, count), zeros(count)
-    vector, fresh, row = zeros(size), zeros(size), zeros(size)
-    vector[...] = starts[:size]
-    for k in range(count):
+    product, starts = op.bind(source), filled((size + rank,), probe(size + rank, FLOAT64, backend))
+    rows, small = filled((rank, size)), filled((rank, rank))
+    vector, row = filled((size,), starts[:size]), filled((size,))
+    steps: list[Work] = []
+    for k in range(rank):
         # The rows that are still zero cost a GPU less than a program for each step would.
-        used = count if backend.capabilities.compiles_any_size else k + 1
-        fresh[...] = starts[k + 1 :][:size]
-        fused(_next_row(packing.dtype), [vector, fresh, rows[:used]], [row, source], True)()
-        rows[k], vector[...] = row, product.result()
-        fused(_overlaps, [vector, rows[:used]], [overlaps[:used]], True)()
-        small[k] = overlaps
+        used = rows[: rank if backend.capabilities.compiles_any_size else k + 1]
+        results = [vector, small[k, : len(used)]]
+        steps += [
+            fused(
+                _next_row(packing.dtype),
+                [vector, starts[k + 1 :][:size], used],
+                [row, source],
+                True,
+            ),
+            copying(row, rows[k]),
+            product.work,
+            fused(_overlaps(product.terms), [used, *product.parts], results, True),
+        ]
+    InRow(steps)()
+    count("metric products", rank * product.cost)
     found = small.at(-1, check_fail=False).val
     values, turn = np.linalg.eigh(np.nan_to_num(found, nan=0.0, posinf=0.0, neginf=0.0))
-    turn = AnyArray(turn).at(backend, check_fail=False)
-    vectors = np.stack([total(rows * turn[:, k, None], (0,)) for k in range(count)])
+    small[...], vectors = (
+        AnyArray(turn.T.copy()).at(backend, check_fail=False),
+        filled((rank, size)),
+    )
+    InRow([fused(_combination, [rows, small[k]], [vectors[k]], True) for k in range(rank)])()
     return np.maximum(values, 0), vectors
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ...base.draw_ahead import Stream
 from ...base.threads import parallel_map
 from ...fields.multi_field import MultiField
+from ...fields.packing import as_whole
 from ...objectives.flat_operator import worth_threads
 from ...solvers import outcomes
 from ...solvers.controllers import IterationController
@@ -38,7 +39,6 @@ class Sampler:
         keys, pairs = (amplitudes.keys, amplitudes.eigenpairs()) if amplitudes else ((), None)
         self._inverse = system.inverse(keys, pairs)
         self._inverse_of_amplitudes = amplitudes and amplitudes.inverse(keys, pairs)
-        _ = system.linear_maps  # Threads share these.
 
     def _linear(self, stream: Stream) -> MultiField:
         with stream:
@@ -49,9 +49,9 @@ class Sampler:
     def _bent(self, drawn: Drawn) -> Drawn:
         start = linear = -drawn.residual if drawn.negative else drawn.residual
         if self._amplitudes and self._inverse_of_amplitudes:
-            own = linear.extract_by_keys(self._amplitudes.keys)
+            own = as_whole(linear.extract_by_keys(self._amplitudes.keys))
             found = bent(self._amplitudes, self._inverse_of_amplitudes, own, _OF_AMPLITUDES)
-            start = linear if found is own else MultiField.union([linear, found])
+            start = linear if found is own else as_whole(MultiField.union([linear, found]))
         end = start
         if self._bending is not None:
             end = bent(self._system, self._inverse, start, self._bending)

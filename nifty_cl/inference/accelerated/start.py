@@ -24,7 +24,7 @@ from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
 from .coordinates import FrameEnergy
-from .descent import FEW_ENTRIES, Adjusted, AnchoredNewton
+from .descent import FEW_ENTRIES, AnchoredNewton, Stiffened
 from .frame import Frame, on_keys
 from .solving import ROUGH, ErrorController
 from .systems import System
@@ -122,7 +122,7 @@ def _fitted(
         system = System(frame := frame_at(position), moved)
         objective = system.objective(FrameEnergy(frame.likelihood, frame.structure, False))
         metric, inverse, extra = system.within(keys, stiffness)
-        start = Adjusted(ObjectiveEnergy(objective, system.mean, True), stiffness=extra)
+        start = Stiffened(ObjectiveEnergy(objective, system.mean, True), extra)
         # Only a thorough solve shares a mean fairly between an offset and a zero mode.
         is_thorough = step == 0 and any(position[key].size <= FEW_ENTRIES for key in keys)
         controller = ErrorController(0, _THOROUGH if is_thorough else ROUGH, 0)

@@ -1,29 +1,25 @@
 """The linear systems of a frame: their metrics, preconditioners and right sides."""
 
-import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 import numpy as np
 
 from ...algebra.linear_operator import LinearOperator
 from ...arrays.any_array import AnyArray
-from ...fields.field import Field
-from ...fields.multi_field import MultiField, arrays_of, from_arrays
+from ...fields.multi_field import AnyField, MultiField, arrays_of, from_arrays
+from ...fields.packing import as_whole
 from ...objectives.energy import in_precision_of
 from ...objectives.flat_operator import FlatOperator
 from ...objectives.function import ModelFunction
 from ...objectives.objective import Objective
 from ...objectives.sampled import Residuals, SampledObjective
-from ...objectives.user_code import guarded
 from .coordinates import (
     AmplitudeMetric,
     AmplitudeRemainder,
-    Anchor,
+    FalsePull,
     FrameMetric,
     Remainder,
-    relative_changes,
-    shear,
+    Source,
 )
 from .frame import Frame, on_keys
 from .low_rank import DiagonalPlusLowRank, LowRank, leading_eigenpairs
@@ -41,6 +37,11 @@ _SHARE_OF_SAMPLES = 0.75
 Eigenpairs = tuple[np.ndarray, AnyArray]
 
 
+def _white(like: MultiField) -> MultiField:
+    backends = {key: part.backend for key, part in like.items()}
+    return MultiField.from_random(like.domain, dtype=like.dtype, device_id=backends)
+
+
 class _System:
     """A metric on some `keys` of a frame. Its functions take the `known` keys."""
 
@@ -49,7 +50,8 @@ class _System:
 
     def __init__(self, frame: Frame, keys: Collection[str], known: Collection[str]) -> None:
         self.frame, self.keys = frame, frozenset(keys)
-        self.mean, self.fixed = on_keys(frame.mean.extract_by_keys(known), keys)
+        mean, self.fixed = on_keys(frame.mean.extract_by_keys(known), keys)
+        self.mean = as_whole(mean)
         self._function = self._metric_function(frame.likelihood, frame.structure)
         self.metric: FlatOperator = self.objective(self._function).metric_at(self.mean)
         self.packing = self.metric.packing
@@ -117,6 +119,16 @@ class AmplitudeSystem(_System):
         values, vectors = leading_eigenpairs(metric, rank)
         return np.maximum(values, 1), vectors
 
+    def false_pull(self, residuals: Residuals) -> AnyField:
+        """The mean of `FalsePull` over samples."""
+        frame = self.frame
+        fixed = frame.mean.extract_by_keys((frame.scaled_keys | frame.scaling_keys) - self.keys)
+        constants = [frame.arrays, frame.mean.extract_by_keys(frame.scaled_keys)]
+        function = FalsePull(frame.likelihood, frame.structure)
+        return SampledObjective(function, fixed, residuals, constants).output_at(
+            "gradient", self.mean
+        )
+
 
 class System(_System):
     """The whole model, of which `keys` vary."""
@@ -158,24 +170,13 @@ class System(_System):
             self.packing, self._packed(0 * self.mean.real), low_rank, self.metric
         )
 
-    @functools.cached_property
-    def linear_maps(self) -> tuple[LinearOperator, list[LinearOperator]]:
-        """`shear` and `relative_changes` at the anchor."""
-        arguments = self.frame.structure, self.frame.arrays, self.frame.variable(self.keys)
-        return guarded(shear, *arguments), guarded(relative_changes, *arguments)
-
-    def source(self) -> MultiField:
+    def source(self) -> AnyField:
         """A sample of the metric. It draws the prior's noise first, and then the data's."""
         frame, mean = self.frame, self.mean
-
-        def white(like: Field) -> Any:
-            return Field.from_random(like.domain, dtype=like.dtype, device_id=like.backend)
-
-        source = MultiField(mean.domain, [*map(white, mean.values())]) + frame.data_noise(self.keys)
-        sheared, changes = self.linear_maps
-        source = guarded(sheared.adjoint_times, source)
-        for own, change in zip(frame.structure, changes):
-            anchor = Anchor.of(frame.arrays, own.key)
-            noise = anchor.information.sqrt() * white(anchor.mean)
-            source = source + guarded(change.adjoint_times, noise)
-        return in_precision_of(source, mean)
+        usual = _white(mean) + frame.data_noise(self.keys)
+        if not frame.structure:
+            return in_precision_of(usual, mean)
+        noises = usual, _white(mean.extract_by_keys(frame.scaled_keys))
+        return self.objective(Source(frame.likelihood, frame.structure), *noises).output_at(
+            "value", mean
+        )
