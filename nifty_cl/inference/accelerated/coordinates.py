@@ -14,7 +14,7 @@ program serves a whole run.
 
 import functools
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -74,29 +74,64 @@ def _joined(parts: list[Any]) -> Any:
     )
 
 
-def latent(
-    structure: Structure, frame: MultiField, y: Any, moved: Mapping[str, tuple[Any, Any]] = {}
-) -> tuple[Any, list[Any]]:
-    """The latent position for the coordinates `y`, and ``−ln ρ`` for each of the excitations.
+def _ratio_key(own: Scaled) -> str:
+    return f"amplitude ratio of {own.key}"
 
-    `y` is a MultiField or a Linearization. For excitations whose ``m`` and ``c`` depend on other
-    keys, `moved` has ``m`` at `y`, and the root of the factor by which ``c`` has grown.
+
+def with_ratios(structure: Structure, frame: MultiField, y: Any) -> Any:
+    """`y`, with a further key that holds ``s`` for each of the excitations."""
+    if not structure:
+        return y
+    ratios = (_ratio(own, Anchor.of(frame, own.key), y) for own in structure)
+    return _joined([y, *(s.ducktape_left(_ratio_key(own)) for own, s in zip(structure, ratios))])
+
+
+def _excitations(ratio: Any, pull: Any, offset: Any, share_left: Field) -> tuple[Any, Any]:
+    """``(s ρ pull + offset) ρ`` and ``−ln ρ``.
+
+    The chain rule would give the Jacobians several terms for ``s``, and keep an array for each.
+    """
+    (s, m, d), weight = map(value_of, (ratio, pull, offset)), 1 - share_left
+    gain = s * s * weight + share_left
+    rho, log = gain.sqrt().reciprocal(), 0.5 * gain.log()
+    xi, square = (s * rho * m + d) * rho, rho * rho
+    if ratio.jac is None:
+        return xi, log
+    of_log = weight * s * square
+    change = ratio * (m * square - of_log * (xi + s * square * m)) + offset * rho
+    if pull.jac is not None:
+        change = change + pull * (s * square)
+    return ratio.new(xi, change.jac), ratio.new(log, (ratio * of_log).jac)
+
+
+def latent(
+    structure: Structure, frame: MultiField, given: Any, moved: Mapping[str, tuple[Any, Any]] = {}
+) -> tuple[Any, list[Any]]:
+    """The latent position, and ``−ln ρ`` for each of the excitations.
+
+    `given` is a MultiField or a Linearization of the coordinates `with_ratios`. For excitations
+    whose ``m`` and ``c`` depend on other keys, `moved` has ``m`` there, and the root of the factor
+    by which ``c`` has grown.
     """
     if not structure:
-        return y, []
-    domain = value_of(y).domain
-    others = [key for key in domain if key not in {own.key for own in structure}]
-    parts, logs = [PartialExtractor(domain, domain.subset(others))(y)], []
+        return given, []
+    domain = value_of(given).domain
+    used = {key for own in structure for key in (own.key, _ratio_key(own))}
+    others = domain.subset(key for key in domain if key not in used)
+    parts, logs = [PartialExtractor(domain, others)(given)], []
     for own in structure:
-        anchor = Anchor.of(frame, own.key)
-        ratio, (mean, root) = _ratio(own, anchor, y), moved.get(own.key, (anchor.mean, None))
+        anchor, ratio = Anchor.of(frame, own.key), given[_ratio_key(own)]
+        mean, root = moved.get(own.key, (anchor.mean, None))
         ratio, pull = (ratio, mean) if root is None else (ratio * root, root * mean)
-        gain = ratio * ratio * (1 - anchor.share_left) + anchor.share_left
-        rho = gain.sqrt().reciprocal()
-        xi = (ratio * rho * pull + (y[own.key] - mean)) * rho
+        xi, log = _excitations(ratio, pull, given[own.key] - mean, anchor.share_left)
         parts.append(xi.ducktape_left(own.key))
-        logs.append(0.5 * gain.log())
+        logs.append(log)
     return _joined(parts), logs
+
+
+def _through(function: Callable[[Any], Any], x: Linearization) -> Linearization:
+    """``function(x)``, with the Jacobian of `x` applied once however often it is used."""
+    return function(x.trivial_jac()).prepend_jac(x.jac)
 
 
 def relative_changes(structure: Structure, frame: MultiField, y: Linearization) -> list[Any]:
@@ -132,6 +167,12 @@ class _InFrame(ModelFunction):
 
     structure: Structure
 
+    def _latent(self, frame: MultiField, y: Any) -> tuple[Any, list[Any]]:
+        return self.latent(frame, with_ratios(self.structure, frame, y))
+
+    def latent(self, frame: MultiField, given: Any) -> tuple[Any, list[Any]]:
+        return latent(self.structure, frame, given)
+
     def _split(self, constants: Any) -> tuple[Any, Any]:
         return (constants[0], constants[1:]) if self.structure else (None, constants)
 
@@ -142,19 +183,21 @@ class FrameEnergy(_InFrame):
 
     want_metric: bool
 
-    def latent(self, frame: MultiField, y: Any) -> tuple[Any, list[Any]]:
-        return latent(self.structure, frame, y)
-
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
         frame, fixed = self._split(constants)
-        with wide_energies():
-            x, logs = self.latent(frame, variable(y, *fixed, want_metric=self.want_metric))
+
+        def hamiltonian(x: Any) -> Any:
             moved = PartialExtractor(x.target, y.domain)(x)
-            energy = self.op(x) + GaussianEnergy(domain=y.domain)(moved)
-            metric = energy.metric
-            for log in logs:
-                energy = energy + sum_energy(log)
-            return energy_outputs(energy.add_metric(metric), y)
+            return self.op(x) + GaussianEnergy(domain=y.domain)(moved)
+
+        def energy(given: Any) -> Any:
+            x, logs = self.latent(frame, given)
+            found = _through(hamiltonian, x)
+            return sum(map(sum_energy, logs), found).add_metric(found.metric)
+
+        at = variable(y, *fixed, want_metric=self.want_metric)
+        with wide_energies():
+            return energy_outputs(_through(energy, with_ratios(self.structure, frame, at)), y)
 
 
 @dataclass(frozen=True)
@@ -169,7 +212,7 @@ class Latent(_Rare):
     """`latent` for a position that has the excitations and their amplitudes' keys."""
 
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
-        return Outputs({"value": in_precision_of(latent(self.structure, constants[0], y)[0], y)})
+        return Outputs({"value": in_precision_of(self._latent(constants[0], y)[0], y)})
 
 
 @dataclass(frozen=True)
@@ -184,7 +227,7 @@ class FalsePull(_Rare):
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
         frame, (mean, *fixed) = self._split(constants)
         at, pull = variable(y, *fixed), 0 * y
-        for own, log in zip(self.structure, latent(self.structure, frame, at)[1]):
+        for own, log in zip(self.structure, self._latent(frame, at)[1]):
             excess = (at.val[own.key] - mean[own.key]) ** 2 - Anchor.of(frame, own.key).share_left
             pull = pull - log.jac.adjoint_times(excess * (-2 * log.val).expm1())
         return Outputs({"gradient": in_precision_of(pull, y)})
@@ -255,10 +298,7 @@ class Remainder(_InFrame):
     def __call__(self, y: Any, /, *constants: Any) -> Outputs:
         frame, (mean, *fixed) = self._split(constants)
         transformation, at = transformation_of(self.op)[1], variable(mean, *fixed)
-        at_mean, x = (
-            transformation(at),
-            latent(self.structure, frame, MultiField.union([y, *fixed]))[0],
-        )
+        at_mean, x = transformation(at), self._latent(frame, MultiField.union([y, *fixed]))[0]
         step = (x.extract(y.domain) - mean).to_dict()
         for own, change in zip(self.structure, relative_changes(self.structure, frame, at)):
             anchor = Anchor.of(frame, own.key)

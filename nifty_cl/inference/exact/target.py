@@ -19,14 +19,14 @@ from .noise_levels import moved_anchors
 
 @dataclass(frozen=True)
 class _Energy(FrameEnergy):
-    def latent(self, frame: MultiField, y: Any) -> tuple[Any, list[Any]]:
-        return latent(self.structure, frame, y, moved_anchors(self.structure, frame, y))
+    def latent(self, frame: MultiField, given: Any) -> tuple[Any, list[Any]]:
+        return latent(self.structure, frame, given, moved_anchors(self.structure, frame, given))
 
 
 @dataclass(frozen=True)
 class _Latent(_Energy):
     def __call__(self, y: AnyField, /, *constants: AnyField) -> Outputs:
-        return Outputs({"value": in_precision_of(self.latent(self._split(constants)[0], y)[0], y)})
+        return Outputs({"value": in_precision_of(self._latent(self._split(constants)[0], y)[0], y)})
 
 
 @dataclass(frozen=True)
