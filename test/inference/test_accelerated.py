@@ -299,6 +299,17 @@ def test_a_users_prior_tells_its_structure():
     assert_allclose(variance["scale"].asnumpy() ** 0.5, 128**-0.5, 0.4)
 
 
+def test_the_coordinates_pass_a_gradient_through_the_amplitude_once(uncompiled):
+    counter = ift.CountingOperator(LINE)
+    model = Hierarchy(lambda scale: ift.Excitations("xi", counter @ scale))
+    likelihood, mean = gaussian(model, WAVE, 0.1), ift.from_random(model.domain)
+    frame = frame_of(likelihood, mean)
+    energy = System(frame, mean.keys()).objective(FrameEnergy(likelihood, frame.structure, False))
+    before = counter.count_jac_adj
+    energy.linearize(mean)
+    assert counter.count_jac_adj == before + 1
+
+
 def test_a_false_claim_is_ignored(uncompiled):
     model = Hierarchy(lambda scale: ift.Excitations("xi", scale**2))
     assert not frame_of(gaussian(model, WAVE, 0.1), ift.from_random(model.domain)).structure

@@ -90,14 +90,28 @@ def test_runs_that_do_not_meet_have_no_overlap(rng):
     assert found.overlap < 1e-3 and found.error > 20
 
 
-def test_the_frame_follows_a_parameter_that_the_field_could_mimic():
+def with_trend_and_noise_level(ramp):
+    """A field, and the target for it with those two parameters."""
     grid = ift.RGSpace(8)
     field = ift.SimpleCorrelatedField(grid, 0, (1, 1), (1, 1), None, None, (-2, 1))
-    spread, ramp = ift.ContractionOperator(grid, None).adjoint, np.arange(8.0)
+    spread = ift.ContractionOperator(grid, None).adjoint
     residual = field + ift.makeOp(ift.makeField(grid, ramp)) @ spread.ducktape("trend")
     weight = (spread.ducktape("noise").exp() * 100).ducktape_left("w")
     energy = ift.VariableCovarianceGaussianEnergy(grid, "r", "w", float)
-    target = geometry_of(energy @ (residual.ducktape_left("r") + weight)).target
+    return field, geometry_of(energy @ (residual.ducktape_left("r") + weight)).target
+
+
+def test_the_slope_holds_where_the_anchors_move():
+    target = with_trend_and_noise_level(np.arange(8.0))[1]
+    offset, step = (ift.from_random(target.anchor.domain, std=0.3) for _ in range(2))
+    y = target.anchor + offset
+    ends = [target.energy.at(y + h * step, target.frame).results["value"][0] for h in (1e-5, -1e-5)]
+    slope = target.packing.unpack(target.slope.at(y, target.frame).results["gradient"][0])
+    assert slope.s_vdot(step) == pytest.approx((ends[0] - ends[1]).item() / 2e-5, 1e-6)
+
+
+def test_the_frame_follows_a_parameter_that_the_field_could_mimic():
+    field, target = with_trend_and_noise_level(ramp := np.arange(8.0))
     at, modes = target.anchor.extract(field.domain).to_dict(), field.domain["xi"]
     units = (ift.MultiField.from_dict(at | {"xi": ift.makeField(modes, row)}) for row in np.eye(8))
     rows, w = (

@@ -6,11 +6,12 @@ import numpy as np
 
 from ...arrays.any_array import AnyArray
 from ...objectives.flat_operator import FlatOperator
+from ..accelerated.descent import FEW_ENTRIES
 from ..accelerated.systems import System
 from .mass import Block, Mass, cholesky, inverse_of_lower
 from .target import Target, download
 
-_LARGEST_HYPERPARAMETER, _MOST_HYPERPARAMETERS = 16, 64
+_MOST_HYPERPARAMETERS = 64
 _MOST_CHOSEN, _PROBES = 1024, 4
 # Below these, the data's weight on a direction, and its correlation with others, do not matter.
 _LEAST_WEIGHT, _LEAST_COUPLING = 0.5, 0.15
@@ -21,7 +22,7 @@ _WIDE = 16
 def _hyperparameters(target: Target) -> np.ndarray:
     """The entries of small keys; at least one."""
     spans = sorted(target.entries().values(), key=len)
-    entries = [k for span in spans if len(span) <= _LARGEST_HYPERPARAMETER for k in span]
+    entries = [k for span in spans if len(span) <= FEW_ENTRIES for k in span]
     return np.array(entries[:_MOST_HYPERPARAMETERS] or [0])
 
 

@@ -20,12 +20,13 @@ from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.linear.solve import from_zero, solve
 from ..accelerated.coordinates import Anchor
+from ..accelerated.descent import FEW_ENTRIES
 from ..accelerated.frame import Frame
 from ..accelerated.solving import ErrorController
 from ..accelerated.structure import Structure
 from ..accelerated.systems import System
 
-_MOST_ENTRIES, _SHIFT, _TOLERANCE = 16, 0.1, 0.01
+_MOST_FOLLOWED, _SHIFT, _TOLERANCE = 16, 0.1, 0.01
 
 
 def moved_anchors(structure: Structure, frame: MultiField, y: Any) -> dict[str, tuple[Any, Any]]:
@@ -42,7 +43,7 @@ def moved_anchors(structure: Structure, frame: MultiField, y: Any) -> dict[str, 
     for own in structure:
         everywhere = ContractionOperator(own.amplitude.target, None).adjoint
         mean = Anchor.of(frame, own.key).mean
-        for k in range(_MOST_ENTRIES):
+        for k in range(_MOST_FOLLOWED):
             for key in (key for key in offsets if f"unit {k} {key}" in frame):
                 mean = everywhere(along(f"unit {k}", key)) * frame[f"response {k} {own.key}"] + mean
         moved[own.key] = mean, everywhere(root)
@@ -88,7 +89,7 @@ def with_noise_levels(system: System, seed: np.random.SeedSequence) -> MultiFiel
         key: [_like(field, row) for row in np.eye(field.size)]
         for key, field in mean.items()
         if key not in (*frame.scaling_keys, *excitations) and field.dtype.kind == "f"
-        if excitations and 0 < field.size <= _MOST_ENTRIES
+        if excitations and 0 < field.size <= FEW_ENTRIES
     }
     slopes = {key: _slope(frame, key, own, seed) for key, own in units.items()}
     entries = {f"slope {key}": slope for key, slope in slopes.items() if slope is not None}
@@ -97,7 +98,7 @@ def with_noise_levels(system: System, seed: np.random.SeedSequence) -> MultiFiel
     entries |= {f"origin {key}": mean[key] for key in units}
     others = [(key, unit) for key, own in units.items() if slopes[key] is None for unit in own]
     inner = System(frame, excitations) if others else system
-    for k, (key, unit) in enumerate(others[:_MOST_ENTRIES]):
+    for k, (key, unit) in enumerate(others[:_MOST_FOLLOWED]):
         pull = system.metric(_with(0 * mean, key, -unit)).extract_by_keys(excitations)
         with outcomes.collect(quiet=True):
             problem, controller = from_zero(inner.metric, pull), ErrorController(_TOLERANCE)

@@ -13,6 +13,7 @@ from ...base import random
 from ...fields.multi_field import MultiField
 from ...objectives.user_code import guarded
 from ...solvers import outcomes
+from ..accelerated.descent import FEW_ENTRIES
 from ..accelerated.frame import Frame
 from ..accelerated.iteration import Iteration, Task, usable_structure
 from ..accelerated.systems import System
@@ -25,7 +26,7 @@ from .target import Target, download
 from .trajectories import Formulas, dimensions
 
 _PAIRS, _FEWEST_ITERATIONS, _MOST_ITERATIONS = 2, 3, 10
-_SMALL_KEY, _WATCHED_PER_KEY = 16, 12
+_WATCHED_PER_KEY = 12
 
 #: Where a position comes from: random numbers, the user, or a variational fit.
 Kind = Literal["drawn", "given", "fitted"]
@@ -75,7 +76,7 @@ def _watched(target: Target, mass: Mass) -> np.ndarray:
     """Small keys in full. Of others, the entries that the data know best, and some at random."""
     entries, rng = list[int](), np.random.default_rng(0)
     for span in target.entries().values():
-        if len(span) <= _SMALL_KEY:
+        if len(span) <= FEW_ENTRIES:
             entries += span
         else:
             best = np.argsort(mass.values["scale"][span], kind="stable")[: _WATCHED_PER_KEY // 2]
