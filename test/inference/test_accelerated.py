@@ -310,6 +310,14 @@ def test_the_coordinates_pass_a_gradient_through_the_amplitude_once(uncompiled):
     assert counter.count_jac_adj == before + 1
 
 
+def test_each_key_keeps_its_precision(uncompiled):
+    field = ift.SimpleCorrelatedField(LINE, 0, (1, 0.5), *SPECTRUM)
+    dtypes = dict.fromkeys(field.domain, np.float64) | {"xi": np.float32}
+    start = ift.from_random(field.domain, dtype=dtypes, std=0.1)
+    samples = ift.optimize_kl(observed(field), 1, 1, initial_position=start)
+    assert samples.mean.dtype == samples.local_item(0).dtype == dtypes
+
+
 def test_a_false_claim_is_ignored(uncompiled):
     model = Hierarchy(lambda scale: ift.Excitations("xi", scale**2))
     assert not frame_of(gaussian(model, WAVE, 0.1), ift.from_random(model.domain)).structure

@@ -121,6 +121,8 @@ def test_each_key_can_start_on_its_own_device():
     with ift.config.override(simulated_devices=2):
         devices = {"a": "cuda", "b": "cpu"}
         assert infer(device_id=devices, dry_run=True)[1].device_id == {"a": 0, "b": -1}
+        with pytest.raises(ValueError, match="device_id must put the keys that vary on one GPU"):
+            infer(device_id={"a": 0, "b": 1})
         result = infer(iterations=1, device_id=devices)
         assert_allclose(numbers(result), numbers(infer(iterations=1)), atol=1e-12)
 

@@ -7,9 +7,8 @@ from ...algebra.linear_operator import LinearOperator
 from ...algebra.operator import Operator
 from ...base import mpi, random
 from ...energies.likelihood import is_likelihood_energy
-from ...fields.multi_field import AnyField, MultiField
+from ...fields.multi_field import MultiField
 from ...fields.packing import as_whole
-from ...objectives.energy import on_keys_of
 from ...solvers.adapter import ObjectiveEnergy
 from ...solvers.controllers import IterationController
 from ...solvers.energy import Energy
@@ -81,13 +80,13 @@ class Iteration:
         residuals, negative = [own.residual for own in drawn], [own.negative for own in drawn]
         self._samples = ResidualSampleList(position, residuals, negative, task.comm)
         self._metric: LinearOperator = system.metric
-        self._tilt: AnyField | None = None
+        self._tilt: MultiField | None = None
         keys, pairs = frozenset[str](), None
         if amplitudes is not None:
             keys, pairs = amplitudes.keys, amplitudes.eigenpairs(residuals_of(self._samples))
             self._metric = system.with_curvature(keys, pairs)
             pull = self._false_pull(amplitudes, amplitudes.inverse(keys, pairs))
-            self._tilt = as_whole(on_keys_of(-pull, system.mean))
+            self._tilt = as_whole(MultiField.union([0 * system.mean, -pull]))
         self._inverse = system.inverse(keys, pairs)
         self.energy = self._energy_at(system.mean, task.minimizer is not None)
 
@@ -98,7 +97,7 @@ class Iteration:
             system, controller, task.bending if is_likelihood_energy(task.likelihood) else None
         )
 
-    def _false_pull(self, amplitudes: AmplitudeSystem, inverse: LinearOperator) -> AnyField:
+    def _false_pull(self, amplitudes: AmplitudeSystem, inverse: LinearOperator) -> MultiField:
         pull = amplitudes.false_pull(residuals_of(self._samples))
         # A strong pull is a wall that the first step leaves. Subtracted for good, it overshoots.
         strength = real_dot(pull, inverse(pull)) / _MOST_PULL**2

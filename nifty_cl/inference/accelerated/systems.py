@@ -1,6 +1,7 @@
 """The linear systems of a frame: their metrics, preconditioners and right sides."""
 
 from collections.abc import Callable, Collection, Mapping
+from typing import cast
 
 import numpy as np
 
@@ -119,15 +120,14 @@ class AmplitudeSystem(_System):
         values, vectors = leading_eigenpairs(metric, rank)
         return np.maximum(values, 1), vectors
 
-    def false_pull(self, residuals: Residuals) -> AnyField:
+    def false_pull(self, residuals: Residuals) -> MultiField:
         """The mean of `FalsePull` over samples."""
         frame = self.frame
         fixed = frame.mean.extract_by_keys((frame.scaled_keys | frame.scaling_keys) - self.keys)
         constants = [frame.arrays, frame.mean.extract_by_keys(frame.scaled_keys)]
         function = FalsePull(frame.likelihood, frame.structure)
-        return SampledObjective(function, fixed, residuals, constants).output_at(
-            "gradient", self.mean
-        )
+        objective = SampledObjective(function, fixed, residuals, constants)
+        return cast(MultiField, objective.output_at("gradient", self.mean))
 
 
 class System(_System):

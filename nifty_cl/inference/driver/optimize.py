@@ -90,8 +90,8 @@ def optimize_kl(
         of your own operators.
     :param dry_run: Only check the arguments and apply the transitions. No file is read or written.
     :param fresh_stochasticity: (i) False repeats the random numbers of the iteration before.
-    :param device_id: -1, a GPU's index, "cpu", "cuda", "cuda:N", "auto", or a dict of them by key.
-        Each iteration starts there.
+    :param device_id: -1, a GPU's index, "cpu", "cuda", "cuda:N", "auto", or a dict of them by key
+        that names at most one GPU. Each iteration starts there.
     :param dtype: float32 or float64. None keeps that of the start, and otherwise takes float64.
     :param method: (i) "mgvi" leaves the samples straight, "geovi" bends them, and "auto", which
         needs acceleration, bends them as far as needed. None is "geovi" with a

@@ -77,6 +77,15 @@ class Placement:
                 f" {sorted(missing)}"
             )
 
+    def _check_one_gpu(self, keys: list[str]) -> None:
+        if isinstance(self._backends, dict):
+            devices = {key: self._backends[key].device_id for key in keys}
+            if len({*devices.values()} - {-1}) > 1:
+                raise ValueError(
+                    f"device_id must put the keys that vary on one GPU or the host, got {devices}."
+                    " To use several GPUs, give each MPI rank its own"
+                )
+
     def _placed(self, key: str, field: Field) -> Field:
         return field.at(self._backends[key] if isinstance(self._backends, dict) else self._backends)
 
@@ -95,6 +104,7 @@ class Placement:
         Integers become floats in the keys that are `varying`.
         """
         self.check_covers(domain)
+        self._check_one_gpu([key for key in domain if key in varying])
         fields = position.to_dict()
         integers = {key for key in integer_keys(position) if key not in varying}
         dtypes = [to_real(inexact(fields[key].dtype)) for key in fields.keys() - integers] or [
