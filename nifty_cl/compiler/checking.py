@@ -24,12 +24,21 @@ def probe(size: int, dtype: np.dtype, backend: Backend) -> AnyArray:
     return np.sin(steps * steps * 0.7853).astype(dtype)
 
 
-def _nudged(values: AnyArray, epsilon: float) -> AnyArray:
-    """Each number moved by a few roundings. A zero moves as if it were a one."""
+def _nudged(values: AnyArray, epsilon: float, for_zero: int = 1) -> AnyArray:
+    """Each number moved by a few roundings. A zero moves as if it were `for_zero`."""
     if values.dtype.kind not in "fc":
         return values
     noise = probe(values.size, values.real.dtype, values.backend).reshape(values.shape)
-    return values + np.where(values == 0, 1, values) * noise * (_NUDGE * epsilon)
+    return values + np.where(values == 0, for_zero, values) * noise * (_NUDGE * epsilon)
+
+
+class _NudgingSums(Evaluator):
+    """A program adds in another order, and a nudge of the input may be rounded away before that."""
+
+    def _computed(self, node: Node, args: list[AnyArray], context: Context) -> AnyArray:
+        if node.op.accumulates and args[0].dtype.kind == "f":
+            args = [_nudged(args[0], float(np.finfo(args[0].dtype).eps), 0), *args[1:]]
+        return super()._computed(node, args, context)
 
 
 def _largest(values: AnyArray, counted: AnyArray) -> float:
@@ -60,10 +69,12 @@ class ResultCheck:
         inputs = {node: _nudged(array, epsilon) for node, array in self._inputs.items()}
         # Users' code is not called again, so the nudge does not reach its results by itself.
         results = {call: [_nudged(a, epsilon) for a in own] for call, own in self._recorded.items()}
-        evaluator = Evaluator(self._nodes, list(inputs), [output])
+        plain, nudging = (
+            kind(self._nodes, list(inputs), [output]) for kind in (Evaluator, _NudgingSums)
+        )
         try:
-            (still,) = evaluator(self._inputs, Context(backend, {}, self._recorded))
-            (moved,) = evaluator(inputs, Context(backend, {}, results))
+            (still,) = plain(self._inputs, Context(backend, {}, self._recorded))
+            (moved,) = nudging(inputs, Context(backend, {}, results))
         except ChangedResult:
             return 0.0
         change = moved - still

@@ -219,3 +219,13 @@ def test_mixed_precision_is_no_alarm(device_id):
     fields = {"a": ift.from_random(grid, dtype=np.float32), "b": ift.from_random(grid)}
     x = ift.MultiField.from_dict(fields).at(device_id)
     assert ift.compile(energy).report(x).startswith("Compiled")
+
+
+def test_a_gradient_that_cancels_at_the_minimum_passes_the_check(rng):
+    space = ift.RGSpace(4000)
+    data = ift.makeField(space, 1 + rng.normal(0, 1e-5, 4000))
+    level = 1e-4 * ift.Variable((), "x").broadcast(0, space) + 1
+    energy = ift.GaussianEnergy(data, ift.ScalingOperator(space, 1e10)) @ level
+    best = ift.full(energy.domain, (data.s_mean() - 1) * 1e4)
+    with ift.config.override(compile="strict", compile_min_size=0):
+        assert abs(ift.EnergyAdapter(best, energy).gradient["x"].asnumpy()) < 1e-5
