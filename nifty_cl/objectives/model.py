@@ -125,7 +125,7 @@ class Model(Boundary):
         if self.compilation.is_pending:
             vectors = [rows_of(operand)[0] for operand in inputs]
             # Taking turns saves the threads of one run from compiling the same model.
-            first = in_turn(self._build, vectors, results if is_single else {}, into)
+            first = in_turn(self._build, vectors, *((results, into) if is_single else ({}, {})))
             if first is not None and is_single:
                 return first
         compiled = self.compilation.compiled

@@ -8,7 +8,8 @@ from exact_problems import one_count, series, table, truth_of_series
 from scipy import stats
 
 import nifty_cl as ift
-from nifty_cl.inference.exact import trajectories
+from nifty_cl.inference.exact import mixing, trajectories
+from nifty_cl.inference.exact import start as start_of_chains
 
 
 def test_hyperparameters_and_evidence_of_a_series_with_unknown_noise():
@@ -97,6 +98,52 @@ def test_a_second_mode_of_another_width_is_not_overlooked(likelihood, start):
     start = ift.full(likelihood.domain, start)
     verdict = ift.sample_posterior(likelihood, 200, start=start, n_warmup=30).verdict
     assert verdict.different_modes == ("x",)
+
+
+def denoising(size, outlier, noise, freedom):
+    values = np.append(outlier, np.random.default_rng(0).normal(0, 0.7, size - 1))
+    data = ift.makeField(ift.UnstructuredDomain(size), values)
+    residual = (ift.Variable(data.domain, "x") - data) / noise
+    return ift.StudentTEnergy(data.domain, freedom) @ residual, data.ducktape_left("x")
+
+
+def test_one_pixels_mode_is_found_before_the_others_have_converged():
+    likelihood, start = denoising(30, 7.5, 0.01, 3)
+    samples = ift.sample_posterior(likelihood, 100, start=start, n_warmup=30)
+    assert samples.verdict.different_modes == ("x",)
+    assert sorted(round(table(samples.chain(k))[:, 0].mean() / 7.5) for k in range(2)) == [0, 1]
+
+
+def test_the_verdict_sees_the_slowest_entry_of_a_large_key(monkeypatch):
+    monkeypatch.setattr(start_of_chains, "_watched", lambda target, mass: np.array([1]))
+    monkeypatch.setattr(start_of_chains, "_landmarks", lambda modes: np.zeros((0, 3)))
+    likelihood, start = denoising(20, 6.4, 0.01, 3)
+    samples = ift.sample_posterior(likelihood, 800, start=start, n_warmup=30)
+    size = mixing.bulk_size(table(samples)[:, 0].reshape(4, -1))
+    assert samples.verdict.ess_bulk["x"] == pytest.approx(size) and size < 100
+
+
+def test_noise_from_which_nothing_can_be_drawn(rng):
+    space, data, root = ift.RGSpace(3), rng.normal(size=3), rng.normal(size=(3, 3))
+    weight = ift.MatrixProductOperator(space, np.linalg.inv(noise := root @ root.T + np.eye(3)))
+    likelihood = ift.GaussianEnergy(ift.makeField(space, data), weight) @ ift.Variable(space, "x")
+    found = ift.log_evidence(likelihood, n_warmup=30)
+    exact = stats.multivariate_normal(cov=noise + np.eye(3)).logpdf(data)
+    assert found.ok and abs(found.value - exact) < 4 * found.error < 0.2
+
+
+def test_the_evidence_is_not_misled_by_single_precision(rng):
+    space, noise = ift.RGSpace(4000), 1e-5
+    data, level = 1 + rng.normal(0, noise, 4000), 1e-4 * ift.Variable((), "x")
+    energy = ift.GaussianEnergy(ift.makeField(space, data), ift.ScalingOperator(space, noise**-2))
+    likelihood, variance = energy @ (level.broadcast(0, space) + 1), noise**2 / 4000
+    exact = stats.norm.logpdf(data, data.mean(), noise).sum() + np.log(2 * np.pi * variance) / 2
+    exact += stats.norm.logpdf(data.mean(), 1, np.sqrt(1e-8 + variance))
+    options = {"samples": ift.full(likelihood.domain, np.float32(0)), "n_warmup": 30}
+    double = ift.log_evidence(likelihood, **options)
+    assert abs(double.value - exact) < 4 * double.error < 0.01
+    single = ift.log_evidence(likelihood, dtype=np.float32, tolerance=1e-3, max_steps=4, **options)
+    assert abs(single.value - exact) < 4 * single.error and "float64" in single.advice[0]
 
 
 def test_a_real_start_becomes_complex_only_with_a_warning(caplog):

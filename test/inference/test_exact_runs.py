@@ -65,12 +65,28 @@ def test_interrupted_and_extended_runs_have_the_same_bits(whole, tmp_path, monke
     for message, changes in [
         ("thin must be 2", {"thin": 3}),
         ("n_samples must be at least 12", {"n_samples": 8}),
+        (r"statistics\['x'\] must be that", {"statistics": {"x": lambda x: 2 * x}}),
+        (r"statistics\['x'\] must be that", {"statistics": {"x": lambda x: x["xi"]}}),
         ("the data and the model", {"likelihood": series(0.01)}),
     ]:
         with pytest.raises(ValueError, match=message):
             run(**options | changes)
     with pytest.raises(FileExistsError, match="resume=True"):
         run(output_directory=tmp_path)
+
+
+def test_a_fresh_model_resumes_on_a_device_even_with_a_random_statistic(tmp_path, device_id, rng):
+    options = {"output_directory": tmp_path, "statistics": {"x": lambda x: x * rng.random()}}
+    first = run(4, one_count(), **options)
+    longer = run(8, one_count.__wrapped__(), resume=True, device_id=device_id, **options)
+    assert longer.local_item(7)["x"].device_id == device_id
+    assert_array_equal(table(longer)[[0, 1, 4, 5]], table(first))
+
+
+def test_saved_samples_keep_their_chains(whole, tmp_path):
+    whole.save(tmp_path / "exact")
+    assert ift.SampleList.load(tmp_path / "exact").n_chains == 2
+    assert_array_equal(table(type(whole).load(tmp_path / "exact").chain(1)), table(whole.chain(1)))
 
 
 def test_stored_chains_of_version_1_go_on(tmp_path):

@@ -4,11 +4,15 @@ They are compared up to rounding, because mock data and energies depend on the m
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...algebra.energy_sum import wide_energies
+from ...algebra.host_calls import own_copies
+from ...base import random
+from ...fields.multi_field import AnyField, MultiField, arrays_of
 from ...fields.packing import Packing
 
 _BLOCK = 1 << 16
@@ -33,6 +37,13 @@ def _mark(array: np.ndarray) -> list[float]:
 def data_marks(likelihood: Any) -> list[list[float]]:
     """The marks of a likelihood's data and noise."""
     return [_mark(array) for array in getattr(likelihood, "fingerprint_arrays", list)()]
+
+
+def output_marks(function: Callable[[MultiField], AnyField], at: MultiField) -> list[list[float]]:
+    """Marks for `same_data` of a function's output. Only the sizes count if that is random."""
+    with own_copies(), random.PrivateContext(0):
+        marks, again = ([_mark(own.asnumpy()) for own in arrays_of(function(at))] for _ in range(2))
+    return marks if marks == again else [[size, 0.0, math.inf] for size, *_ in marks]
 
 
 def same_data(marks: list[list[float]], others: list[list[float]]) -> bool:

@@ -130,6 +130,9 @@ class Checkpoints:
             "settings": chains.settings._asdict() | {"statistics": [*chains.statistics]},
             "data": fingerprint.data_marks(target.likelihood),
             "energy": fingerprint.energy_mark(target.likelihood, target.anchor),
+            "outputs": [
+                fingerprint.output_marks(own, target.anchor) for own in chains.statistics.values()
+            ],
             "seed": [np.asarray(seed.entropy, object).tolist(), [*seed.spawn_key]],
             "stride": [*chains.stride],
             "head": chains.geometry.mass.block.head,
@@ -172,6 +175,12 @@ class Checkpoints:
             )
         anchor, frame = (_part(stored, name, backend) for name in ("anchor", "frame"))
         self._check(state, settings._asdict() | {"statistics": [*statistics]}, likelihood, anchor)
+        for (name, function), marks in zip(statistics.items(), state["outputs"]):
+            if not fingerprint.same_data(fingerprint.output_marks(function, anchor), marks):
+                raise ValueError(
+                    f"statistics[{name!r}] must be that of the checkpoint to resume from"
+                    f" {str(self._root)!r}, got a function with another output"
+                )
         structure = tuple(s for s in structure_of(likelihood, anchor) if f"mean {s.key}" in frame)
         target = Target(likelihood, structure, anchor, frame)
         arrays = {key: own.asnumpy() for key, own in stored.items() if " " not in key}

@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ...algebra.energy_sum import wide_energies
 from ...algebra.host_calls import own_copies
 from ...algebra.operator import Operator
 from ...arrays.any_array import AnyArray
 from ...backends.devices import DeviceId
 from ...base import random
 from ...base.checks import check_integer, check_real
+from ...base.dtypes import FLOAT64, with_precision
 from ...base.log import logger
 from ...energies.densities import log_normalization
 from ...fields.multi_field import MultiField
+from ...objectives.user_code import guarded
 from .. import ranks
 from ..samples.sample_list import SampleListBase
 from .annealing import Bennett, Runs, anneal, bennett, first_betas
 from .chains import Chains, Settings
 from .inputs import check_likelihood, checked_position, compiling, first_position
+from .particles import gathered
 from .sampler import ACCEPTANCE, WARM_UP, new_chains, own_seed, run
 from .verdict import ChainVerdict, judge
 
@@ -30,6 +34,8 @@ _FIRST_SPACING, _WIDEST_SPACING = 16, 128
 _HIGHEST_R_HAT, _LEAST_OVERLAP, _MOST_DIVERGENT = 1.05, 6, 0.01
 # By Markov's inequality, an unbiased estimate exceeds the truth this much in under 5% of all cases.
 _MARKOV_FACTOR = 20
+# For a Gaussian posterior all runs agree, but the constants and the mass matrix are rounded.
+_LEAST_ERROR = 1e-3
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,7 +44,7 @@ class Evidence:
 
     #: ln p(data), as a density in the data's own units.
     value: float
-    #: Its standard deviation from run to run.
+    #: Its standard deviation from run to run, and its rounding.
     error: float
     #: ln p(data) is at least this with a probability of 95% or more, even if `ok` is false.
     lower_bound: float
@@ -55,7 +61,8 @@ class Evidence:
         return not self.advice
 
     def __repr__(self) -> str:
-        estimate = f"ln p(data) = {self.value:.2f} ± {self.error:.2f}"
+        digits = 3 if self.error < 0.01 else 2
+        estimate = f"ln p(data) = {self.value:.{digits}f} ± {self.error:.{digits}f}"
         if self.ok:
             return estimate
         first = f"{estimate} cannot be trusted. Quote only ln p(data) > {self.lower_bound:.2f}."
@@ -91,7 +98,22 @@ def _more_steps(runs: Runs, tolerance: float) -> int:
     return round((len(runs.betas) - 1) * float(np.clip(factor, 2, 12)))
 
 
-def _advice(verdict: ChainVerdict, found: Bennett, steps: int) -> tuple[str, ...]:
+def _rounding(chains: Chains) -> float:
+    """How far the likelihood's values are from those in double precision, where the chains are."""
+    likelihood = chains.geometry.target.likelihood
+
+    def gap(x: MultiField) -> float:
+        wide = x.astype({key: with_precision(own, FLOAT64) for key, own in x.dtype.items()})
+        return float((guarded(likelihood, x) - guarded(likelihood, wide)).real.asnumpy())
+
+    if all(own == with_precision(own, FLOAT64) for own in chains.geometry.target.packing.dtypes):
+        return 0.0
+    with ranks.ensure_all_tasks_succeed(chains.comm), wide_energies(), own_copies():
+        gaps = [gap(chain.x) for chain in chains.own]
+    return float(np.sqrt(np.mean(np.square(gathered(gaps, chains.comm)))))
+
+
+def _advice(verdict: ChainVerdict, found: Bennett, steps: int) -> list[str]:
     advice = []
     if verdict.different_modes:
         advice.append(
@@ -110,7 +132,7 @@ def _advice(verdict: ChainVerdict, found: Bennett, steps: int) -> tuple[str, ...
         advice.append(
             f"In {steps} steps, the runs to and from the posterior did not meet. Raise max_steps."
         )
-    return tuple(advice)
+    return advice
 
 
 def log_evidence(
@@ -123,7 +145,7 @@ def log_evidence(
     n_warmup: int = WARM_UP,
     target_acceptance: float = ACCEPTANCE,
     device_id: DeviceId | None = None,
-    dtype: DTypeLike | None = None,
+    dtype: DTypeLike | None = np.float64,
     comm: Any = None,
 ) -> Evidence:
     """Return ``ln p(data)``, the logarithm of the likelihood's mean over the prior, with its error.
@@ -135,6 +157,8 @@ def log_evidence(
     :param samples: What `sample_posterior` takes as its `start`.
     :param tolerance: The error to aim for. Half of it takes four times as long.
     :param max_steps: The most temperatures to anneal through. The time grows in proportion.
+    :param dtype: float64 is the default also for a start in float32, whose rounding adds up over
+        the data. With float32, or None for that of the start, `error` includes the rounding.
 
     The other arguments are those of `sample_posterior`.
     """
@@ -161,12 +185,14 @@ def log_evidence(
             if is_done or steps == max_steps or (verdict.different_modes and steps > _FIRST_STEPS):
                 break
             betas = runs.respaced(min(_more_steps(runs, tolerance), max_steps))
+        rounding = _rounding(chains)
     constant += chains.geometry.mass.log_determinant
-    bound = (
-        constant + float(np.logaddexp.reduce(-works[0])) - math.log(_MARKOV_FACTOR * len(works[0]))
-    )
+    best = float(np.logaddexp.reduce(-works[0])) - math.log(_MARKOV_FACTOR * len(works[0]))
     advice = _advice(verdict, found, steps)
-    result = Evidence(constant - found.value, found.error, bound, advice, steps, verdict)
+    if rounding > tolerance:
+        advice.insert(0, f"Rounding moves the energy by {rounding:.2g}. Pass dtype=np.float64.")
+    error, bound = math.hypot(found.error, rounding, _LEAST_ERROR), constant + best - 2 * rounding
+    result = Evidence(constant - found.value, error, bound, tuple(advice), steps, verdict)
     if ranks.is_master(comm):
         logger.log(logging.INFO if result.ok else logging.WARNING, str(result))
     return result

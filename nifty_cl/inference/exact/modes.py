@@ -114,6 +114,18 @@ class Scout:
         lowest = max(a.energy, b.energy) + _LEAST_BARRIER
         return any(self._at(a.z + share * (b.z - a.z)).value > lowest for share in _BETWEEN)
 
+    def _stranded(self, z: AnyArray, home: AnyArray) -> AnyArray | None:
+        """`home`, but with those entries of `z` that would have to go uphill to get there.
+
+        A pixel can rest in a mode of its own long before a descent has brought all others back.
+        """
+        way = home - z
+        with np.errstate(all="ignore"):
+            slopes = [download(self._at(z + share * way).gradient.val * way) for share in _BETWEEN]
+        if not (is_uphill := np.max(slopes, 0) > 2 * _LEAST_BARRIER).any():
+            return None
+        return home - way * self._target.upload(is_uphill)
+
     def _is_new(self, mode: Mode, known: list[Mode], margin: float) -> bool:
         return _matters(mode, known, margin) and all(self._are_apart(mode, own) for own in known)
 
@@ -136,7 +148,11 @@ class Scout:
                 draw[hyperparameters] *= reach / np.sqrt(np.mean(draw[hyperparameters] ** 2))
             for y in map(self._target.upload, (draw, -draw)):
                 found = self._descended(self.near(origin, self._mass.whitened(y), math.inf))
-                if not self._is_new(found, [own, *others], _UNFINISHED):
+                known = [own, *others]
+                is_stopped = math.isinf(found.cost) and not _matters(found, known, _UNFINISHED)
+                if is_stopped and (z := self._stranded(found.z, own.z)) is not None:
+                    found = self._descended(z)
+                if not self._is_new(found, known, _UNFINISHED):
                     continue
                 # Unfinished descents in one curved valley seem to have a barrier between them too.
                 own = own if own.is_polished else self._descended(own.z, True)

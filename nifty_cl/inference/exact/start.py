@@ -10,13 +10,16 @@ from ...algebra.operator import Operator
 from ...arrays.any_array import AnyArray
 from ...arrays.indexing import IndexMap
 from ...base import random
+from ...base.log import logger
 from ...fields.multi_field import MultiField
+from ...fields.packing import Packing
 from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ..accelerated.descent import FEW_ENTRIES
 from ..accelerated.frame import Frame
 from ..accelerated.iteration import Iteration, Task, usable_structure
 from ..accelerated.systems import System
+from ..kl.sampling import noise_of
 from .first_mass import first_mass
 from .mass import Mass
 from .modes import MARGIN, Mode, Scout
@@ -47,10 +50,16 @@ class Geometry(NamedTuple):
 
 
 def _has_metric(likelihood: Operator, position: MultiField) -> bool:
+    """Whether it has a metric from which samples can be drawn."""
     try:
-        return guarded(likelihood, Linearization.make_var(position, True)).metric is not None
-    except RuntimeError:  # It has no transformation. Its value and gradient have been checked.
+        if (metric := guarded(likelihood, Linearization.make_var(position, True)).metric) is None:
+            return False
+        with random.PrivateContext(0):
+            guarded(noise_of, metric, Packing.of(position))
+    except RuntimeError as reason:  # Its value and its gradient have been checked.
+        logger.info(f"The chains tune themselves without the likelihood's metric: {reason}")
         return False
+    return True
 
 
 def _fitted(likelihood: Operator, position: MultiField, is_new: bool, comm: Any) -> MultiField:

@@ -1,15 +1,24 @@
 """Whether to trust Markov chains, and what to try if not."""
 
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
 
+from ...algebra.host_calls import own_copies
+from ...arrays.indexing import IndexMap, gather
+from .. import ranks
+from ..accelerated.descent import FEW_ENTRIES
 from . import mixing
-from .chains import CHANCE, DIVERGED, TRACED, TRACED_ENERGY, Chains
+from .chains import CHANCE, DIVERGED, TRACED, TRACED_ENERGY, Chain, Chains
+from .particles import gathered
+from .target import download
 
 # The worst of a hundred quantities often passes the usual 1.01 by chance.
 _HIGHEST_R_HAT, _LEAST_SIZE = 1.025, 200
+# Fewer kept samples could fail those limits even if they were independent.
+_LEAST_KEPT = 4 * _LEAST_SIZE
 _MOST_DIVERGENT = 0.003
 _MODES_APART, _SIZE_WITHIN_MODE = 2, 5
 _MOST_KEYS_SHOWN = 12
@@ -22,6 +31,7 @@ class ChainVerdict:
 
     The dicts have the worst of the watched entries of each latent key, and the posterior's energy
     under "(energy)". They use all transitions after the warm-up, also those that are thinned out.
+    With 800 samples or more, the entry of each key that is slowest in them counts too.
     """
 
     #: Rank-normalised split R-hat. It is near 1 if the chains agree.
@@ -85,6 +95,34 @@ def _isolated(chains: Chains, trace: np.ndarray) -> list[int]:
     return entries
 
 
+def _slowest(chains: Chains) -> dict[str, np.ndarray]:
+    """For each large key: the kept draws of the entry that jumps least for its spread."""
+    target, count = chains.geometry.target, chains.settings.n_chains
+    spans = {key: span for key, span in target.entries().items() if len(span) > FEW_ENTRIES}
+    if not spans or len(chains.trace) // chains.settings.thin * count < _LEAST_KEPT:
+        return {}
+
+    def means(chain: Chain) -> np.ndarray:
+        """Those of the distance from the anchor, of its square, and of the squared jumps."""
+        origin, sums = target.packing.pack(target.anchor).astype(float), [0, 0, 0]
+        last = target.packing.pack(chain.samples[0]) - origin
+        for x in (target.packing.pack(own) - origin for own in chain.samples):
+            sums, last = [*map(operator.add, sums, (x, x * x, (x - last) ** 2))], x
+        return download(np.stack(sums)) / (count * len(chain.samples))
+
+    owners = ranks.shares(count, chains.comm)
+    mean, square, jump = ranks.ordered_reduce(
+        operator.add, map(means, chains.own), owners, chains.comm
+    )
+    speeds = jump / np.maximum(square - mean**2, 1e-300)
+    chosen = IndexMap(np.array([span[speeds[span].argmin()] for span in spans.values()]), len(mean))
+    own = [
+        download(np.stack([gather(target.packing.pack(x), chosen, 0) for x in chain.samples]))
+        for chain in chains.own
+    ]
+    return dict(zip(spans, np.moveaxis(gathered(own, chains.comm), -1, 0)))
+
+
 def _on_modes(keys: tuple[str, ...], energies: np.ndarray) -> str:
     return (
         f"The posterior has different modes in {', '.join(map(repr, keys))}, and the chains do not"
@@ -99,16 +137,19 @@ def judge(chains: Chains) -> ChainVerdict:
     trace, watched = np.array(chains.trace).T, chains.geometry.watched
     spans, isolated = chains.geometry.target.entries(), _isolated(chains, trace)
     columns = {
-        key: trace[TRACED:][(watched >= span.start) & (watched < span.stop)]
+        key: [*trace[TRACED:][(watched >= span.start) & (watched < span.stop)]]
         for key, span in spans.items()
         if span
     }
+    with own_copies():
+        for key, draws in _slowest(chains).items():
+            columns[key].append(draws)
     split = tuple(
         key
         for key, own in columns.items()
         if any(k in spans[key] for k in isolated) or any(map(_is_split, own))
     )
-    columns[_ENERGY] = trace[[TRACED_ENERGY]]
+    columns[_ENERGY] = [trace[TRACED_ENERGY]]
     r_hat = {key: max(map(mixing.r_hat, own)) for key, own in columns.items()}
     bulk = {key: min(map(mixing.bulk_size, own)) for key, own in columns.items()}
     tail = {key: min(map(mixing.tail_size, own)) for key, own in columns.items()}

@@ -199,7 +199,7 @@ class SampleListBase:
 
     def _contents(self) -> Contents:
         items = ((sample, False) for sample in self.local_iterator())
-        return Contents(self._domain, None, self.n_samples, items)
+        return Contents(self._domain, None, self.n_samples, items, n_chains=self.n_chains)
 
     @classmethod
     def _from_contents(cls, contents: Contents, comm: Any, name: Any, device: DeviceId) -> Any:
@@ -331,4 +331,6 @@ class SampleList(SampleListBase):
     def _from_contents(cls, contents: Contents, comm: Any, name: Any, device: DeviceId) -> Any:
         mean = contents.mean
         samples = [f if mean is None else mean.flexible_addsub(f, neg) for f, neg in contents.items]
-        return cls(samples, comm, contents.domain)
+        loaded = cls(samples, comm, contents.domain)
+        loaded.n_chains = contents.n_chains
+        return loaded

@@ -16,3 +16,5 @@ class Contents(NamedTuple):
     n_samples: int
     items: Iterable[tuple[Any, bool]]
     state: Any = None
+    #: The samples are those of this many equally long Markov chains, one after the other.
+    n_chains: int = 1

@@ -73,6 +73,8 @@ def write(path: Path, contents: Contents) -> None:
         "samples": entries,
         "state": contents.state,
     }
+    if contents.n_chains != 1:
+        manifest["n_chains"] = contents.n_chains
     with hdf5.writing(path, sealed=True) as writer:
         if contents.mean is not None:
             _put_field(writer, "mean", contents.mean)
@@ -158,6 +160,8 @@ def opened(path: Path) -> Iterator[Contents]:
             require(isinstance(domain, DomainTuple | MultiDomain), "it has no domain")
             require(isinstance(entries, list), "it has no list of samples")
             require(len(entries) <= MOST_SAMPLES, f"it has more than {MOST_SAMPLES} samples")
+            chains = manifest.get("n_chains", 1)
+            require(type(chains) is int and chains > 0, "its number of chains is malformed")
             mean = reader.field("mean", domain) if manifest["has_mean"] else None
         items = _items(path, reader, manifest, domain)
-        yield Contents(domain, mean, len(entries), items, manifest["state"])
+        yield Contents(domain, mean, len(entries), items, manifest["state"], chains)
