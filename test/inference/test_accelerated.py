@@ -11,8 +11,8 @@ from scipy.stats import multivariate_normal
 
 import nifty_cl as ift
 from nifty_cl.fields.packing import to_host_vector
-from nifty_cl.inference.accelerated.coordinates import FrameEnergy
 from nifty_cl.inference.accelerated.frame import Frame
+from nifty_cl.inference.accelerated.functions import FrameEnergy
 from nifty_cl.inference.accelerated.low_rank import leading_eigenpairs
 from nifty_cl.inference.accelerated.solving import ErrorController
 from nifty_cl.inference.accelerated.structure import structure_of

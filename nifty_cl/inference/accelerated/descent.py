@@ -23,11 +23,8 @@ class _Adjusted(Energy):
     """An energy plus a term that its metric leaves out."""
 
     def __init__(self, inner: Energy, term: float, gradient: AnyField) -> None:
-        self._inner, self._value, self._gradient = (
-            inner,
-            inner.value + term,
-            inner.gradient + gradient,
-        )
+        self._value, self._gradient = inner.value + term, inner.gradient + gradient
+        self._inner = inner
         self._position, self._preconditioner = inner.position, inner._preconditioner
 
     value = property(lambda self: self._value)

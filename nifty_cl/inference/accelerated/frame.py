@@ -21,7 +21,8 @@ from ...objectives.user_code import guarded
 from ...solvers.vectors import epsilon_of
 from ..kl.sampling import noise_of
 from . import weights
-from .coordinates import Anchor, Latent
+from .coordinates import Anchor
+from .functions import Latent
 from .structure import Scaled, Structure
 
 _PROBES, _MORE_PROBES_WITHOUT_SHELLS = 4, 4

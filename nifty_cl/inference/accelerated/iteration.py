@@ -18,9 +18,9 @@ from .. import ranks
 from ..kl.sampled_energy import residuals_of
 from ..samples.residual_list import ResidualSampleList
 from .bending import Bending
-from .coordinates import FrameEnergy
 from .descent import AnchoredNewton, Tilted
 from .frame import Frame
+from .functions import FrameEnergy
 from .sampling import Sampler
 from .solving import ROUGH, ErrorController, tolerance_for
 from .start import started

@@ -79,14 +79,9 @@ def leading_eigenpairs(op: FlatOperator, rank: int) -> tuple[np.ndarray, AnyArra
     for k in range(rank):
         # The rows that are still zero cost a GPU less than a program for each step would.
         used = rows[: rank if backend.capabilities.compiles_any_size else k + 1]
-        results = [vector, small[k, : len(used)]]
+        fresh, results = starts[k + 1 :][:size], [vector, small[k, : len(used)]]
         steps += [
-            fused(
-                _next_row(packing.dtype),
-                [vector, starts[k + 1 :][:size], used],
-                [row, source],
-                True,
-            ),
+            fused(_next_row(packing.dtype), [vector, fresh, used], [row, source], True),
             copying(row, rows[k]),
             product.work,
             fused(_overlaps(product.terms), [used, *product.parts], results, True),
@@ -95,10 +90,8 @@ def leading_eigenpairs(op: FlatOperator, rank: int) -> tuple[np.ndarray, AnyArra
     count("metric products", rank * product.cost)
     found = small.at(-1, check_fail=False).val
     values, turn = np.linalg.eigh(np.nan_to_num(found, nan=0.0, posinf=0.0, neginf=0.0))
-    small[...], vectors = (
-        AnyArray(turn.T.copy()).at(backend, check_fail=False),
-        filled((rank, size)),
-    )
+    small[...] = AnyArray(turn.T.copy()).at(backend, check_fail=False)
+    vectors = filled((rank, size))
     InRow([fused(_combination, [rows, small[k]], [vectors[k]], True) for k in range(rank)])()
     return np.maximum(values, 0), vectors
 

@@ -23,9 +23,9 @@ from ...objectives.energy import variable
 from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
-from .coordinates import FrameEnergy
 from .descent import FEW_ENTRIES, AnchoredNewton, Stiffened
 from .frame import Frame, on_keys
+from .functions import FrameEnergy
 from .solving import ROUGH, ErrorController
 from .systems import System
 

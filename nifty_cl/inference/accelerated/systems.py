@@ -14,7 +14,8 @@ from ...objectives.flat_operator import FlatOperator
 from ...objectives.function import ModelFunction
 from ...objectives.objective import Objective
 from ...objectives.sampled import Residuals, SampledObjective
-from .coordinates import (
+from .frame import Frame, on_keys
+from .functions import (
     AmplitudeMetric,
     AmplitudeRemainder,
     FalsePull,
@@ -22,7 +23,6 @@ from .coordinates import (
     Remainder,
     Source,
 )
-from .frame import Frame, on_keys
 from .low_rank import DiagonalPlusLowRank, LowRank, leading_eigenpairs
 
 _RANK_PER_FIELD, _HIGHEST_RANK = 32, 96

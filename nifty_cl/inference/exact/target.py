@@ -12,7 +12,8 @@ from ...fields.packing import Packing
 from ...objectives.energy import in_precision_of
 from ...objectives.function import Outputs
 from ...objectives.model import Model
-from ..accelerated.coordinates import FrameEnergy, latent
+from ..accelerated.coordinates import latent
+from ..accelerated.functions import FrameEnergy
 from ..accelerated.structure import Structure
 from .noise_levels import moved_anchors
 
