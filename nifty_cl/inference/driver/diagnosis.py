@@ -88,5 +88,6 @@ def not_finite_error(index: int, finding: str | None) -> RuntimeError:
     return RuntimeError(
         f"the energy or its gradient is not finite (NaN or infinity) in iteration {index}: {cause}."
         " Keep that input in range with narrower priors or clip(), or start with n_samples=0"
-        " or an initial_position. Precise data need float64. Nothing of this iteration was saved"
+        " or an initial_position. Precise data need float64, and data that are far from the prior"
+        " may need accelerate=False. Nothing of this iteration was saved"
     )
