@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, cast
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from ..algebra.energy_sum import wide_energies
 from ..algebra.keys import PartialExtractor, padded
 from ..algebra.linearization import Linearization
@@ -54,6 +57,12 @@ def on_keys_of(field: AnyField, model: AnyField) -> AnyField:
         return field
     own = field.extract_part(model.domain)
     return padded(own, model.domain) if own.keys() else zeros_like(model.domain, model.real)
+
+
+def in_precision(field: AnyField, dtype: DTypeLike) -> AnyField:
+    """Cast each key to the precision of `dtype`. Complex keys stay complex."""
+    arrays = (a.astype(with_precision(a.dtype, np.dtype(dtype))) for a in arrays_of(field))
+    return from_arrays(field.domain, arrays)
 
 
 def in_precision_of(field: AnyField, model: AnyField) -> Any:

@@ -50,8 +50,13 @@ def summing(terms: Sequence[AnyArray]) -> list[Work]:
     return works
 
 
+def mean_of(parts: Sequence[AnyArray], terms: int) -> AnyArray:
+    """The mean of `terms` terms that add up to the sum of `parts`. It may be one of the parts."""
+    return tree_sum(parts) if terms == 1 else tree_sum(parts) * (1 / terms)
+
+
 class Product(NamedTuple):
-    """After `work`, the operator applied to the bound vector is ``tree_sum(parts) / terms``."""
+    """After `work`, the operator applied to the bound vector is ``mean_of(parts, terms)``."""
 
     work: Work
     parts: Sequence[AnyArray]
@@ -63,7 +68,7 @@ class Product(NamedTuple):
         """Do the work, and return the product. It may be one of the parts."""
         self.work()
         count("metric products", self.cost)
-        return tree_sum(self.parts) if self.terms == 1 else tree_sum(self.parts) * (1 / self.terms)
+        return mean_of(self.parts, self.terms)
 
 
 def _on_threads(works: Sequence[Work]) -> None:

@@ -11,10 +11,10 @@ from numpy.typing import DTypeLike
 from ..algebra.linear_operator import LinearOperator
 from ..algebra.operator import Operator
 from ..arrays.any_array import AnyArray
-from ..base.dtypes import with_precision
 from ..base.notes import Same
-from ..fields.multi_field import AnyField, MultiField, arrays_of, from_arrays
+from ..fields.multi_field import AnyField, MultiField
 from ..fields.packing import Packing
+from .energy import in_precision
 from .evaluation import Results
 from .flat_operator import FlatOperator
 from .function import FieldName, ModelFunction, Outputs
@@ -61,11 +61,6 @@ def integer_keys(field: AnyField | None) -> list[str]:
     return [key for key, part in parts if part.dtype.kind not in "fc"]
 
 
-def _in_precision(field: AnyField, dtype: DTypeLike) -> AnyField:
-    arrays = (a.astype(with_precision(a.dtype, np.dtype(dtype))) for a in arrays_of(field))
-    return from_arrays(field.domain, arrays)
-
-
 class Objective:
     """`function` of a position, with further inputs that stay as they are.
 
@@ -90,7 +85,7 @@ class Objective:
 
     def _inputs(self, position: AnyField, dtype: DTypeLike | None) -> list[AnyField]:
         fields = [position, *self._constants]
-        return fields if dtype is None else [_in_precision(field, dtype) for field in fields]
+        return fields if dtype is None else [in_precision(field, dtype) for field in fields]
 
     def _model_and_vectors(
         self, function: ModelFunction, fields: Sequence[AnyField]

@@ -10,12 +10,11 @@ from ...algebra.linear_operator import EndomorphicOperator
 from ...arrays.any_array import AnyArray, wrap
 from ...arrays.primitives import total
 from ...base.dtypes import FLOAT64
-from ...base.mpi import tree_sum
 from ...compiler.checking import probe
 from ...compiler.fused import InRow, Work, copying, fused
 from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
-from ...objectives.flat_operator import FlatOperator, Product, VectorOperator
+from ...objectives.flat_operator import FlatOperator, Product, VectorOperator, mean_of
 from ...objectives.tally import count
 
 Spans = tuple[tuple[int, int], ...]
@@ -53,7 +52,7 @@ def _next_row(dtype: np.dtype) -> Callable[..., list[AnyArray]]:
 @functools.lru_cache(maxsize=64)
 def _overlaps(terms: int) -> Callable[..., list[AnyArray]]:
     def overlaps(rows: AnyArray, *parts: AnyArray) -> list[AnyArray]:
-        vector = (tree_sum(parts) * (1 / terms)).astype(float)
+        vector = mean_of(parts, terms).astype(float)
         return [vector, total(rows * vector, (1,))]
 
     return overlaps

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...algebra.linear_operator import LinearOperator
 from ...arrays.any_array import AnyArray
+from ...fields.constructors import random_like
 from ...fields.multi_field import AnyField, MultiField, arrays_of, from_arrays
 from ...fields.packing import as_whole
 from ...objectives.energy import in_precision_of
@@ -36,11 +37,6 @@ _SHARE_OF_SAMPLES = 0.75
 
 #: Eigenvalues of the amplitudes' metric, and their vectors.
 Eigenpairs = tuple[np.ndarray, AnyArray]
-
-
-def _white(like: MultiField) -> MultiField:
-    backends = {key: part.backend for key, part in like.items()}
-    return MultiField.from_random(like.domain, dtype=like.dtype, device_id=backends)
 
 
 class _System:
@@ -173,10 +169,9 @@ class System(_System):
     def source(self) -> AnyField:
         """A sample of the metric. It draws the prior's noise first, and then the data's."""
         frame, mean = self.frame, self.mean
-        usual = _white(mean) + frame.data_noise(self.keys)
+        usual = random_like(mean) + frame.data_noise(self.keys)
         if not frame.structure:
             return in_precision_of(usual, mean)
-        noises = usual, _white(mean.extract_by_keys(frame.scaled_keys))
-        return self.objective(Source(frame.likelihood, frame.structure), *noises).output_at(
-            "value", mean
-        )
+        noises = usual, random_like(mean.extract_by_keys(frame.scaled_keys))
+        objective = self.objective(Source(frame.likelihood, frame.structure), *noises)
+        return objective.output_at("value", mean)

@@ -15,10 +15,11 @@ from ...arrays.any_array import AnyArray
 from ...backends.devices import DeviceId
 from ...base import random
 from ...base.checks import check_integer, check_real
-from ...base.dtypes import FLOAT64, with_precision
+from ...base.dtypes import FLOAT64, issingleprec
 from ...base.log import logger
 from ...energies.densities import log_normalization
 from ...fields.multi_field import MultiField
+from ...objectives.energy import in_precision
 from ...objectives.user_code import guarded
 from .. import ranks
 from ..samples.sample_list import SampleListBase
@@ -103,10 +104,10 @@ def _rounding(chains: Chains) -> float:
     likelihood = chains.geometry.target.likelihood
 
     def gap(x: MultiField) -> float:
-        wide = x.astype({key: with_precision(own, FLOAT64) for key, own in x.dtype.items()})
+        wide = in_precision(x, FLOAT64)
         return float((guarded(likelihood, x) - guarded(likelihood, wide)).real.asnumpy())
 
-    if all(own == with_precision(own, FLOAT64) for own in chains.geometry.target.packing.dtypes):
+    if not any(map(issingleprec, chains.geometry.target.packing.dtypes)):
         return 0.0
     with ranks.ensure_all_tasks_succeed(chains.comm), wide_energies(), own_copies():
         gaps = [gap(chain.x) for chain in chains.own]

@@ -9,12 +9,11 @@ import numpy as np
 from ...arrays.any_array import AnyArray, wrap
 from ...arrays.primitives import read_scalars, wide_dot
 from ...base.dtypes import FLOAT64
-from ...base.mpi import tree_sum
 from ...base.threads import stop_if_cancelled
 from ...compiler.fused import InRow, Work, copying, fused
 from ...fields.multi_field import AnyField
 from ...fields.packing import Packing
-from ...objectives.flat_operator import Product
+from ...objectives.flat_operator import Product, mean_of
 from ...objectives.tally import count
 from .products import FieldMap, bound
 
@@ -33,7 +32,7 @@ def _advance(terms: int) -> Callable[..., Arrays]:
     def advance(
         x: AnyArray, r: AnyArray, d: AnyArray, b: AnyArray, report: AnyArray, *parts: AnyArray
     ) -> Arrays:
-        product = tree_sum(parts) * (1 / terms)
+        product = mean_of(parts, terms)
         gamma, curvature = report[0:1].reshape(()), wide_dot(d, product)
         length = gamma / curvature
         # A step that fails must leave the last good position.
@@ -47,14 +46,14 @@ def _advance(terms: int) -> Callable[..., Arrays]:
 @functools.lru_cache(maxsize=64)
 def _mean(terms: int) -> Callable[..., Arrays]:
     def mean(*parts: AnyArray) -> Arrays:
-        return (tree_sum(parts) if terms == 1 else tree_sum(parts) * (1 / terms),)
+        return (mean_of(parts, terms),)
 
     return mean
 
 
 @functools.lru_cache(maxsize=64)
 def _residual(terms: int) -> Callable[..., Arrays]:
-    return lambda b, *parts: (_mean(terms)(*parts)[0] - b,)
+    return lambda b, *parts: (mean_of(parts, terms) - b,)
 
 
 def _remeasured(x: AnyArray, r: AnyArray, b: AnyArray, sums: AnyArray) -> Arrays:
