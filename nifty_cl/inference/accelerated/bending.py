@@ -25,6 +25,16 @@ class Bending(NamedTuple):
     most_left: float = math.inf
 
 
+class Bent(NamedTuple):
+    """A residual after `bent`."""
+
+    residual: MultiField
+    #: Its squared non-linearity, as a share of the squared linear change of the data.
+    error: float
+    #: Whether more steps would have bent it further.
+    is_unfinished: bool = False
+
+
 class _Trial(NamedTuple):
     residual: MultiField
     #: The left side of the equation, and its square under the preconditioner.
@@ -39,8 +49,8 @@ def bent(
     preconditioner: LinearOperator,
     start: MultiField,
     bending: Bending,
-) -> MultiField:
-    """Solve geoVI's equation ``H (r − start) + Jᴴ D(r) = 0``, or return `start` if that is close.
+) -> Bent:
+    """Solve geoVI's equation ``H (r − start) + Jᴴ D(r) = 0``, or keep `start` if that is close.
 
     The steps use ``H⁻¹``. Newton's method on the squared equation would have the square of the
     metric's condition.
@@ -60,8 +70,9 @@ def bent(
     best = first = tried(start)
     linear = max(real_dot(start, system.metric(start) - start), 0) + 1
     if not bending.tolerance * linear < first.mismatch < math.inf:
-        return start
+        return Bent(start, first.mismatch / linear)
     goal, length = first.merit * bending.tolerance * linear / first.mismatch, 1.0
+    is_unfinished = False
     for _ in range(bending.steps):
         problem = from_zero(system.metric, -best.gap)
         step = solve(problem, ErrorController(0, ROUGH, 0), preconditioner).x
@@ -76,4 +87,8 @@ def bent(
         length *= float(np.clip(before / (before - after), 0.25, 4)) if after > before else 1
         if (best := trial).merit <= goal:
             break
-    return best.residual if best.mismatch <= bending.most_left * first.mismatch else start
+    else:
+        is_unfinished = True
+    if not best.mismatch <= bending.most_left * first.mismatch:
+        return Bent(start, first.mismatch / linear)
+    return Bent(best.residual, best.mismatch / linear, is_unfinished)

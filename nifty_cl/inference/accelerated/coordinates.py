@@ -32,6 +32,8 @@ class Anchor(NamedTuple):
 
     #: ``m``: as much of the mean as the data can explain.
     mean: Field
+    #: ``w``. A tiny one is lost in ``1 − w``, although a sample's ``s`` can make it count.
+    share_fixed: Field
     #: ``1 − w``: the share of the prior's variance that the data leave.
     share_left: Field
     #: ``1 / a(m)``, and zero where the amplitude is.
@@ -50,7 +52,7 @@ class Anchor(NamedTuple):
     @property
     def coupling(self) -> Field:
         """``w m``: by how much the metric makes ``xi`` fall when ``ln a`` rises."""
-        return (1 - self.share_left) * self.mean
+        return self.share_fixed * self.mean
 
 
 def ratio_at(own: Scaled, anchor: Anchor, y: Any) -> Any:
@@ -79,13 +81,13 @@ def with_ratios(structure: Structure, frame: MultiField, y: Any) -> Any:
     return joined([y, *(s.ducktape_left(_ratio_key(own)) for own, s in zip(structure, ratios))])
 
 
-def _excitations(ratio: Any, pull: Any, offset: Any, share_left: Field) -> tuple[Any, Any]:
+def _excitations(ratio: Any, pull: Any, offset: Any, anchor: Anchor) -> tuple[Any, Any]:
     """``(s ρ pull + offset) ρ`` and ``−ln ρ``.
 
     The chain rule would give the Jacobians several terms for ``s``, and keep an array for each.
     """
-    (s, m, d), weight = map(value_of, (ratio, pull, offset)), 1 - share_left
-    gain = s * s * weight + share_left
+    (s, m, d), weight = map(value_of, (ratio, pull, offset)), anchor.share_fixed
+    gain = s * weight * s + anchor.share_left
     rho, log = gain.sqrt().reciprocal(), 0.5 * gain.log()
     xi, square = (s * rho * m + d) * rho, rho * rho
     if ratio.jac is None:
@@ -116,7 +118,7 @@ def latent(
         anchor, ratio = Anchor.of(frame, own.key), given[_ratio_key(own)]
         mean, root = moved.get(own.key, (anchor.mean, None))
         ratio, pull = (ratio, mean) if root is None else (ratio * root, root * mean)
-        xi, log = _excitations(ratio, pull, given[own.key] - mean, anchor.share_left)
+        xi, log = _excitations(ratio, pull, given[own.key] - mean, anchor)
         parts.append(xi.ducktape_left(own.key))
         logs.append(log)
     return joined(parts), logs

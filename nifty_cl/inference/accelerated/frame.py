@@ -118,13 +118,14 @@ class Frame:
 
     def _anchor(self, key: str, amplitude: AnyArray, weight: AnyArray) -> Anchor:
         mean = self.mean[key]
-        left, inverse, most = (
+        shares = weight / (1 + weight), 1 / (1 + weight)
+        fixed, left, inverse, most = (
             own.astype(mean.dtype).at(mean.backend)
-            for own in (1 / (1 + weight), _reciprocal(amplitude), _SIGMAS * np.sqrt(weight))
+            for own in (*shares, _reciprocal(amplitude), _SIGMAS * np.sqrt(weight))
         )
         # What the data cannot explain is sampling noise. Scaled along, it would lower the spectrum.
         carried = np.maximum(np.minimum(mean.val, most), -most)
-        arrays = carried, left, inverse, (1 - left) * carried * carried
+        arrays = carried, fixed, left, inverse, fixed * carried * carried
         return Anchor(*(Field._wrap(mean.domain, own) for own in arrays))
 
     @property

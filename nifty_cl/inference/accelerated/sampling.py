@@ -1,5 +1,6 @@
 """Residuals in a frame's coordinates."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,6 +19,10 @@ from .systems import System
 
 # This takes no transforms, so all methods do it.
 _OF_AMPLITUDES = Bending(0.02, 10)
+# Where a spectrum lies far below the noise, the metric lets it rise without limit, although the
+# data forbid that. So a sample with a larger error gets a shorter step in the amplitudes' keys.
+_LARGEST_ERROR = 3
+_LENGTHS = 1, 0.75, 0.5, 0.25, 0
 
 
 class Drawn(NamedTuple):
@@ -26,6 +31,8 @@ class Drawn(NamedTuple):
     residual: MultiField
     negative: bool
     is_bent: bool = False
+    #: Whether that bending ran out of steps.
+    is_unfinished: bool = False
 
 
 class Sampler:
@@ -46,16 +53,37 @@ class Sampler:
         controller = self._controller.fork() or self._controller
         return cast(MultiField, solve(problem, controller, self._inverse).x)
 
+    def _starts(self, linear: MultiField, lengths: Sequence[float]) -> Iterator[MultiField]:
+        """`linear` with its amplitudes' keys scaled and bent, for each length that allows it."""
+        if not (self._amplitudes and self._inverse_of_amplitudes):
+            yield linear
+            return
+        own = as_whole(linear.extract_by_keys(self._amplitudes.keys))
+        for length in lengths:
+            start = own if length == 1 else own * length
+            found = bent(self._amplitudes, self._inverse_of_amplitudes, start, _OF_AMPLITUDES)
+            if found.residual is own and found.error <= _LARGEST_ERROR:
+                yield linear
+            elif found.error <= _LARGEST_ERROR or length == 0:
+                yield as_whole(MultiField.union([linear, found.residual]))
+
+    def _wholly_bent(self, start: MultiField) -> tuple[Drawn, bool]:
+        """The residual after the whole model has bent it, and whether its error is tolerable."""
+        if self._bending is None:
+            return Drawn(start, False), True
+        end, error, is_unfinished = bent(self._system, self._inverse, start, self._bending)
+        return Drawn(end, False, end is not start, is_unfinished), error <= _LARGEST_ERROR
+
     def _bent(self, drawn: Drawn) -> Drawn:
-        start = linear = -drawn.residual if drawn.negative else drawn.residual
-        if self._amplitudes and self._inverse_of_amplitudes:
-            own = as_whole(linear.extract_by_keys(self._amplitudes.keys))
-            found = bent(self._amplitudes, self._inverse_of_amplitudes, own, _OF_AMPLITUDES)
-            start = linear if found is own else as_whole(MultiField.union([linear, found]))
-        end = start
-        if self._bending is not None:
-            end = bent(self._system, self._inverse, start, self._bending)
-        return drawn if end is linear else Drawn(end, False, end is not start)
+        linear = -drawn.residual if drawn.negative else drawn.residual
+        attempts = map(self._wholly_bent, self._starts(linear, _LENGTHS))
+        found, is_sound = next(attempts)
+        # If even the mean's own amplitudes leave a large error, other keys are its cause.
+        if not is_sound and self._amplitudes:
+            shortest, is_sound = self._wholly_bent(next(self._starts(linear, [0])))
+            if is_sound:
+                found = next((own for own, is_sound in attempts if is_sound), shortest)
+        return drawn if found.residual is linear else found
 
     def draw(self, seeds: list[np.random.SeedSequence], comm: Any) -> list[Drawn]:
         """This rank's share of one mirrored pair for each seed."""
@@ -63,4 +91,8 @@ class Sampler:
         linear = draw_pairs(self._linear, seeds, 2, packing, self._controller, comm)
         drawn = [Drawn(residual, negative) for residual, negative in linear]
         with outcomes.collect():
-            return parallel_map(self._bent, drawn, worth_threads(packing))
+            drawn = parallel_map(self._bent, drawn, worth_threads(packing))
+        with outcomes.phase("nonlinear sampling"):
+            for _ in range(sum(own.is_unfinished for own in drawn)):
+                outcomes.note("iteration_limit")
+        return drawn

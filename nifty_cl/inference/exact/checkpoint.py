@@ -19,7 +19,7 @@ from ...domains.domain import UnstructuredDomain
 from ...fields.field import Field
 from ...fields.multi_field import AnyField, MultiField, arrays_of, from_arrays
 from .. import ranks
-from ..accelerated.structure import structure_of
+from ..accelerated.structure import Structure, structure_of
 from ..driver import fingerprint
 from ..driver.lock import locked
 from ..samples.sample_list import SampleList
@@ -43,6 +43,12 @@ def _stored(array: AnyArray | np.ndarray) -> Field:
 
 def _named(prefix: str, field: MultiField) -> dict[str, Field]:
     return {f"{prefix} {key}": own.at(-1, check_fail=False) for key, own in field.items()}
+
+
+def _with_shares(frame: MultiField, structure: Structure) -> MultiField:
+    """Older checkpoints hold only ``1 − w``."""
+    shares = {f"share_fixed {own.key}": 1 - frame[f"share_left {own.key}"] for own in structure}
+    return MultiField.from_dict(shares | frame.to_dict())
 
 
 def _part(stored: MultiField, prefix: str, backend: Backend | int = -1) -> MultiField:
@@ -182,7 +188,7 @@ class Checkpoints:
                     f" {str(self._root)!r}, got a function with another output"
                 )
         structure = tuple(s for s in structure_of(likelihood, anchor) if f"mean {s.key}" in frame)
-        target = Target(likelihood, structure, anchor, frame)
+        target = Target(likelihood, structure, anchor, _with_shares(frame, structure))
         arrays = {key: own.asnumpy() for key, own in stored.items() if " " not in key}
         watched, trace = arrays.pop("watched"), arrays.pop("trace", ())
         landmarks = arrays.pop("landmarks", np.zeros((0, 3)))
