@@ -17,12 +17,16 @@ from ..domains.multi_domain import MultiDomain, check_same_domain, domain_union,
 from ..fields.arithmetic import FieldArithmetic
 from ..fields.constructors import from_random
 from ..fields.geometry import with_space
-from ..fields.multi_field import AnyField, MultiField
+from ..fields.multi_field import AnyField, MultiField, arrays_of
 from ..fields.operand import Operand
+from .broadcasting import broadcasting, sum_of_keys
 from .interception import apply_of, interceptable, is_interceptable, is_intercepting
 from .promises import keeps_promise, remember_code, unpromised_classes
 from .table import make
 from .types import DomainLike, Input, SpacesLike
+
+# With minus infinity, the derivative of a power of zero would be NaN.
+_LOG_OF_ZERO = -1e9
 
 
 class Derivable(Operand):
@@ -59,13 +63,24 @@ def is_fieldlike(obj: object) -> bool:
 class Operator(Operand, metaclass=abc.ABCMeta):
     """A differentiable map from fields on `domain` to fields on `target`.
 
-    A subclass sets ``_domain`` and ``_target`` and defines `apply`. Operators combine with ``@``
-    (one after the other), with ``+ - * / **`` (pixel by pixel), and with numbers and fields.
+    ``outer @ inner`` applies one operator after the other. ``+ - * / **`` act pixel by pixel, with
+    another operator, a field, a NumPy array or a number. A scalar output is repeated for each pixel
+    of the other operand. ``op[2:10, ::2]`` indexes the output like an array, and a slice of a grid
+    is a grid again.
 
-    The compiler records or measures a user's operator where it can, and keeps checking the result.
-    The class attribute ``recordable = False`` forbids that. ``recordable = True`` promises that
-    `apply` holds no state, which saves the checks. A subclass that adds or overrides code must say
-    so again, and patching code ends the promise.
+    A subclass sets ``_domain`` and ``_target`` and defines `apply`. The compiler replaces a user's
+    operator by a faster equivalent where it can, and keeps checking the result against the
+    original. The class attribute ``recordable = False`` forbids that. ``recordable = True``
+    promises that `apply` holds no state, which saves the checks. A subclass that adds or overrides
+    code must make that promise again, and patching the code ends it.
+
+    Examples
+    --------
+    >>> grid = ift.RGSpace(4)
+    >>> height = ift.NormalTransform(3, 1, "height")
+    >>> model = height * ift.makeField(grid, np.arange(4.0)) + 1
+    >>> model[1:](ift.full(model.domain, 0.0)).asnumpy()
+    array([ 4.,  7., 10.])
     """
 
     _domain: Any
@@ -73,6 +88,8 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     recordable: bool | None = True
     #: For classes of the library that hold no state, though the compiler cannot follow them.
     _is_pure_call = False
+    #: Whether arithmetic may repeat its scalar output for each pixel of the other operand.
+    _broadcasts = True
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -243,10 +260,20 @@ class Operator(Operand, metaclass=abc.ABCMeta):
             return make.ducktape(None, self.target, name) @ self
         return make.reshaper(self.target, name) @ self
 
-    def __getitem__(self, name: str) -> Any:
-        if not isinstance(self.target, MultiDomain):
-            raise TypeError(f"only an operator into a MultiDomain has keys, got key {name!r}")
-        return make.ducktape(None, self.target, name) @ self
+    def __getitem__(self, index: object) -> Any:
+        if isinstance(self.target, MultiDomain):
+            if not isinstance(index, str):
+                raise TypeError(
+                    f"the index must be one of the output's keys {self.target.keys()},"
+                    f" got {describe(index)}"
+                )
+            return make.ducktape(None, self.target, index) @ self
+        if isinstance(index, str):
+            raise TypeError(f"only an operator into a MultiDomain has keys, got key {index!r}")
+        return make.index(self.target, index) @ self
+
+    # Python would otherwise loop over an operator by indexing it, pixel after pixel.
+    __iter__ = None
 
     # Arithmetic
 
@@ -270,6 +297,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def _summed_with(self, other: "Operator", negative: bool) -> Any:
         return make.sum([self, -other if negative else other])
 
+    @broadcasting
     def _plus(self, other: object, negative: bool) -> Any:
         if is_operator(other):
             return self._summed_with(other, negative)
@@ -290,6 +318,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def __rsub__(self, x: object) -> Any:
         return (-self)._plus(x, False)
 
+    @broadcasting
     def __mul__(self, x: object) -> Any:
         if is_operator(x):
             return make.product(self, x)
@@ -300,6 +329,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     def __rmul__(self, x: object) -> Any:
         return self.__mul__(x)
 
+    @broadcasting
     def __truediv__(self, x: object) -> Any:
         if isinstance(x, NUMBER_TYPES):
             return self if x == 1 else make.scaling(self.target, x).inverse @ self
@@ -307,19 +337,25 @@ class Operator(Operand, metaclass=abc.ABCMeta):
             return make.diagonal(x, self.target).inverse @ self
         return make.quotient(self, x) if is_operator(x) else NotImplemented
 
+    @broadcasting
     def __rtruediv__(self, x: object) -> Any:
         known = isinstance(x, (FieldArithmetic, *NUMBER_TYPES))
         return make.reciprocal(self.target, weak(x)) @ self if known else NotImplemented
 
+    @broadcasting
     def __pow__(self, power: object) -> Any:
         if is_operator(power):
             return (power * self.log()).exp()
         known = isinstance(power, (FieldArithmetic, *NUMBER_TYPES))
         return self.ptw("power", power) if known else NotImplemented
 
+    @broadcasting
     def __rpow__(self, base: object) -> Any:
         if isinstance(base, FieldArithmetic):
-            return (self * base.log()).exp()
+            with np.errstate(divide="ignore"):
+                log = base.log()
+            is_real = all(array.dtype.kind != "c" for array in arrays_of(log))
+            return (self * (log.clip(_LOG_OF_ZERO, None) if is_real else log)).exp()
         return self.ptw("exponentiate", base) if isinstance(base, NUMBER_TYPES) else NotImplemented
 
     # Structure
@@ -403,14 +439,6 @@ def _as_one_step(call: Callable[..., Any]) -> Callable[..., Any]:
         return call(self, *args, **kwargs)
 
     return called
-
-
-def sum_of_keys(domain: MultiDomain, spaces: Spaces) -> Any:
-    """The linear operator that adds up all pixels of a MultiField."""
-    if spaces is not None:
-        raise ValueError(f"spaces must be None for a MultiDomain, got {spaces}")
-    terms = [make.contraction(part, None).ducktape(key) for key, part in domain.items()]
-    return make.linear_sum(terms, np.zeros(len(terms), bool))
 
 
 remember_code(Operator)

@@ -33,6 +33,7 @@ class _Constructors:
     reshaper: Constructor
     transpose: Constructor
     squeeze: Constructor
+    index: Constructor
 
 
 make = _Constructors()

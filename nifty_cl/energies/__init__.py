@@ -1,6 +1,7 @@
 """Likelihoods and the Hamiltonian."""
 
 from .counts import BernoulliEnergy, CategoricalEnergy, PoissonianEnergy
+from .from_arrays import gaussian_likelihood, poisson_likelihood
 from .gaussian import GaussianEnergy
 from .hamiltonian import AveragedEnergy, StandardHamiltonian
 from .heavy_tails import InverseGammaEnergy, StudentTEnergy
@@ -24,5 +25,7 @@ __all__ = [
     "StandardHamiltonian",
     "StudentTEnergy",
     "VariableCovarianceGaussianEnergy",
+    "gaussian_likelihood",
     "is_likelihood_energy",
+    "poisson_likelihood",
 ]

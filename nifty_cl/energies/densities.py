@@ -20,6 +20,7 @@ from .counts import BernoulliEnergy, CategoricalEnergy, PoissonianEnergy
 from .determinant import Block, determinant
 from .gaussian import GaussianEnergy
 from .heavy_tails import InverseGammaEnergy, StudentTEnergy
+from .measurements import Measurement
 from .noise import listed_dtypes
 from .probes import (
     UnknownDensity,
@@ -210,6 +211,21 @@ class _Categorical(_Pixelwise):
         return field_of(DomainTuple.make(spaces), [values])
 
 
+class _Measured(Density):
+    def _prepare(self, position: AnyField) -> None:
+        self.domain, self.present = self._energy.data_domain, self._energy.present.ravel()
+        self._constants = np.broadcast_to(self._energy.constants(), np.sum(self.present))
+        self.constant = float(self._constants.sum())
+
+    def _log_densities(self, x: Any) -> np.ndarray:
+        values = np.zeros(self.domain.size)
+        values[self.present] = self._constants - self._energy.energies(*host_arrays(x))
+        return values
+
+    def _data(self) -> AnyField | None:
+        return self._energy.observed
+
+
 class _Own(Density):
     """A likelihood that defines `log_density`."""
 
@@ -281,6 +297,7 @@ _KINDS: dict[type, type[Density]] = {
     **dict.fromkeys(
         [PoissonianEnergy, BernoulliEnergy, StudentTEnergy, InverseGammaEnergy], _Pixelwise
     ),
+    Measurement: _Measured,
     CategoricalEnergy: _Categorical,
     GaussianEnergy: _Gaussian,
     VariableCovarianceGaussianEnergy: _VariableCovariance,

@@ -20,6 +20,8 @@ class EnergyOperator(Operator):
     """
 
     _target = SCALAR
+    # In ``likelihood * model``, the user has most likely mistyped ``@``.
+    _broadcasts = False
 
     def simplify_for_constant_input(self, c_inp: AnyField | None) -> tuple[None, Any]:
         _, rest = super().simplify_for_constant_input(c_inp)

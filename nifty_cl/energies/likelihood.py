@@ -113,6 +113,14 @@ class LikelihoodEnergyOperator(EnergyOperator):
             return MultiField.from_dict({})
         return self._whitening_at(x)(self._data_residual.force(x))
 
+    def residual(self, x: AnyField) -> Any:
+        """The prediction minus the data at the input `x`, before it is divided by the noise.
+
+        A likelihood that does not tell its data gives a MultiField without keys.
+        """
+        self._check_operand(x, self.domain)
+        return MultiField.from_dict({}) if (misfit := self._res) is None else misfit.force(x)
+
     def get_transformation(self) -> tuple[Any, Any]:
         """Return a sampling dtype, and the operator ``t`` for which the metric is ``t′ᴴ t′``.
 
@@ -208,6 +216,9 @@ class CompiledLikelihood(CompiledOperator, LikelihoodEnergyOperator):
 
     def normalized_residual(self, x: Any) -> Any:
         return self.plain.normalized_residual(x)
+
+    def residual(self, x: AnyField) -> Any:
+        return self.plain.residual(x)
 
     def get_transformation(self) -> tuple[Any, Any]:
         return self.plain.get_transformation()
@@ -312,6 +323,9 @@ class LikelihoodChain(LikelihoodEnergyOperator):
 
     def normalized_residual(self, x: Any) -> Any:
         return self._likelihood.normalized_residual(self._model(x))
+
+    def residual(self, x: AnyField) -> Any:
+        return self._likelihood.residual(self._model(x))
 
     def get_transformation(self) -> tuple[Any, Any]:
         likelihood, factor = self._evaluated
@@ -418,6 +432,11 @@ class LikelihoodSum(LikelihoodEnergyOperator):
     def normalized_residual(self, x: Any) -> Any:
         self._check_operand(x, self._domain)
         residuals = (op.normalized_residual(x.extract(op.domain)) for op in self._ops)
+        return MultiField.from_dict(side_by_side(self._labels(), residuals))
+
+    def residual(self, x: AnyField) -> Any:
+        self._check_operand(x, self._domain)
+        residuals = (op.residual(x.extract(op.domain)) for op in self._ops)
         return MultiField.from_dict(side_by_side(self._labels(), residuals))
 
     def get_transformation(self) -> tuple[Any, Any]:

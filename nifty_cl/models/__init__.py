@@ -1,5 +1,6 @@
 """Priors and correlated fields."""
 
+from .convolution import convolve
 from .correlated import CorrelatedFieldMaker, SimpleCorrelatedField
 from .density import density_estimator
 from .distributions import (
@@ -28,6 +29,7 @@ __all__ = [
     "NormalTransform",
     "SimpleCorrelatedField",
     "UniformOperator",
+    "convolve",
     "density_estimator",
     "dynamic_lightcone_operator",
     "dynamic_operator",

@@ -1,10 +1,13 @@
 """Concrete operators, grouped by subject."""
 
+from ..algebra.table import make
+from .binning import BinningOperator
 from .conversion import SciPyOperator, to_dense, to_scipy_operator
 from .counting import CountingOperator
 from .einsum import LinearEinsum, MultiLinearEinsum
 from .functions import FunctionOperator
 from .harmonic import (
+    ConvolutionOperator,
     DOFDistributor,
     FFTOperator,
     FFTShiftOperator,
@@ -21,6 +24,7 @@ from .harmonic import (
     get_signal_variance,
     power_analyze,
 )
+from .indexing import indexer
 from .jax_wrappers import JaxLinearOperator, JaxOperator
 from .matrices import MatrixProductOperator
 from .numpy_operator import NumpyOperator
@@ -29,6 +33,7 @@ from .pixelwise import PartialConjugate, WeightApplier
 from .relabelling import GeometryRemover, Multifield2Vector, PrependKey
 from .responses import (
     Gridder,
+    GridInterpolator,
     LinearInterpolator,
     LOSResponse,
     Nufft,
@@ -39,7 +44,11 @@ from .responses import (
 from .selection import DomainTupleFieldInserter, ExtractAtIndices, MaskOperator, ValueInserter
 from .slicing import SliceOperator, SplitOperator
 
+make.index = indexer
+
 __all__ = [
+    "BinningOperator",
+    "ConvolutionOperator",
     "CountingOperator",
     "DOFDistributor",
     "DomainTupleFieldInserter",
@@ -50,6 +59,7 @@ __all__ = [
     "FuncConvolutionOperator",
     "FunctionOperator",
     "GeometryRemover",
+    "GridInterpolator",
     "Gridder",
     "HarmonicSmoothingOperator",
     "HarmonicTransformOperator",

@@ -38,7 +38,7 @@ def _flat_positions(name: str, indices: Any, shape: tuple[int, ...], ndim: int) 
     return np.ravel_multi_index(axes, shape) if shape else np.zeros((), np.intp)
 
 
-class _Picker(LinearOperator):
+class Picker(LinearOperator):
     """Gathers `positions` from the neighbouring `spaces` of `whole`, read as one flat axis."""
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
@@ -63,7 +63,7 @@ class _Picker(LinearOperator):
         return Field._wrap(target, move(values, table, len(self._before)).reshape(target.shape))
 
 
-class MaskOperator(_Picker):
+class MaskOperator(Picker):
     """Drops the pixels where the Field `flags` is true, and lists the others in C order.
 
     The adjoint puts them back, with zeros in between.
@@ -75,7 +75,7 @@ class MaskOperator(_Picker):
         super().__init__(domain, UnstructuredDomain(len(kept)), slice(None), kept)
 
 
-class ExtractAtIndices(_Picker):
+class ExtractAtIndices(Picker):
     """Lists some pixels of ``domain[space]``. A pixel may appear several times.
 
     `indices` has a sequence for each axis of that space: ``((0, 2), (5, 1))`` takes the pixels
@@ -90,7 +90,7 @@ class ExtractAtIndices(_Picker):
         super().__init__(domain, target, slice(space, space + 1), positions)
 
 
-class ValueInserter(_Picker):
+class ValueInserter(Picker):
     """Maps a scalar to the Field on `target` that has it at the pixel `index`, and else zeros."""
 
     _gathering_mode = LinearOperator.ADJOINT_TIMES
@@ -101,7 +101,7 @@ class ValueInserter(_Picker):
         super().__init__(target, SCALAR, slice(None), position)
 
 
-class DomainTupleFieldInserter(_Picker):
+class DomainTupleFieldInserter(Picker):
     """Writes a Field on the other spaces of `target` at the pixel `index` of ``target[space]``.
 
     All else is zero.

@@ -25,7 +25,7 @@ from .selection import checked_indices
 _BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 
 
-class _Cutter:
+class Cutter:
     """Takes a run or a table of entries along some axes of an array, and puts them back."""
 
     def __init__(self, shape: tuple[int, ...], choices: dict[int, range | IndexMap]) -> None:
@@ -91,7 +91,7 @@ class SliceOperator(LinearOperator):
             if new != old:
                 start = (old - new) // 2 if center else 0
                 runs[axis] = range(start, start + new)
-        self._cutter = _Cutter(self._domain.shape, runs)
+        self._cutter = Cutter(self._domain.shape, runs)
 
     def apply(self, x: Any, mode: int) -> Any:
         self._check_input(x, mode)
@@ -99,7 +99,8 @@ class SliceOperator(LinearOperator):
         return Field._wrap(self._tgt(mode), move(x.val))
 
 
-def _choice(name: str, index: Any, length: int) -> range | IndexMap:
+def axis_choice(name: str, index: Any, length: int) -> range | IndexMap:
+    """What `Cutter` takes for a slice, an integer, or a sequence of integers or bools."""
     if isinstance(index, slice):
         run = range(length)[index]
         return run if run.step == 1 and run else IndexMap(np.array(run, np.intp), length)
@@ -115,7 +116,7 @@ def _choice(name: str, index: Any, length: int) -> range | IndexMap:
     return IndexMap(positions, length) if positions.ndim else range(positions, positions + 1)
 
 
-def _part(name: str, domain: DomainTuple, indices: Any) -> tuple[DomainTuple, _Cutter]:
+def _part(name: str, domain: DomainTuple, indices: Any) -> tuple[DomainTuple, Cutter]:
     if not isinstance(indices, tuple | list) or len(indices) > len(domain):
         raise ValueError(
             f"{name} must be a tuple with at most one entry for each of the {len(domain)} spaces,"
@@ -131,11 +132,11 @@ def _part(name: str, domain: DomainTuple, indices: Any) -> tuple[DomainTuple, _C
                 f"{name}[{i}] must be None, because {space} has not just one axis,"
                 f" got {describe(index)}; use a SliceOperator or ExtractAtIndices"
             )
-        choice = choices[domain.axes[i][0]] = _choice(f"{name}[{i}]", index, space.size)
+        choice = choices[domain.axes[i][0]] = axis_choice(f"{name}[{i}]", index, space.size)
         if not isinstance(index, Integral):
             count = len(choice) if isinstance(choice, range) else choice.count
             spaces.append(UnstructuredDomain(count))
-    return DomainTuple.make([*spaces, *domain[len(indices) :]]), _Cutter(domain.shape, choices)
+    return DomainTuple.make([*spaces, *domain[len(indices) :]]), Cutter(domain.shape, choices)
 
 
 class SplitOperator(LinearOperator):
@@ -168,5 +169,5 @@ class SplitOperator(LinearOperator):
         if mode == self.TIMES:
             pairs = zip(self._cutters, self._target.values())
             return from_arrays(self._target, (c.take(x.val).reshape(d.shape) for c, d in pairs))
-        terms = map(_Cutter.put_back, self._cutters, map(ready_to_add, arrays_of(x)))
+        terms = map(Cutter.put_back, self._cutters, map(ready_to_add, arrays_of(x)))
         return Field._wrap(self._domain, functools.reduce(operator.add, terms))

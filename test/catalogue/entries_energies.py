@@ -194,3 +194,26 @@ def uniform(ift, rng, support):
 @entry("LaplaceOperator", options={"spread": [(), (-1.0, 3.0)]})
 def laplace(ift, rng, spread):
     return ift.LaplaceOperator(grid(ift), *spread)
+
+
+def with_gap(values, has_gap):
+    return np.where((np.arange(6).reshape(3, 2) == 3) & has_gap, np.nan, values)
+
+
+NOISES = {"noise": ["number", "array", "operator", "jitter"], "has_gap": [False, True]}
+
+
+@entry("gaussian_likelihood", options={**NOISES, "kind": [float, complex]}, incumbent=False)
+def gaussian_from_arrays(ift, rng, noise, has_gap, kind):
+    data = with_gap(random_field(ift, grid(ift), rng, kind).asnumpy(), has_gap)
+    level, bars = ift.LognormalTransform(1, 0.3, "noise"), rng.uniform(0.5, 2, (3, 2))
+    sigma = {"number": 0.7, "operator": level}.get(noise, bars)
+    jitter = level if noise == "jitter" else None
+    energy = ift.gaussian_likelihood(data, ift.Variable(grid(ift), "x"), sigma, jitter=jitter)
+    return energy, random_field(ift, energy.domain, rng, {"x": kind, "noise": float})
+
+
+@entry("poisson_likelihood", options={"has_gap": [False, True]}, incumbent=False)
+def poisson_from_arrays(ift, rng, has_gap):
+    rate = ift.Variable(grid(ift), "x").exp()
+    return ift.poisson_likelihood(with_gap(rng.poisson(2, (3, 2)), has_gap), rate)

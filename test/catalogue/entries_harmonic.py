@@ -202,3 +202,24 @@ def shifted_position_fft(ift, rng, directions, stacked):
 @entry("ShiftedPositionFFT", incumbent=False)
 def shifted_position_fft_along_two_of_three_axes(ift, rng):
     return ift.ShiftedPositionFFT(grid(ift, (3, 4, 2)), 1e-12, None, {0, 2})
+
+
+PSF_OPTIONS = {"periodic": [False, True], **PRODUCT}
+
+
+@entry("ConvolutionOperator", dtype=BOTH, options=PSF_OPTIONS, incumbent=False)
+def fixed_psf(ift, rng, periodic, product):
+    domain, space = placed(ift, grid(ift), product)
+    return ift.ConvolutionOperator(domain, rng.random((3, 6)), periodic, space=space)
+
+
+@entry("convolve", options={**PSF_OPTIONS, "normalize": [False, True]}, incumbent=False)
+def inferred_psf(ift, rng, periodic, product, normalize):
+    domain, space = placed(ift, grid(ift), product)
+    psf = ift.Variable(ift.UnstructuredDomain((3, 6)), "psf").exp()
+    return ift.convolve(ift.Variable(domain, "sky"), psf, periodic, normalize, space)
+
+
+@entry("GridInterpolator", dtype=BOTH, incumbent=False)
+def interpolator_with_origin(ift, rng):
+    return ift.GridInterpolator(ift.RGSpace((4, 5), 2), rng.uniform(101, 106, (2, 6)), (100, 99))

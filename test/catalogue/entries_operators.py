@@ -1,5 +1,7 @@
 """The general operators."""
 
+import operator
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -199,3 +201,29 @@ def jax_linear(ift, rng, transpose):
     matrix = random_array(rng, (3, 4), complex)
     extra = {"func_T": lambda y: matrix.T @ y} if transpose else {"domain_dtype": np.complex128}
     return ift.JaxLinearOperator(ift.RGSpace(4), ift.RGSpace(3), lambda x: matrix @ x, **extra)
+
+
+INDICES = {
+    "box": np.s_[1:4, :2],
+    "steps": np.s_[::-2, ..., 1::2],
+    "pixel": np.s_[2, -1, 0],
+    "arrays": np.s_[[0, 3, 0], :, [1, 1, 2]],
+}
+
+
+@entry(dtype=BOTH, options={"index": list(INDICES)}, incumbent=False)
+def indexed(ift, rng, index):
+    domain = ift.RGSpace((5, 4), 0.5), ift.UnstructuredDomain(3)
+    return ift.ScalingOperator(domain, 1.0)[INDICES[index]]
+
+
+@entry("BinningOperator", dtype=BOTH, options={"average": [False, True]}, incumbent=False)
+def binning(ift, rng, average):
+    return ift.BinningOperator((ift.UnstructuredDomain(2), ift.RGSpace((4, 6))), (2, 3), 1, average)
+
+
+@entry(options={"name": ["add", "sub", "mul", "truediv", "pow"]}, incumbent=False)
+def broadcast_scalar(ift, rng, name):
+    number, field = ift.Variable((), "a").exp(), ift.Variable(ift.RGSpace((2, 3)), "b").exp()
+    combine = getattr(operator, name)
+    return combine(number, field) + combine(field, number) + combine(rng.random((2, 3)), field)

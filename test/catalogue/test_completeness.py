@@ -15,14 +15,17 @@ ABSTRACT = {
     "LikelihoodEnergyOperator",
 }
 LOWER_CASE_FACTORIES = {
+    "convolve",
     "create_harmonic_smoothing_operator",
     "create_power_operator",
     "density_estimator",
     "ducktape",
     "dynamic_lightcone_operator",
     "dynamic_operator",
+    "gaussian_likelihood",
     "makeOp",
     "optimise_operator",
+    "poisson_likelihood",
 }
 NO_OPERATORS = {"SampledKLEnergy", "L_BFGS_B", "PS_field"}
 

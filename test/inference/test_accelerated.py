@@ -13,6 +13,7 @@ import nifty_cl as ift
 from nifty_cl.fields.packing import to_host_vector
 from nifty_cl.inference.accelerated.frame import Frame
 from nifty_cl.inference.accelerated.functions import FrameEnergy
+from nifty_cl.inference.accelerated.iteration import BENDINGS, Iteration, Task
 from nifty_cl.inference.accelerated.low_rank import leading_eigenpairs
 from nifty_cl.inference.accelerated.solving import ErrorController
 from nifty_cl.inference.accelerated.structure import structure_of
@@ -371,3 +372,46 @@ def test_few_precise_data_do_not_throw_the_spectrum_off():
         options = {"method": "mgvi", "inspect_callback": lambda own: means.append(own.mean)}
         ift.optimize_kl(observed(mask @ field, 1e-3), 4, 2, **options)
     assert max(abs(to_host_vector(mean)).max() for mean in means) < 5
+
+
+def two_sinusoids(n):
+    """Counts whose spectrum falls off a cliff, beyond which the data give only an upper limit."""
+    y, x = np.mgrid[:n, :n] * 2 * np.pi / n
+    counts = np.random.default_rng(1).poisson(np.exp((np.sin(2 * y) + np.sin(3 * x)) / 2))
+    sky = ift.SimpleCorrelatedField(ift.RGSpace((n, n)), 0, (0.3, 0.1), *SPECTRUM).exp()
+    return ift.poisson_likelihood(counts, sky)
+
+
+@pytest.mark.parametrize("method", ["mgvi", "auto"])
+def test_no_sample_lets_a_hidden_spectrum_rise_above_the_data(method):
+    likelihood = two_sinusoids(64)
+    mean = ift.optimize_kl(likelihood, 3, 4).mean
+    keys = frozenset(mean.keys())
+    task = Task(likelihood, 48, keys, keys, BENDINGS[method], None, None, None)
+    samples = list(Iteration(task, mean, ()).first_samples().iterator())
+    shifts = [abs(x["fluctuations"] - mean["fluctuations"]).asnumpy() for x in samples]
+    # The prior alone forbids more.
+    assert max(shifts) < 6
+
+
+def test_the_coordinates_keep_a_weight_that_is_lost_beside_one():
+    field = ift.SimpleCorrelatedField(LINE, 0, (1, 0.5), (1, 0.5), None, None, (-40, 10))
+    mean = ift.full(field.domain, 0.0)
+    frame = frame_of(gaussian(field, WAVE, 0.01), mean)
+    weight, (own,) = frame.weights["xi"].asnumpy()[32], frame.structure
+    assert 0 < weight < 1e-20
+    y = mean.to_dict() | {"xi": ift.full(mean["xi"].domain, 1.0)}
+    y = ift.MultiField.from_dict(y | {"loglogavgslope": ift.Field.scalar(4.0)})
+    ratio = (own.amplitude.force(y) / own.amplitude.force(mean)).asnumpy()[32]
+    assert weight * ratio**2 > 100
+    assert frame.latent(y)["xi"].asnumpy()[32] == pytest.approx((1 + weight * ratio**2) ** -0.5)
+
+
+def test_the_verdict_tells_of_bending_that_ran_out_of_steps():
+    model = sum((3 * ift.Variable(LINE, key)).exp() for key in "ab")
+    one_step = ift.NewtonCG(ift.GradientNormController(iteration_limit=1))
+    verdict = ift.optimize_kl(
+        gaussian(model, 2 + WAVE, 0.1), 2, 4, nonlinear_sampling_minimizer=one_step, accelerate=True
+    ).verdict
+    assert verdict.solver_stops["nonlinear sampling", "iteration_limit"] > 0
+    assert "not bent far enough" in verdict.advice[0]

@@ -16,6 +16,7 @@ from ...arrays.any_array import AnyArray
 from ...arrays.primitives import total
 from ...base import random
 from ...energies.likelihood import LikelihoodChain, LikelihoodSum
+from ...energies.measurements import Measurement
 from ...energies.variable_covariance import VariableCovarianceGaussianEnergy
 from ...fields.constructors import random_like
 from ...fields.multi_field import MultiField
@@ -46,7 +47,7 @@ def _predictions(likelihood: Operator, x: Any) -> list[Any]:
         return _predictions(likelihood._likelihood, likelihood._model(x))
     if isinstance(likelihood, VariableCovarianceGaussianEnergy):
         return [x[likelihood._residual_key]]
-    return [x]
+    return [likelihood.prediction(x) if isinstance(likelihood, Measurement) else x]
 
 
 def _on_domain(x: Any, op: Operator) -> Any:

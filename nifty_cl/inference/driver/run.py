@@ -47,8 +47,8 @@ def _chi_squares(fit: dict[str, Any]) -> dict[str, dict[str, list[Any]]]:
 
 def _overall_chi_square(fit: dict[str, Any] | None) -> float | None:
     misfits = verdict.data_misfits(fit).values()
-    total = sum(count for _, count in misfits)
-    return sum(chi_square * count for chi_square, count in misfits) / total if total else None
+    total = sum(count for _, count, _ in misfits)
+    return sum(chi_square * count for chi_square, count, _ in misfits) / total if total else None
 
 
 @dataclass

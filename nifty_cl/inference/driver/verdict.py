@@ -31,6 +31,8 @@ class Fit:
     n_data: int
     #: "good", "too high", "too low", or "no data" if no value has a weight.
     rating: str
+    #: The values that are NaN, masked or without weight. They are not part of `n_data`.
+    n_missing: int = 0
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,6 +101,8 @@ class Verdict:
             lines.append(
                 f"  Fit of {name}: {fit.rating}, reduced chi-square"
                 f" {fit.reduced_chi_square:.3g} for {fit.n_data} values"
+                + f"; {fit.n_missing} missing"
+                * bool(fit.n_missing)
             )
         if hidden := worst_first[_MOST_DATA_SETS_SHOWN:]:
             lines.append(f"  {len(hidden)} more data sets are in verdict.fits")
@@ -109,27 +113,27 @@ class Verdict:
         return "\n".join([*lines, *(f"  Try: {sentence}" for sentence in self.advice)])
 
 
-def _rated(chi_square: float, count: int, sampled: bool) -> Fit:
+def _rating(chi_square: float, count: int, sampled: bool) -> str:
     if not count:
-        return Fit(chi_square, count, "no data")
+        return "no data"
     spread = _STANDARD_DEVIATIONS * math.sqrt(2 / count)
     highest, lowest = 1 + _MODEL_TOLERANCE + spread, 1 / (1 + _MODEL_TOLERANCE) - spread
     if not chi_square <= highest:
-        return Fit(chi_square, count, "too high")
+        return "too high"
     lowest *= 1 if sampled else _SHARE_LEFT_AT_MAXIMUM
-    return Fit(chi_square, count, "too low" if chi_square < lowest else "good")
+    return "too low" if chi_square < lowest else "good"
 
 
-def data_misfits(fit: dict[str, Any] | None) -> dict[str, tuple[float, int]]:
-    """The reduced χ² and the number of real values of each data set, from `fit_statistics`."""
+def data_misfits(fit: dict[str, Any] | None) -> dict[str, tuple[float, int, int]]:
+    """The reduced χ² of each data set, and how many of its real values count and are missing."""
     if fit is None:
         return {}
     misfits = {}
     for key, entry in fit["redchisq"]["data_residuals"].items():
         # Minisanity counts a complex residual once, though each of its parts has variance one.
         parts = 2 if np.iscomplexobj(fit["scmean"]["data_residuals"][key]["mean"]) else 1
-        count = parts * fit["ndof"]["data_residuals"][key]
-        misfits["data" if key == "<None>" else key] = float(entry["mean"]) / parts, count
+        count, missing = (parts * fit[name]["data_residuals"][key] for name in ("ndof", "nigndof"))
+        misfits["data" if key == "<None>" else key] = float(entry["mean"]) / parts, count, missing
     return misfits
 
 
@@ -138,7 +142,10 @@ def judge(
 ) -> Verdict:
     """The verdict on a history, and on `fit_statistics` and `worst_excess` of its last samples."""
     last, energy, found = history[-1], settling(history), drifts(history)
-    fits = {key: _rated(*misfit, last.pairs > 0) for key, misfit in data_misfits(fit).items()}
+    fits = {
+        key: Fit(chi_square, count, _rating(chi_square, count, last.pairs > 0), missing)
+        for key, (chi_square, count, missing) in data_misfits(fit).items()
+    }
     stops = {(phase, kind): n for phase, kind, n in last.outcomes if kind not in _HARMLESS}
     on_curvature = advice.on_curvature(last, excess, stops)
     on_progress = advice.on_progress(last, energy, found, stops, bool(on_curvature))

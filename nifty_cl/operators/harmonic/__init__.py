@@ -2,6 +2,7 @@
 
 from .convolution import FuncConvolutionOperator, HarmonicSmoothingOperator
 from .distributors import DOFDistributor, PowerDistributor
+from .psf import ConvolutionOperator
 from .spectra import (
     PS_field,
     create_harmonic_smoothing_operator,
@@ -14,6 +15,7 @@ from .spherical import SHTOperator
 from .transforms import FFTOperator, FFTShiftOperator, HarmonicTransformOperator, HartleyOperator
 
 __all__ = [
+    "ConvolutionOperator",
     "DOFDistributor",
     "FFTOperator",
     "FFTShiftOperator",

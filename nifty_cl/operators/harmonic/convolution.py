@@ -16,24 +16,27 @@ from ...domains.domain_tuple import DomainTuple
 from ...fields.field import Field
 from ...spaces import GLSpace, HPSpace, LMSpace, RGSpace
 from ...spaces.beams import Profile, beam_gains
-from .one_space import chosen_space, part_by_part, replaced
+from .one_space import part_by_part, position_space, replaced
 from .spherical import SHTOperator
 
-# Gains below this change no digit, but would fill the transform with slow subnormal numbers.
+# Gains below this share of the largest change no digit, but would give slow subnormal numbers.
 _NEGLIGIBLE_GAIN = 1e-24
 
 
 class GridConvolution(EndomorphicOperator):
-    """Multiplies the Fourier modes of one RGSpace by a real, even `gain`.
+    """Multiplies the Fourier modes of one RGSpace by `gain`, the transform of a real kernel.
 
-    `gain` covers the modes of a real transform: the last axis lacks its negative half.
+    `gain` covers the modes of a real transform: the last axis lacks its negative half. It has the
+    axes of the grid or those of the whole domain, and is real if the operator is `invertible`.
     """
 
     def __init__(self, domain: DomainTuple, space: int, gain: np.ndarray, invertible: bool) -> None:
         self._domain, self._axes = domain, domain.axes[space]
-        gain = gain.reshape(gain.shape + (1,) * (len(domain.shape) - 1 - self._axes[-1]))
+        if gain.ndim < len(domain.shape):
+            gain = gain.reshape(gain.shape + (1,) * (len(domain.shape) - 1 - self._axes[-1]))
         pixels = domain[space].size
-        self._factor = DeviceConstant(np.where(abs(gain) < _NEGLIGIBLE_GAIN, 0, gain / pixels))
+        is_negligible = abs(gain) < _NEGLIGIBLE_GAIN * abs(gain).max()
+        self._factor = DeviceConstant(np.where(is_negligible, 0, gain / pixels))
         self._capability = self._all_ops if invertible else self.TIMES | self.ADJOINT_TIMES
         if invertible:
             self._divisor = DeviceConstant(gain * pixels)
@@ -44,7 +47,8 @@ class GridConvolution(EndomorphicOperator):
         def convolved(values: AnyArray) -> AnyArray:
             modes = rfftn(values, self._axes)
             if mode <= self.ADJOINT_TIMES:
-                modes = modes * self._factor.like(modes)
+                factor = self._factor.like(modes)
+                modes = modes * (factor if mode == self.TIMES else factor.conjugate())
             else:
                 modes = modes / self._divisor.like(modes)
             return irfftn(modes, self._axes, values.shape[self._axes[-1]])
@@ -100,15 +104,6 @@ class SphereConvolution(EndomorphicOperator):
         return (filtered + self._mean(density - filtered)).weight(1, self._space)
 
 
-def _position_space(
-    domain: Any, space: int | None, kinds: tuple[type, ...]
-) -> tuple[DomainTuple, int]:
-    domain, index = chosen_space(domain, space, kinds)
-    if domain[index].harmonic:
-        raise TypeError(f"space {index} of domain must not be harmonic, got {domain[index]}")
-    return domain, index
-
-
 def HarmonicSmoothingOperator(domain: Any, sigma: float, space: int | None = None) -> Any:
     """The periodic Gaussian blur of the RGSpace number `space`.
 
@@ -117,7 +112,7 @@ def HarmonicSmoothingOperator(domain: Any, sigma: float, space: int | None = Non
     """
     if check_real("sigma", sigma, signed=False) == 0:
         return ScalingOperator(domain, 1.0)
-    domain, index = _position_space(domain, space, (RGSpace,))
+    domain, index = position_space(domain, space, (RGSpace,))
     modes = domain[index].get_default_codomain()
     gain = modes.get_fft_smoothing_kernel_function(sigma)(modes.radii(halved_axes=[-1]))
     return GridConvolution(domain, index, gain, invertible=True)
@@ -132,7 +127,7 @@ def FuncConvolutionOperator(
     GLSpace or an HPSpace the distance is an angle in radians, and the kernel may be far narrower
     than a pixel.
     """
-    domain, index = _position_space(domain, space, (RGSpace, GLSpace, HPSpace))
+    domain, index = position_space(domain, space, (RGSpace, GLSpace, HPSpace))
     if not isinstance(domain[index], RGSpace):
         return SphereConvolution(domain, index, func)
     modes = domain[index].get_default_codomain()

@@ -29,6 +29,16 @@ def harmonic_space(domain: Any, space: int | None, name: str = "domain") -> tupl
     return domain, index
 
 
+def position_space(
+    domain: Any, space: int | None, kinds: tuple[type, ...]
+) -> tuple[DomainTuple, int]:
+    """`chosen_space` for a space that must not be harmonic."""
+    domain, index = chosen_space(domain, space, kinds)
+    if domain[index].harmonic:
+        raise TypeError(f"space {index} of domain must not be harmonic, got {domain[index]}")
+    return domain, index
+
+
 def replaced(domain: DomainTuple, index: int, space: Domain) -> DomainTuple:
     """The domain with another space at position `index`."""
     return DomainTuple.make([*domain[:index], space, *domain[index + 1 :]])
