@@ -18,6 +18,7 @@ _GPU_FIXTURES = {"device", "two_devices", "emulator"}
 # Tests of whole runs and whole scripts, and those that start MPI.
 _SLOW = re.compile(
     r"test_(docs|demos|accelerated|units|pulse_trains|children|aliases|runs_in_threads)\.py"
+    r"|test_docstrings\.py"
     r"|test_runs_on_ranks|::test_ranks_"
 )
 

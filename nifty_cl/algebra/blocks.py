@@ -149,7 +149,31 @@ def makeOp(
     dom: DomainLike | None = None,
     sampling_dtype: SamplingDtype = None,
 ) -> Any:
-    """Return the operator that multiplies by a Field, a MultiField, or a number on `dom`."""
+    """Return the linear operator that multiplies by a field or a number, pixel by pixel.
+
+    Parameters
+    ----------
+    inp : Field, MultiField, number or None
+        What to multiply by. None is returned as it is.
+    dom : domain, optional
+        The domain of the operator. It is needed only for a number; a field must match it.
+    sampling_dtype : dtype, optional
+        The dtype of the samples that the operator draws as a covariance, such as ``float`` or
+        ``complex``. For a MultiField it may be a dict by key. Without it, ``draw_sample`` fails.
+
+    Returns
+    -------
+    LinearOperator
+        A `DiagonalOperator` for a Field, a `BlockDiagonalOperator` for a MultiField, and a
+        `ScalingOperator` for a single number.
+
+    Examples
+    --------
+    >>> variance = ift.makeField(ift.RGSpace(3), np.array([1.0, 2.0, 4.0]))
+    >>> N = ift.makeOp(variance)
+    >>> print(N.inverse(ift.full(N.domain, 1.0)).asnumpy())
+    [1.   0.5  0.25]
+    """
     if inp is None:
         return None
     if isinstance(inp, NUMBER_TYPES):

@@ -78,7 +78,30 @@ def _is_product_held(product: complex, *factors: complex) -> bool:
 
 
 class ScalingOperator(EndomorphicOperator):
-    """Multiplication by one number. As a covariance it draws samples of `sampling_dtype`."""
+    """Multiplies a field by one number.
+
+    It computes ``y = factor · x``. The adjoint multiplies by the complex conjugate of `factor`, and
+    the inverse divides by `factor`. As a covariance it describes white noise.
+
+    Parameters
+    ----------
+    domain : domain or dict of domains
+        The domain of the input and of the output.
+    factor : number
+        The real or complex factor. In a covariance it is the variance of each pixel.
+    sampling_dtype : dtype, optional
+        The dtype of the samples that the operator draws as a covariance, such as ``float`` or
+        ``complex``. Without it, ``draw_sample`` fails.
+
+    Examples
+    --------
+    >>> N = ift.ScalingOperator(ift.RGSpace(10_000), 4.0, sampling_dtype=float)
+    >>> print(N(ift.full(N.domain, 1.5)).asnumpy()[:3])
+    [6. 6. 6.]
+    >>> with ift.random.Context(1):
+    ...     print(f"{N.draw_sample().s_std():.1f}")
+    2.0
+    """
 
     _capability = EndomorphicOperator._all_ops
 
@@ -181,10 +204,34 @@ def _steps_of(op: LinearOperator) -> Steps:
 
 
 class DiagonalOperator(EndomorphicOperator):
-    """Multiplication by the Field `diagonal`, pixel by pixel.
+    """Multiplies a field by a fixed Field, pixel by pixel.
 
-    With a larger `domain`, the diagonal lives on its `spaces` and repeats along the others. As a
-    covariance the operator draws samples of `sampling_dtype`.
+    It computes ``y[i] = diagonal[i] · x[i]``. The adjoint multiplies by the complex conjugate of
+    the diagonal, and the inverse divides by the diagonal. No pixel volumes enter.
+
+    Parameters
+    ----------
+    diagonal : Field
+        The factors. In a covariance they are the variances of the pixels.
+    domain : domain, optional
+        The domain of the input and of the output. The default is that of `diagonal`.
+    spaces : int or tuple of int, optional
+        If `domain` has more spaces than `diagonal`: the indices of those on which `diagonal` lives.
+        It is repeated along the others.
+    sampling_dtype : dtype, optional
+        The dtype of the samples that the operator draws as a covariance, such as ``float`` or
+        ``complex``. Without it, ``draw_sample`` fails.
+
+    Examples
+    --------
+    Apply a gain to each of two channels:
+
+    >>> channels, times = ift.UnstructuredDomain(2), ift.RGSpace(3)
+    >>> gains = ift.makeField(channels, np.array([1.0, 5.0]))
+    >>> op = ift.DiagonalOperator(gains, domain=(channels, times), spaces=0)
+    >>> print(op(ift.full(op.domain, 1.0)).asnumpy())
+    [[1. 1. 1.]
+     [5. 5. 5.]]
     """
 
     _capability = EndomorphicOperator._all_ops

@@ -21,9 +21,27 @@ def padded(x: MultiField, domain: MultiDomain) -> MultiField:
 
 
 class FieldAdapter(LinearOperator):
-    """Converts between a Field and the MultiField that has it as its only key `name`.
+    """Takes the Field with a given name out of a MultiField that has only this key.
 
-    A `target` that is a MultiDomain makes the MultiField the output, any other the input.
+    Use it to give the unknowns of a model their names. It computes ``y = x[name]``, and the adjoint
+    puts a Field back under that name.
+
+    Parameters
+    ----------
+    target : domain
+        The domain of the Field. A MultiDomain reverses the direction: the operator then takes a
+        Field on ``target[name]``, and returns a MultiField with the one key `name`.
+    name : str
+        The key.
+
+    Examples
+    --------
+    >>> grid = ift.RGSpace(3)
+    >>> model = ift.FieldAdapter(grid, "a") * ift.FieldAdapter(grid, "b")
+    >>> model.domain.keys()
+    ('a', 'b')
+    >>> print(model(ift.full(model.domain, {"a": 2.0, "b": 3.0})).asnumpy())
+    [6. 6. 6.]
     """
 
     _capability = BOTH_WAYS

@@ -32,7 +32,31 @@ def _times(constant: DeviceConstant, values: AnyArray) -> Any:
 
 
 class ContractionOperator(LinearOperator):
-    """Sums over `spaces`, after weighting with their pixel volumes raised to `power`."""
+    """Sums a field over some of its spaces.
+
+    It computes ``y[j] = Σ_i ΔV[i]^power · x[i, j]``, where ``i`` runs over the pixels of `spaces`
+    and ``ΔV`` is their volume. The adjoint repeats its input along `spaces`, times the same
+    weights, so it can spread one number over a grid.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input.
+    spaces : int, tuple of int, or None
+        The indices of the spaces to sum over. None sums over all. They count spaces and not array
+        axes: a two-dimensional grid is one space.
+    power : float, default 0
+        The exponent of the pixel volumes: 0 gives the plain sum, and 1 the integral.
+
+    Examples
+    --------
+    >>> domain = ift.UnstructuredDomain(2), ift.RGSpace(3, distances=0.5)
+    >>> x = ift.makeField(domain, np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]))
+    >>> print(ift.ContractionOperator(domain, 1)(x).asnumpy())
+    [ 6. 15.]
+    >>> print(ift.ContractionOperator(domain, 1, power=1)(x).asnumpy())
+    [3.  7.5]
+    """
 
     _capability = BOTH_WAYS
 

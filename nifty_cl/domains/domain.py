@@ -52,7 +52,22 @@ class Domain:
 
 
 class UnstructuredDomain(Domain):
-    """Pixels without positions or volumes, as data usually are."""
+    """A set of pixels that have neither positions nor volumes.
+
+    Use it for a list of measurements or of parameters. Fields on it can be summed, but not
+    integrated or Fourier transformed.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The shape of the arrays that hold fields on this domain.
+
+    Examples
+    --------
+    >>> detectors = ift.UnstructuredDomain(3)
+    >>> print(ift.makeField(detectors, np.array([1.0, 2.0, 4.0])).s_sum())
+    7.0
+    """
 
     _needed_for_hash = ("_shape",)
 

@@ -111,7 +111,27 @@ AnyDomain = DomainTuple | MultiDomain
 
 
 def makeDomain(domain: Any) -> Any:
-    """Return a MultiDomain for a dict of domains, else a DomainTuple."""
+    """Turn one or more spaces into the domain of a field.
+
+    Parameters
+    ----------
+    domain : Domain, sequence of Domain, or dict
+        One space, a sequence of spaces whose product is taken, or a dict of either by name. An
+        empty sequence gives the domain of a single number.
+
+    Returns
+    -------
+    DomainTuple or MultiDomain
+        A MultiDomain if `domain` is a dict or a MultiDomain, and otherwise a DomainTuple.
+
+    Examples
+    --------
+    >>> image, channels = ift.RGSpace((4, 4)), ift.UnstructuredDomain(3)
+    >>> ift.makeDomain([image, channels]).shape
+    (4, 4, 3)
+    >>> ift.makeDomain({"sky": image, "gains": channels}).keys()
+    ('gains', 'sky')
+    """
     if isinstance(domain, Mapping | MultiDomain):
         return MultiDomain.make(domain)
     return DomainTuple.make(domain)

@@ -48,10 +48,29 @@ class _RootLikelihood(PixelwiseLikelihood):
 
 
 class PoissonianEnergy(_RootLikelihood):
-    """``Σ x − d ln x``, for the counts `d` at the expected counts ``x``. The metric is ``1/x``.
+    """The negative log-likelihood of counts that follow a Poisson distribution.
 
-    Counts may be integers or whole floats. A pixel with ``x = d = 0`` adds nothing to the value or
-    the metric.
+    It computes ``E(x) = Σ (x − d · ln x)``, where ``x`` are the expected counts, which the model
+    must keep positive. Constants are left out, and the metric is ``1/x``. A pixel with
+    ``x = d = 0`` adds nothing to the value or the metric.
+
+    Parameters
+    ----------
+    d : Field
+        The measured counts, as non-negative integers or as floats with whole values. Exposure and
+        background belong in the model, not in the counts.
+
+    Examples
+    --------
+    The energy is lowest where the expected counts equal the measured ones:
+
+    >>> counts = ift.makeField(ift.UnstructuredDomain(1), np.array([3]))
+    >>> energy = ift.PoissonianEnergy(counts)
+    >>> for expected in (2.0, 3.0, 4.0):
+    ...     print(expected, energy(ift.full(counts.domain, expected)).asnumpy().round(3))
+    2.0 -0.079
+    3.0 -0.296
+    4.0 -0.159
     """
 
     def __init__(self, d: Any) -> None:

@@ -87,14 +87,34 @@ def _completed_sandwich(weight: SandwichOperator, data: Any, dtype: Any) -> Sand
 
 
 class GaussianEnergy(LikelihoodEnergyOperator):
-    """``½ (x − data)ᴴ N⁻¹ (x − data)``, where ``N⁻¹`` is `inverse_covariance`.
+    """The negative log-likelihood of data with Gaussian noise of a known covariance ``N``.
 
-    Without `data` they are zero, and without `inverse_covariance` it is the identity; `domain` is
-    needed only if both are missing. Whether noise is real or complex follows from the first of:
-    the covariance's sampling dtype, the data, `sampling_dtype`, and the input. For complex data,
-    ``N`` is the covariance of the real part, and of the imaginary part.
+    It computes ``E(x) = ½ (x − data)ᴴ N⁻¹ (x − data)``, where ``x`` is the model's prediction of
+    the data. Constants are left out, and the metric is ``N⁻¹``. Write ``energy @ model`` to get the
+    likelihood of a model. For complex data, ``N`` is the covariance of the real part, and also that
+    of the imaginary part.
 
-    MGVI needs the `draw_sample` of `inverse_covariance`, and geoVI its `get_sqrt`.
+    Parameters
+    ----------
+    data : Field or MultiField, optional
+        The measured values. The default is zero.
+    inverse_covariance : LinearOperator, optional
+        ``N⁻¹``, such as ``makeOp(1 / variance)``. The default is the identity. MGVI needs its
+        ``draw_sample``, and geoVI its ``get_sqrt``.
+    domain : domain, optional
+        The domain of the data. It is needed only if both arguments above are missing.
+    sampling_dtype : dtype, optional
+        Whether the noise is real or complex. It counts only if `inverse_covariance` has no sampling
+        dtype and there are no `data`. Without any of the three, the input decides.
+
+    Examples
+    --------
+    A prediction that misses one of two points by two standard deviations has ``χ²/2 = 2``:
+
+    >>> data, sigma = ift.makeField(ift.UnstructuredDomain(2), np.array([1.0, 2.0])), 0.5
+    >>> energy = ift.GaussianEnergy(data, ift.ScalingOperator(data.domain, 1 / sigma**2))
+    >>> print(energy(ift.full(data.domain, 1.0)).asnumpy())
+    2.0
     """
 
     # The names by which existing code reads these.

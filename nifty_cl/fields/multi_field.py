@@ -73,10 +73,27 @@ def zeros_like(domain: Any, model: Any) -> Any:
 
 
 class MultiField(FieldArithmetic):
-    """Fields by name, on a MultiDomain. It never changes.
+    """Several Fields under names, which work like one field in arithmetic.
 
-    `val` is the tuple of Fields in the order of the keys; `from_dict` is usually handier.
-    Arguments named `dtype` or `device_id` take one value for all keys, or a dict.
+    The unknowns of a model are a MultiField. It is read like a dict and cannot be changed.
+    `from_dict` and `makeField` are usually handier than this constructor. Where a method has an
+    argument `dtype` or `device_id`, it takes one value for all keys, or a dict by key.
+
+    Parameters
+    ----------
+    domain : MultiDomain or dict of domains
+        The domain of each key.
+    val : tuple of Field
+        One Field for each key, in the order of the sorted keys.
+
+    Examples
+    --------
+    >>> sky, gain = ift.full(ift.RGSpace(3), 2.0), ift.Field.scalar(0.5)
+    >>> x = ift.MultiField.from_dict({"sky": sky, "gain": gain})
+    >>> x.keys()
+    ('gain', 'sky')
+    >>> print((x + x)["sky"].asnumpy())
+    [4. 4. 4.]
     """
 
     __slots__ = ("__dict__", "__weakref__", "_domain", "_fields", "_whole")

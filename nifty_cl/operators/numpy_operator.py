@@ -73,14 +73,38 @@ def _field(arrays: Arrays, domain: AnyDomain, like: AnyField) -> AnyField:
 
 
 class NumpyOperator(Operator):
-    """The operator of a function `func` that is written in plain NumPy.
+    """Turns a function written in plain NumPy into an operator, and works out its derivatives.
 
-    It takes and returns an array, or a dict of them for a MultiDomain. It runs once, when the
-    operator is built, on arrays that record what is done to them. The Jacobian and its adjoint come
-    from that record, which runs on any device, in the precision of the input, and is fused with
-    its neighbours. Later changes to what `func` refers to have no effect.
+    The function runs once, when the operator is built, on arrays that record what is done to them.
+    Values, the Jacobian and its adjoint are then computed from that record, on any device and in
+    the precision of the input, and are compiled together with the neighbouring operators. So later
+    changes to variables that the function uses have no effect.
 
-    What cannot be recorded, such as a branch on values, raises a TypeError that names the line.
+    What cannot be recorded, such as an ``if`` on the input's values, raises a TypeError that names
+    the line.
+
+    Parameters
+    ----------
+    domain : domain or dict of domains
+        The domain of the input. For a dict of domains, `func` gets a dict of arrays.
+    target : domain or dict of domains
+        The domain of the output. For a dict of domains, `func` must return a dict of arrays.
+    func : callable
+        A function of one argument. It takes an array in the shape of `domain`, and returns one in
+        the shape of `target`.
+
+    Examples
+    --------
+    >>> grid = ift.RGSpace(3)
+    >>> op = ift.NumpyOperator(grid, grid, lambda x: np.cumsum(x**2))
+    >>> x = ift.makeField(grid, np.array([1.0, 2.0, 3.0]))
+    >>> print(op(x).asnumpy())
+    [ 1.  5. 14.]
+    >>> jacobian = op(ift.Linearization.make_var(x)).jac
+    >>> print(ift.to_dense(jacobian))
+    [[2. 0. 0.]
+     [2. 4. 0.]
+     [2. 4. 6.]]
     """
 
     def __init__(

@@ -48,10 +48,30 @@ def _without_the_middle(values: AnyArray, axis: int, length: int) -> AnyArray:
 
 
 class FieldZeroPadder(LinearOperator):
-    """Enlarges the regular grid ``domain[space]`` to `new_shape` with zeros, at equal distances.
+    """Enlarges a regular grid by adding pixels that are zero. The pixel size stays the same.
 
-    The zeros follow the values. With `central` they go into the middle of each axis, as suits
-    modes in FFT order; the middle entry of an axis of even length then appears on both sides.
+    The adjoint cuts the added pixels off again, so it can crop a field from a larger grid.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input: an RGSpace, or a product of spaces that contains one.
+    new_shape : int or tuple of int
+        The shape of the enlarged grid. No axis may get shorter.
+    space : int, default 0
+        The index of the RGSpace in `domain`.
+    central : bool, default False
+        If false, the zeros go to the end of each axis. If true, they go into its middle, as suits
+        Fourier modes in FFT order. The middle entry of an axis of even length then appears on both
+        sides of the zeros, and the adjoint adds the two.
+
+    Examples
+    --------
+    >>> x = ift.makeField(ift.RGSpace(3), np.array([1.0, 2.0, 3.0]))
+    >>> print(ift.FieldZeroPadder(x.domain, (5,))(x).asnumpy())
+    [1. 2. 3. 0. 0.]
+    >>> print(ift.FieldZeroPadder(x.domain, (5,), central=True)(x).asnumpy())
+    [1. 2. 0. 0. 3.]
     """
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES

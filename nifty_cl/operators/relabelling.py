@@ -17,7 +17,25 @@ _BOTH_WAYS = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
 
 
 class GeometryRemover(LinearOperator):
-    """Turns ``domain[space]``, or all spaces, into UnstructuredDomains. No volumes enter."""
+    """Moves a field to an `UnstructuredDomain` of the same shape, and keeps its values.
+
+    It is the response of an instrument that measures each pixel directly. No pixel volumes enter.
+    The adjoint moves the values back to `domain`.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input.
+    space : int, optional
+        The index of the one space of `domain` to replace. By default all are replaced.
+
+    Examples
+    --------
+    >>> R = ift.GeometryRemover(ift.RGSpace(3, distances=0.1))
+    >>> data = R(ift.full(R.domain, 2.0))
+    >>> print(data.domain[0], data.asnumpy())
+    UnstructuredDomain(shape=(3,)) [2. 2. 2.]
+    """
 
     _capability = _BOTH_WAYS
 

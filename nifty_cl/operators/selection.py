@@ -64,9 +64,23 @@ class Picker(LinearOperator):
 
 
 class MaskOperator(Picker):
-    """Drops the pixels where the Field `flags` is true, and lists the others in C order.
+    """Drops the flagged pixels of a field, and lists the others.
 
-    The adjoint puts them back, with zeros in between.
+    The output lives on a one-dimensional `UnstructuredDomain`, and has the remaining pixels in C
+    order. The adjoint puts them back in their places, with zeros in the flagged pixels.
+
+    Parameters
+    ----------
+    flags : Field
+        True or non-zero for the pixels to *drop*. Its domain is that of the operator.
+
+    Examples
+    --------
+    >>> grid = ift.RGSpace(4)
+    >>> mask = ift.MaskOperator(ift.makeField(grid, np.array([False, True, False, False])))
+    >>> seen = mask(ift.makeField(grid, np.array([1.0, 2.0, 3.0, 4.0])))
+    >>> print(seen.asnumpy(), mask.adjoint(seen).asnumpy())
+    [1. 3. 4.] [1. 0. 3. 4.]
     """
 
     def __init__(self, flags: Field) -> None:

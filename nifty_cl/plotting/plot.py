@@ -50,20 +50,35 @@ def _grid(count: int, options: Options) -> tuple[int, int]:
 
 
 class Plot:
-    """Collects panels with `add`, and draws them as one figure with `output` or `prepare`."""
+    """A figure with one panel for each field that you add.
+
+    Call `add` for each panel; the domain of the field decides the kind of picture. Then `output`
+    saves or shows the figure, or `prepare` returns it for further work with matplotlib.
+
+    Examples
+    --------
+    >>> plot = ift.Plot()
+    >>> plot.add(ift.makeField(ift.RGSpace(50), np.sin(np.arange(50) / 4)), title="A line")
+    >>> plot.add(ift.makeField(ift.RGSpace((8, 8)), np.eye(8)), title="An image", cmap="gray")
+    >>> plot.output(name="fields.png", nx=2, xsize=8, ysize=3, dpi=100)
+    >>> from matplotlib.image import imread
+    >>> imread("fields.png").shape[:2]
+    (300, 800)
+    """
 
     def __init__(self) -> None:
         self._panels: list[Panel] = []
 
     def add(self, f: Any, **kwargs: Any) -> None:
-        """Add a Field, a MultiField, an EnergyHistory, a list of one kind, or None for a gap.
+        """Add a panel that shows `f`.
 
         The domain decides the picture: a line for an RGSpace with one axis, a log-log line for a
         PowerSpace, an image for an RGSpace with two axes, a Mollweide map for a sphere, and a
-        histogram for anything else. An image or a sphere times a space with one axis is shown in
-        colour, from red to blue along that axis. A list shares one panel, but for images. A
-        MultiField gets a panel per key. Of complex values, lines show the imaginary part dotted,
-        and images the modulus. Fields may be on any device.
+        histogram for anything else. If an image or a sphere has a further space with one axis, such
+        as frequency, it is shown in colour, from red to blue along that axis. Of complex values,
+        lines show the imaginary part dotted, and images the modulus.
+
+        The options depend on the kind of panel:
 
         ================= ======================================================================
         All panels        title, xlabel, ylabel, xscale, yscale, xmin, xmax, ymin, ymax
@@ -72,6 +87,15 @@ class Plot:
         Histograms        bins, range, density, label, alpha, color
         Energy histories  plot_energy_differences, skip_timestamp_conversion, s, label, color
         ================= ======================================================================
+
+        Parameters
+        ----------
+        f : Field, MultiField, EnergyHistory, list or None
+            What to show, on any device. A MultiField gets a panel for each key. The entries of a
+            list must be of one kind and share one panel, except that images get one each. None
+            leaves a gap.
+        **kwargs
+            The options from the table.
         """
         options = _given(kwargs, PANEL_OPTIONS, "add")
         items = [] if f is None else list(f) if isinstance(f, list | tuple) else [f]
@@ -103,10 +127,14 @@ class Plot:
         return self._drawn(pyplot.figure, _given(kwargs, _FIGURE_OPTIONS, "prepare"))
 
     def output(self, **kwargs: Any) -> None:
-        """Save the figure to the file `name`, or else show it, with the options of `prepare`.
+        """Save the figure to a file, or show it in a window.
 
-        Saving needs no display and leaves pyplot alone. With ``block=False`` the window stays open
-        and the script goes on.
+        Parameters
+        ----------
+        **kwargs
+            ``name`` is the file to write, whose ending sets the format. Saving needs no display and
+            leaves pyplot alone. Without a name the figure is shown; with ``block=False`` the script
+            then goes on while the window stays open. The options of `prepare` work too.
         """
         from matplotlib.backend_bases import FigureCanvasBase
         from matplotlib.figure import Figure

@@ -185,11 +185,37 @@ class CountingController(IterationController):
 
 
 class GradientNormController(CountingController):
-    """Stops when ``‖g‖ ≤ tol_abs_gradnorm`` or ``‖g‖ ≤ tol_rel_gradnorm · ‖g₀‖``.
+    """Stops a solver when the norm of the energy's gradient ``g`` is small.
 
-    As in all controllers, a counter goes up when the test passes and down when it fails. The run
-    ends as ``CONVERGED`` when the counter reaches `convergence_level`, or after `iteration_limit`
-    steps. With a `name`, each step is logged.
+    The test passes if ``‖g‖ ≤ tol_abs_gradnorm`` or ``‖g‖ ≤ tol_rel_gradnorm · ‖g₀‖``, where ``g₀``
+    is the gradient at the start. Without a tolerance it never passes, so the solver runs until
+    `iteration_limit`.
+
+    Parameters
+    ----------
+    tol_abs_gradnorm : float, optional
+        The Euclidean norm of the gradient that is small enough.
+    tol_rel_gradnorm : float, optional
+        The same, as a fraction of the norm at the start.
+    convergence_level : int, default 1
+        How often the test must pass. A counter goes up by one when it passes, and down by one, but
+        not below zero, when it fails. The solver stops when the counter reaches this number.
+    iteration_limit : int, optional
+        The largest number of steps. A run that reaches it also has the status ``CONVERGED``. By
+        default there is no limit.
+    name : str, optional
+        If it is given, each step is logged under this name.
+
+    Examples
+    --------
+    Solve ``A x = b`` by conjugate gradient:
+
+    >>> A = ift.makeOp(ift.makeField(ift.RGSpace(3), np.array([1.0, 2.0, 4.0])))
+    >>> start = ift.QuadraticEnergy(ift.full(A.domain, 0.0), A, b=ift.full(A.domain, 1.0))
+    >>> controller = ift.GradientNormController(tol_abs_gradnorm=1e-8, iteration_limit=100)
+    >>> end, status = ift.ConjugateGradient(controller)(start)
+    >>> print(end.position.asnumpy().round(6), end.gradient_norm <= 1e-8)
+    [1.   0.5  0.25] True
     """
 
     def __init__(
@@ -279,9 +305,35 @@ class DeltaEnergyController(_ChangeController):
 
 
 class AbsDeltaEnergyController(_ChangeController):
-    """Stops when ``|E − E′| < deltaE`` for two energies in a row.
+    """Stops a solver when a step hardly changes the energy.
 
-    See `GradientNormController` for the other arguments.
+    The test passes if ``|E − E′| < deltaE``, where ``E`` and ``E′`` are the energies before and
+    after a step.
+
+    Parameters
+    ----------
+    deltaE : float
+        The change of the energy that is small enough. For a negative log-probability it has no
+        unit, and 0.5 corresponds to a change of 1 in χ².
+    convergence_level : int, default 1
+        How often the test must pass. A counter goes up by one when it passes, and down by one, but
+        not below zero, when it fails. The solver stops when the counter reaches this number.
+    iteration_limit : int, optional
+        The largest number of steps. A run that reaches it also has the status ``CONVERGED``. By
+        default there is no limit.
+    name : str, optional
+        If it is given, each step is logged under this name.
+
+    Examples
+    --------
+    Solve ``A x = b`` by conjugate gradient, which minimises ``½ xᴴ A x − bᴴ x``:
+
+    >>> A = ift.makeOp(ift.makeField(ift.RGSpace(3), np.array([1.0, 2.0, 4.0])))
+    >>> start = ift.QuadraticEnergy(ift.full(A.domain, 0.0), A, b=ift.full(A.domain, 1.0))
+    >>> controller = ift.AbsDeltaEnergyController(deltaE=1e-6, iteration_limit=100)
+    >>> end, status = ift.ConjugateGradient(controller)(start)
+    >>> print(f"{end.value:.3f}", status == controller.CONVERGED)
+    -0.875 True
     """
 
     def __init__(

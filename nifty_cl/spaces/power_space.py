@@ -74,11 +74,27 @@ def _bounds_between(nbin: int, first: float, last: float, logarithmic: bool) -> 
 
 
 class PowerSpace(StructuredDomain):
-    """The domain of isotropic spectra: the modes of `harmonic_partner`, binned by ``|k|``.
+    """The domain of isotropic power spectra, with one pixel for each bin of wave numbers ``|k|``.
 
-    By default each distinct length is a bin. Otherwise `binbounds` lists the ascending bounds
-    between bins, and a mode on a bound belongs to the lower bin. No bin may be empty. The volume
-    of a bin is that of its modes.
+    The volume of a bin is the total volume of the modes in it.
+
+    Parameters
+    ----------
+    harmonic_partner : RGSpace or LMSpace
+        The harmonic space whose modes are sorted into bins. On the sphere, ``|k|`` is the degree.
+    binbounds : sequence of float, optional
+        The ascending bounds between the bins, in the unit of ``|k|``: ``n`` bounds make ``n + 1``
+        bins. A mode on a bound belongs to the lower bin, and no bin may be empty. By default, each
+        distinct value of ``|k|`` has its own bin.
+
+    Examples
+    --------
+    >>> modes = ift.RGSpace(8).get_default_codomain()
+    >>> bins = ift.PowerSpace(modes)
+    >>> print(bins.k_lengths, bins.mode_counts)
+    [0. 1. 2. 3. 4.] [1. 2. 2. 2. 1.]
+    >>> print(ift.PowerSpace(modes, binbounds=[0.5, 2.5]).mode_counts)
+    [1. 4. 3.]
     """
 
     _needed_for_hash = ("_harmonic_partner", "_binbounds")

@@ -22,8 +22,26 @@ _SAME_LENGTH = 1e-12  # Lengths closer than this, relative to the largest, diffe
 class RGSpace(StructuredDomain):
     """A regular, periodic grid in any number of dimensions.
 
-    `distances` are the pixel widths, one for all axes or one for each. By default a grid has unit
-    volume, and a harmonic grid unit distances. Harmonic axes are in FFT order.
+    Pixel ``i`` of an axis lies at ``i · distance``. The last pixel is a neighbour of the first.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The number of pixels along each axis.
+    distances : float or tuple of float, optional
+        The width of a pixel, in a unit of your choice: one number for all axes, or one for each. By
+        default each axis has the length 1, and a harmonic grid has distances of 1.
+    harmonic : bool, default False
+        Whether the pixels are Fourier modes. Distances are then in cycles per unit length, without
+        a factor of 2π, and each axis is ordered as in `numpy.fft.fftfreq`.
+
+    Examples
+    --------
+    >>> grid = ift.RGSpace((4, 8), distances=0.5)
+    >>> grid.extents, grid.total_volume
+    ((2.0, 4.0), 8.0)
+    >>> grid.get_default_codomain()
+    RGSpace(shape=(4, 8), distances=(0.5, 0.25), harmonic=True)
     """
 
     _needed_for_hash = ("_shape", "_position_distances", "_harmonic")

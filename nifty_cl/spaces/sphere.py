@@ -104,9 +104,28 @@ class _PixelisedSphere(StructuredDomain):
 
 
 class GLSpace(_PixelisedSphere):
-    """The sphere on `nlat` Gauss-Legendre rings, from north to south, of `nlon` pixels each.
+    """The unit sphere, sampled on rings at the Gauss-Legendre latitudes.
 
-    `nlon` is ``2·nlat − 1`` by default. Pixel volumes are the weights of the quadrature.
+    A field on it is a one-dimensional array that lists the rings from north to south. The pixel
+    volumes are the weights of the Gauss-Legendre quadrature, in steradians.
+
+    Parameters
+    ----------
+    nlat : int
+        The number of rings.
+    nlon : int, optional
+        The number of pixels in each ring. The default is ``2·nlat − 1``.
+
+    Examples
+    --------
+    >>> sphere = ift.GLSpace(3)
+    >>> sphere.shape
+    (15,)
+
+    The pixels on the equator are larger than those of the other two rings:
+
+    >>> print(sphere.dvol[::5].round(3))
+    [0.698 1.117 0.698]
     """
 
     _needed_for_hash = ("_nlat", "_nlon")
@@ -150,7 +169,23 @@ class GLSpace(_PixelisedSphere):
 
 
 class HPSpace(_PixelisedSphere):
-    """The sphere as a HEALPix map in ring order: ``12·nside²`` pixels of equal area."""
+    """The unit sphere as a HEALPix map, whose pixels all have the same area.
+
+    A field on it is a one-dimensional array in HEALPix's ring order. Areas are in steradians.
+
+    Parameters
+    ----------
+    nside : int
+        The resolution: the map has ``12·nside²`` pixels. It need not be a power of 2.
+
+    Examples
+    --------
+    >>> sky = ift.HPSpace(4)
+    >>> sky.shape
+    (192,)
+    >>> print(np.round(ift.full(sky, 1.0).s_integrate() / np.pi, 6))
+    4.0
+    """
 
     _needed_for_hash = ("_nside",)
 

@@ -136,24 +136,54 @@ def check_linear_operator(
     *,
     assert_fixed_precision: bool = False,
 ) -> None:
-    """Test a linear operator on random fields; raise an AssertionError that names what fails.
+    """Test a linear operator on random fields, and raise an AssertionError that names what fails.
 
-    Each mode must be linear, finite and repeatable, and leave its input untouched. Adjoints and
-    inverses must be what they claim. The check runs on the host, on device 0 if there is one and
-    on `force_device_ids`, which must all agree. It does not advance the random stream.
+    The operator, and whichever of its adjoint and its inverses it offers, must be linear, finite
+    and repeatable, and leave the input untouched. The adjoint must satisfy ``⟨y, Ax⟩ = ⟨Aᴴy, x⟩``,
+    and the inverse ``A⁻¹Ax = x``. The check does not advance the random stream.
 
-    Repeated calls may differ only by rounding, as sums in a varying order do. A drift fails at any
-    tolerance.
+    Repeated calls may differ only by rounding, as sums in a varying order do. Results that drift
+    from call to call fail at any tolerance.
 
-    :param domain_dtype: The dtype of fields on the domain, or a dict of them by key.
-    :param target_dtype: The same for the target.
-    :param atol: An error per pixel that is allowed on top of `rtol`.
-    :param rtol: The allowed relative error. By default 1e-11, and 1e-4 in single precision. The
-        rounding of the check itself is always allowed.
-    :param only_r_linear: The operator is linear over the real numbers only, as the real part is.
-    :param assert_fixed_device: Results must live on the device of their input.
-    :param no_device_copies: A second call must copy no array between devices.
-    :param assert_fixed_precision: Results must have the precision of their input.
+    Parameters
+    ----------
+    op : LinearOperator
+        The operator to test.
+    domain_dtype : dtype, default float64
+        The dtype of the random fields on the operator's domain, or a dict of dtypes by key.
+    target_dtype : dtype, default float64
+        The same for the operator's target.
+    atol : float, default 0
+        An absolute error per pixel that is allowed on top of `rtol`.
+    rtol : float, optional
+        The allowed relative error. The default is 1e-11, and 1e-4 in single precision. The rounding
+        of the check itself is always allowed.
+    only_r_linear : bool, default False
+        Set it for an operator that is linear for real factors only, such as the real part.
+    force_device_ids : sequence of int, default (-1,)
+        Further devices to test on. The host, and device 0 if there is one, are always tested. All
+        must give the same results.
+    assert_fixed_device : bool, default True
+        Whether to require that results are on the device of their input.
+    no_device_copies : bool, default True
+        Whether to require that a second call copies no array between devices.
+    _device_ids : sequence of int, optional
+        If it is given, only these devices are tested.
+    assert_fixed_precision : bool, default False
+        Whether to require that results have the precision of their input.
+
+    Examples
+    --------
+    The adjoint of a shift to the right is a shift to the left. A correct operator passes in
+    silence:
+
+    >>> grid = ift.RGSpace(5)
+    >>> right, left = lambda x: np.roll(x, 1), lambda x: np.roll(x, -1)
+    >>> ift.extra.check_linear_operator(ift.FunctionOperator(grid, grid, right, left))
+    >>> wrong = ift.FunctionOperator(grid, grid, right, right)
+    >>> ift.extra.check_linear_operator(wrong)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: ...adjointness...
     """
     check_type("op", op, LinearOperator)
     rules = Rules(

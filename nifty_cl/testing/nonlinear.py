@@ -77,19 +77,57 @@ def check_operator(
     assert_fixed_precision: bool = False,
     _device_ids: Iterable[Any] | None = None,
 ) -> None:
-    """Test an operator at the field `loc`; raise an AssertionError that names what fails.
+    """Test an operator and its derivatives, and raise an AssertionError that names what fails.
 
     The value must be finite and repeatable, and the same for a field and a Linearization. The
-    Jacobian must match finite differences and pass `check_linear_operator`, which also describes
-    the devices and the last arguments. A metric must be symmetric and not negative.
+    Jacobian must match finite differences and pass `check_linear_operator`. A metric must be
+    symmetric and positive semi-definite.
 
-    :param tol: The allowed relative error; finite differences may be off by its square root. By
-        default 1e-11, and 1e-4 in single precision.
-    :param ntries: The number of random directions, and of samples from a metric. Each key of a
-        MultiField also gets a direction of its own.
-    :param perf_check: Log a warning if one evaluation repeats the same work.
-    :param only_r_differentiable: If false, the Jacobian must be linear over the complex numbers.
-    :param metric_sampling: A metric must draw samples, and be their covariance.
+    Parameters
+    ----------
+    op : Operator
+        The operator to test. It may be non-linear.
+    loc : Field or MultiField
+        The input at which to test it.
+    tol : float, optional
+        The allowed relative error; finite differences may be off by its square root. The default is
+        1e-11, and 1e-4 in single precision.
+    ntries : int, default 100
+        The number of random directions for finite differences, and of samples drawn from a metric.
+        Each key of a MultiField also gets a direction of its own.
+    perf_check : bool, default True
+        Whether to log a warning if one evaluation repeats the same work.
+    only_r_differentiable : bool, default True
+        If false, the Jacobian must also be linear over the complex numbers, as that of a
+        holomorphic function is.
+    metric_sampling : bool, default True
+        Whether to require that a metric can draw samples, and is their covariance.
+    force_device_ids : sequence of int, default (-1,)
+        Further devices to test on. The host, the device of `loc`, and device 0 if there is one are
+        always tested. All must give the same results.
+    assert_fixed_device : bool, default True
+        Whether to require that results are on the device of their input.
+    no_device_copies : bool, default True
+        Whether to require that a second call copies no array between devices.
+    assert_fixed_precision : bool, default False
+        Whether to require that results have the precision of their input.
+    _device_ids : sequence of int, optional
+        If it is given, only these devices are tested.
+
+    Examples
+    --------
+    A correct operator passes in silence. This one forgets the factor 2 in its derivative:
+
+    >>> class Square(ift.Operator):
+    ...     def __init__(self, domain):
+    ...         self._domain = self._target = ift.makeDomain(domain)
+    ...     def apply(self, x):
+    ...         return x**2 if x.jac is None else x.new(x.val**2, ift.makeOp(x.val))
+    >>> x = ift.full(ift.RGSpace(3), 1.0)
+    >>> ift.extra.check_operator(ift.ScalingOperator(x.domain, 2.0).exp(), x)
+    >>> ift.extra.check_operator(Square(x.domain), x)  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    AssertionError: ...Jacobian...
     """
     if not is_operator(op):
         raise TypeError(f"op must be an operator, got {describe(op)}")

@@ -50,55 +50,113 @@ def optimize_kl(
     method: str | Callable[[int], str | None] | None = None,
     accelerate: bool | None = None,
 ) -> Any:
-    """Return samples of the posterior ``∝ exp(−H)``, with ``H(x) = likelihood(x) + ½ xᴴx``.
+    """Approximate a posterior by variational inference (MGVI or geoVI), and return samples of it.
 
-    Each iteration draws residuals ``r_i`` at the current mean ``m``, and then moves ``m`` to
-    minimise ``mean_i H(m + r_i)``. The samples' `verdict` says how the run went. Arguments marked
-    (i) may also be functions of the iteration's index.
+    The latent variables ``x`` have a standard normal prior, so the posterior is proportional to
+    ``exp(−H)``, with ``H(x) = likelihood_energy(x) + ½ xᴴx``. Each iteration draws random offsets
+    ``r_i`` ("residuals") from the current mean ``m``, and then moves ``m`` to minimise the average
+    of ``H(m + r_i)``. Only the first argument is required.
 
-    :param likelihood_energy: (i) An energy on a MultiDomain. Later iterations may add keys.
-    :param total_iterations: The index at which the run ends. None goes on until the posterior has
-        settled, for at most 30 iterations.
-    :param n_samples: (i) The number of mirrored pairs. Zero finds the posterior's maximum (MAP).
-        None draws 3 pairs at first, and 8 in the last two iterations or more.
-    :param kl_minimizer: (i) Moves the mean. Without acceleration, None takes up to 20 steps of
-        `NewtonCG`.
-    :param sampling_iteration_controller: (i) Stops the CG that draws a residual. Without
-        acceleration, None allows up to 500 steps.
-    :param nonlinear_sampling_minimizer: (i) Refines each residual (geoVI). Without acceleration,
-        None takes up to 10 steps of `NewtonCG` if `method` is "geovi".
-    :param constants: (i) Keys whose mean stays where it is.
-    :param point_estimates: (i) Keys that are not sampled.
-    :param transitions: A function of the index. It returns None, or a function that turns the last
-        samples into the MultiField at which that iteration starts.
-    :param export_operator_outputs: Operators by name. Each iteration that has their keys writes
-        their output for all samples to ``NAME/TAG.hdf5``.
-    :param output_directory: Where checkpoints, exports, tables and plots go. None writes nothing.
-    :param initial_position: The first mean. Keys that it lacks are drawn with a spread of 0.1.
-    :param initial_index: The index of the first iteration.
-    :param comm: (i) An MPI communicator over which to spread the samples.
-    :param inspect_callback: Gets the samples, and the index if it takes two arguments, after each
-        iteration is saved.
-    :param terminate_callback: Gets the index after that, and ends the run by returning True.
-    :param plot_energy_history: Whether to plot the energy in the output directory.
-    :param plot_minisanity_history: Whether to plot the reduced χ² there.
-    :param save_strategy: "latest" keeps one checkpoint, and "all" one for each iteration.
-    :param return_final_position: Whether to return the samples and their mean as a pair.
-    :param resume: Whether to go on from the directory's checkpoint, if it has one. That overrides
-        `initial_position`, `initial_index` and the seed.
-    :param sanity_checks: Whether to check the arguments of all iterations first, and the adjoints
-        of your own operators.
-    :param dry_run: Only check the arguments and apply the transitions. No file is read or written.
-    :param fresh_stochasticity: (i) False repeats the random numbers of the iteration before.
-    :param device_id: -1, a GPU's index, "cpu", "cuda", "cuda:N", "auto", or a dict of them by key
-        that names at most one GPU. Each iteration starts there.
-    :param dtype: float32 or float64. None keeps that of the start, and otherwise takes float64.
-    :param method: (i) "mgvi" leaves the samples straight, "geovi" bends them, and "auto", which
-        needs acceleration, bends them as far as needed. None is "geovi" with a
-        `nonlinear_sampling_minimizer`, "auto" if accelerated with no solver given, and else "mgvi".
-    :param accelerate: Whether to start, precondition and stop the solvers by the model's structure.
-        None takes the config key of that name. If that is None too, an iteration is accelerated if
-        it is given none of the three solvers. MAP is never accelerated.
+    Arguments marked (i) may also be functions that take the index of the iteration and return the
+    value for it.
+
+    Parameters
+    ----------
+    likelihood_energy : Operator
+        (i) The negative log-likelihood as a function of named latent variables, such as
+        ``GaussianEnergy(...) @ model``. Later iterations may add keys.
+    total_iterations : int, optional
+        The run ends before the iteration with this index. By default it goes on until the posterior
+        has settled, for at most 30 iterations.
+    n_samples : int, optional
+        (i) The number of pairs of samples. Each residual is used with both signs, so you get twice
+        as many samples. Zero finds the posterior's maximum (MAP). By default 3 pairs are drawn at
+        first, and 8 in at least the last two iterations.
+    kl_minimizer : Minimizer, optional
+        (i) The minimiser that moves the mean. Without acceleration, the default is up to 20 steps
+        of `NewtonCG`.
+    sampling_iteration_controller : IterationController, optional
+        (i) Decides when to stop the conjugate gradient solver that draws a residual. Without
+        acceleration, the default allows up to 500 steps.
+    nonlinear_sampling_minimizer : Minimizer, optional
+        (i) The minimiser with which geoVI adapts each residual to a non-Gaussian posterior. Without
+        acceleration, the default is up to 10 steps of `NewtonCG` if `method` is "geovi".
+    constants : sequence of str, default ()
+        (i) Latent keys whose mean is not moved. They are still sampled.
+    point_estimates : sequence of str, default ()
+        (i) Latent keys that are optimised but not sampled, so all samples have the same value.
+    transitions : callable, optional
+        For models that change during the run. It takes the index of an iteration and returns None,
+        or a function that turns the last samples into the MultiField at which that iteration
+        starts.
+    export_operator_outputs : dict of Operator, optional
+        Operators by name. Each iteration that has all of an operator's keys writes its output for
+        all samples to a file such as ``NAME/latest.hdf5`` in the output directory.
+    output_directory : str or Path, optional
+        The folder for checkpoints, exports, tables and plots. By default nothing is written.
+    initial_position : MultiField, optional
+        The latent mean to start from. Keys that it lacks, by default all, are drawn with a standard
+        deviation of 0.1.
+    initial_index : int, default 0
+        The index of the first iteration.
+    comm : MPI communicator, optional
+        (i) The processes over which to spread the samples. By default MPI is not used.
+    inspect_callback : callable, optional
+        It is called after each iteration has been saved, with the samples. If it takes two
+        arguments, it also gets the index of the iteration.
+    terminate_callback : callable, optional
+        It is called after that with the index, and ends the run by returning True.
+    plot_energy_history : bool, default True
+        Whether to plot the energy of each iteration in the output directory.
+    plot_minisanity_history : bool, default True
+        Whether to plot the reduced χ² of each iteration in the output directory.
+    save_strategy : {"latest", "all"}, default "latest"
+        Whether to keep only the newest checkpoint, or one for each iteration.
+    return_final_position : bool, default False
+        Whether to return the pair of the samples and their latent mean.
+    resume : bool, default False
+        Whether to go on from the checkpoint in the output directory, if there is one. The
+        checkpoint then overrides `initial_position`, `initial_index` and the seed.
+    sanity_checks : bool, default True
+        Whether to check the arguments of all iterations before the run, and the adjoints of your
+        own operators.
+    dry_run : bool, default False
+        If true, only check the arguments and apply the transitions. No file is read or written.
+    fresh_stochasticity : bool, default True
+        (i) If false, an iteration reuses the random numbers of the one before.
+    device_id : int, str or dict, default -1
+        The device on which each iteration starts: -1 or "cpu" for the host, a GPU's index, "cuda",
+        "cuda:N" or "auto". It may be a dict of them by key that names at most one GPU.
+    dtype : dtype, optional
+        The precision, float32 or float64. The default is that of the start, or else float64.
+    method : {"mgvi", "geovi", "auto"}, optional
+        (i) "mgvi" draws samples from a Gaussian in the latent variables. "geovi" then bends them to
+        follow a non-Gaussian posterior. "auto" bends them as far as needed, and works only with
+        acceleration. The default is "geovi" if there is a `nonlinear_sampling_minimizer`, "auto" in
+        an accelerated iteration that is given no solver, and otherwise "mgvi".
+    accelerate : bool, optional
+        Whether to use the structure of the model to start, precondition and stop the solvers. The
+        default is the config key of that name. If that is None too, an iteration is accelerated
+        unless it is given `kl_minimizer`, `sampling_iteration_controller` or
+        `nonlinear_sampling_minimizer`. MAP is never accelerated.
+
+    Returns
+    -------
+    SampleListBase
+        Samples of the latent variables. ``samples.sample_stat(model)`` gives the mean and the
+        variance of a model's output, and ``samples.verdict`` says how the run went.
+
+    Examples
+    --------
+    Two parameters with the prior 0 ± 1 are measured as 2 and −4, with errors of 1. The posterior
+    mean lies halfway:
+
+    >>> model = ift.NormalTransform(0.0, 1.0, "x", N_copies=2)
+    >>> data = ift.makeField(model.target, np.array([2.0, -4.0]))
+    >>> with ift.random.Context(1):
+    ...     samples = ift.optimize_kl(ift.GaussianEnergy(data) @ model, 3, n_samples=4)
+    >>> print(samples.n_samples, samples.average(model).asnumpy().round(1))
+    8 [ 1. -2.]
     """
     first = check_integer("initial_index", initial_index, 0)
     schedule = Schedule(

@@ -149,19 +149,57 @@ def log_evidence(
     dtype: DTypeLike | None = np.float64,
     comm: Any = None,
 ) -> Evidence:
-    """Return ``ln p(data)``, the logarithm of the likelihood's mean over the prior, with its error.
+    """Estimate the logarithm of the evidence, ``ln p(data)``, with which models are compared.
 
-    All constants are included, so the values of any two models of the same data can be subtracted.
-    If the result's `ok` is false, it says why, and only its `lower_bound` holds.
+    The evidence is the mean of the likelihood over the prior. All constants are included, so the
+    difference between two models of the same data is the logarithm of their Bayes factor. It is
+    computed by annealing between a Gaussian fit and the posterior, which short Markov chains
+    explore first.
 
-    :param likelihood: An energy on a MultiDomain, as for `optimize_kl`.
-    :param samples: What `sample_posterior` takes as its `start`.
-    :param tolerance: The error to aim for. Half of it takes four times as long.
-    :param max_steps: The most temperatures to anneal through. The time grows in proportion.
-    :param dtype: float64 is the default also for a start in float32, whose rounding adds up over
-        the data. With float32, or None for that of the start, `error` includes the rounding.
+    Parameters
+    ----------
+    likelihood : Operator
+        The negative log-likelihood as a function of named latent variables, as for `optimize_kl`.
+    samples : sample list or MultiField, optional
+        A result of `optimize_kl` or `sample_posterior` to start from. By default, a short
+        variational fit is made first. If it is a latent position, that fit begins there.
+    tolerance : float, default 0.25
+        The error of ``ln p(data)`` to aim for. Halving it takes four times as long.
+    max_steps : int, default 2000
+        The largest number of temperatures to anneal through. The time grows in proportion to the
+        number that is used.
+    n_chains : int, default 4
+        The number of Markov chains, at least 2.
+    n_warmup : int, default 250
+        The number of moves of each chain that tune the sampler.
+    target_acceptance : float, default 0.9
+        The fraction of proposed moves that should be accepted. A higher one gives smaller steps.
+    device_id : int or str, optional
+        The device to work on. The default is that of `samples`, or else the host.
+    dtype : dtype or None, default float64
+        The precision; None takes that of `samples`. The default holds even for samples in float32,
+        because rounding errors add up over the data. In float32, the result's ``error`` includes
+        the rounding.
+    comm : MPI communicator, optional
+        The processes over which to spread the chains. By default MPI is not used.
 
-    The other arguments are those of `sample_posterior`.
+    Returns
+    -------
+    Evidence
+        It has the ``value`` and its ``error``. If its ``ok`` is false, printing it says why, and
+        only its ``lower_bound`` holds.
+
+    Examples
+    --------
+    Two parameters with the prior 0 ± 1 are measured with errors of 1. So each measurement has the
+    variance 2, and ``ln p(data) = −Σ data²/4 − ln 4π = −7.53``:
+
+    >>> model = ift.NormalTransform(0.0, 1.0, "x", N_copies=2)
+    >>> data = ift.makeField(model.target, np.array([2.0, -4.0]))
+    >>> with ift.random.Context(1):
+    ...     evidence = ift.log_evidence(ift.GaussianEnergy(data) @ model)
+    >>> print(evidence.ok, f"{evidence.value:.1f}")
+    True -7.5
     """
     check_likelihood(likelihood)
     tolerance = float(check_real("tolerance", tolerance, positive=True))

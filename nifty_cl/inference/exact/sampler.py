@@ -101,28 +101,65 @@ def sample_posterior(
     dtype: DTypeLike | None = None,
     comm: Any = None,
 ) -> ChainSampleList:
-    """Return samples of the exact posterior ``∝ exp(−likelihood(x) − ½ xᴴx)``.
+    """Draw samples of the exact posterior, with Markov chains that tune themselves.
 
-    They come from Markov chains that tune themselves. Read the samples' `verdict` before you use
-    them: it says whether the chains agree and are long enough.
+    The posterior is proportional to ``exp(−likelihood(x) − ½ xᴴx)``. Read ``samples.verdict``
+    before you use the samples: it says whether the chains agree and are long enough. A "transition"
+    is one move of a chain.
 
-    :param likelihood: An energy on a MultiDomain, as for `optimize_kl`.
-    :param n_samples: The samples of all chains together, rounded up to a multiple of `n_chains`.
-    :param n_chains: The number of chains. Comparing them is what reveals a failure.
-    :param start: A result of `optimize_kl` or of this function. With None, a short variational fit
-        is made first. With a position, that fit begins there.
-    :param n_warmup: The transitions of each chain that tune the sampler, and are not returned.
-    :param thin: Only one of this many transitions is kept as a sample.
-    :param statistics: Operators or functions by name. ``samples.statistics[name]`` is then the mean
-        and the variance of their output over all transitions, also those that are not kept.
-    :param target_acceptance: The share of trajectories to accept. A higher one takes smaller steps,
-        which helps against divergences.
-    :param output_directory: Where checkpoints go, about once a minute. None writes nothing.
-    :param resume: Whether to go on from the directory's checkpoint, if it has one. That overrides
-        `start`, `dtype` and the seed. A larger `n_samples` extends a finished run.
-    :param device_id: The device to work on. None is that of `start`, or else the host.
-    :param dtype: float32 or float64. None keeps that of `start`, and otherwise takes float64.
-    :param comm: An MPI communicator over which to spread the chains.
+    Parameters
+    ----------
+    likelihood : Operator
+        The negative log-likelihood as a function of named latent variables, as for `optimize_kl`.
+    n_samples : int
+        The number of samples of all chains together. It is rounded up to a multiple of `n_chains`.
+    n_chains : int, default 4
+        The number of chains. Comparing them is what reveals a failure.
+    start : sample list or MultiField, optional
+        A result of `optimize_kl` or of this function. By default, a short variational fit is made
+        first. If it is a latent position, that fit begins there.
+    n_warmup : int, default 250
+        The number of transitions of each chain that tune the sampler, and are not returned.
+    thin : int, default 1
+        The number of transitions for each sample that is kept.
+    statistics : dict, optional
+        Operators or functions by name. ``samples.statistics[name]`` is then the mean and the
+        variance of their output over all transitions, also those that `thin` drops.
+    target_acceptance : float, default 0.9
+        The fraction of proposed moves that should be accepted. A higher one makes the sampler take
+        smaller steps, which helps if the verdict reports divergences.
+    output_directory : str or Path, optional
+        The folder in which a checkpoint is saved about once a minute. By default nothing is
+        written.
+    resume : bool, default False
+        Whether to go on from the checkpoint in that folder, if there is one. The checkpoint then
+        overrides `start`, `dtype` and the seed. A larger `n_samples` extends a finished run.
+    device_id : int or str, optional
+        The device to work on. The default is that of `start`, or else the host.
+    dtype : dtype, optional
+        The precision, float32 or float64. The default is that of `start`, or else float64.
+    comm : MPI communicator, optional
+        The processes over which to spread the chains. By default MPI is not used.
+
+    Returns
+    -------
+    ChainSampleList
+        Samples of the latent variables, one chain after the other.
+
+    Examples
+    --------
+    Two parameters with the prior 0 ± 1 are measured as 2 and −4, with errors of 1. The posterior
+    has the means 1 and −2, and the variance ½:
+
+    >>> model = ift.NormalTransform(0.0, 1.0, "x", N_copies=2)
+    >>> data = ift.makeField(model.target, np.array([2.0, -4.0]))
+    >>> with ift.random.Context(1):
+    ...     samples = ift.sample_posterior(ift.GaussianEnergy(data) @ model, 2000)
+    >>> samples.verdict.ok
+    True
+    >>> mean, variance = samples.sample_stat(model)
+    >>> print(mean.asnumpy().round(), np.allclose(variance.asnumpy(), 0.5, atol=0.1))
+    [ 1. -2.] True
     """
     check_likelihood(likelihood)
     settings = Settings.checked(n_chains, n_warmup, thin, target_acceptance)

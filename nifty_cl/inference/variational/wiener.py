@@ -60,15 +60,49 @@ def wiener_filter(
     iteration_controller: IterationController | None = None,
     comm: Any = None,
 ) -> tuple[Any, ResidualSampleList]:
-    """Solve ``data = R s + n`` for Gaussian ``s`` and ``n`` of mean 0 and covariances `S` and `N`.
+    """Return the posterior mean, and samples, of a Gaussian signal that is measured linearly.
 
-    Returns the posterior mean ``D Rᴴ N⁻¹ data``, with ``D = (Rᴴ N⁻¹ R + S⁻¹)⁻¹``, and a list of
-    `n_samples` draws from the posterior, or of as many pairs with `mirror_samples`. Both have the
-    device and the precision of `data`. With `comm`, the ranks share the draws.
+    The model is ``data = R s + n``, where the signal ``s`` and the noise ``n`` are Gaussian with
+    mean zero. The posterior is Gaussian too, with the covariance ``D = (Rᴴ N⁻¹ R + S⁻¹)⁻¹`` and the
+    mean ``D Rᴴ N⁻¹ data``. The results have the device and the precision of `data`.
 
-    A covariance is one variance, a field of variances, or an operator with an inverse; for samples,
-    the operator needs a sampling dtype. By default, conjugate gradient reduces the residual by a
-    factor of 1e-9, or 1e-5 in single precision, within 10,000 steps.
+    Parameters
+    ----------
+    R : LinearOperator
+        The response, which maps the signal to the data.
+    N : float, field or LinearOperator
+        The covariance of the noise: one variance for all pixels, a field of variances, or an
+        operator with an inverse. To draw samples, an operator needs a sampling dtype.
+    S : float, field or LinearOperator
+        The prior covariance of the signal, in any of the same forms.
+    data : Field or MultiField
+        The measured values, on the target of `R`.
+    n_samples : int, default 0
+        The number of independent draws from the posterior.
+    mirror_samples : bool, default True
+        Whether to add each draw's reflection about the mean, which doubles the number of samples.
+    iteration_controller : IterationController, optional
+        Decides when the conjugate gradient solver stops. By default it reduces the residual by a
+        factor of 1e-9, or 1e-5 in single precision, in at most 10,000 steps.
+    comm : MPI communicator, optional
+        The processes over which to spread the draws. By default MPI is not used.
+
+    Returns
+    -------
+    mean : Field or MultiField
+        The posterior mean of the signal.
+    samples : ResidualSampleList
+        The samples of the signal. The list is empty if `n_samples` is 0.
+
+    Examples
+    --------
+    With a signal variance of 3 and a noise variance of 1, the filter keeps ¾ of the data:
+
+    >>> R = ift.GeometryRemover(ift.RGSpace(2))
+    >>> data = ift.makeField(R.target, np.array([4.0, 8.0]))
+    >>> mean, samples = ift.wiener_filter(R, N=1.0, S=3.0, data=data, n_samples=5)
+    >>> print(mean.asnumpy().round(6), samples.n_samples)
+    [3. 6.] 10
     """
     check_type("R", R, LinearOperator)
     check_same_domain("data", check_type("data", data, (Field, MultiField)).domain, R.target)

@@ -71,14 +71,32 @@ class CorrelatedFieldMaker:
     """Builds a Gaussian random field whose power spectrum is inferred along with it.
 
     Call `add_fluctuations` or `add_fluctuations_matern` once for each space of the field, then
-    `set_amplitude_total_offset` and `finalize`. The result maps standard normal latent fields,
-    whose keys start with `prefix`, to ``offset_mean + HT(z · Π ã[bin of k] · xi)``. Here ``z`` is
-    the spread of the offset and ``ã`` are the normalised amplitudes.
+    `set_amplitude_total_offset` and `finalize`. Each prior is a pair (mean, standard deviation) of
+    the quantity itself, also where it is lognormal.
 
-    With `total_N` above zero it makes that many fields at once, along a leading
-    UnstructuredDomain. Each prior is a pair (mean, standard deviation).
-
+    The field is ``offset_mean + HT(z · Π ã(|k|) · xi)``. Here ``HT`` is the harmonic transform,
+    ``xi`` holds a standard normal number for each mode, and ``z`` is the standard deviation of the
+    field's spatial mean. The product has one normalised amplitude spectrum ``ã`` for each space.
     The model is that of Arras et al. 2022, Nature Astronomy 6, 259.
+
+    Parameters
+    ----------
+    prefix : str
+        Text to put in front of all latent keys. It keeps two fields in one model apart.
+    total_N : int, default 0
+        The number of fields ("copies") to make at once, along a leading UnstructuredDomain. Zero
+        makes one field, without that domain.
+
+    Examples
+    --------
+    An image that changes with time:
+
+    >>> maker = ift.CorrelatedFieldMaker("sky_")
+    >>> maker.add_fluctuations(ift.RGSpace((8, 8)), (1, 0.5), None, None, (-4, 1), prefix="space_")
+    >>> maker.add_fluctuations(ift.RGSpace(16), (0.2, 0.1), None, None, (-2, 1), prefix="time_")
+    >>> maker.set_amplitude_total_offset(0.0, (1.0, 0.2))
+    >>> maker.finalize().target.shape
+    (8, 8, 16)
     """
 
     def __init__(self, prefix: str, total_N: int = 0) -> None:
@@ -102,22 +120,56 @@ class CorrelatedFieldMaker:
         harmonic_partner: Any = None,
         padding: Any = 0.0,
     ) -> None:
-        """Add a space whose spectrum is a power law with deviations of any shape.
+        """Add a space whose power spectrum is a power law with deviations of any shape.
 
-        :param target_subdomain: an RGSpace, HPSpace or GLSpace.
-        :param fluctuations: lognormal prior of the field's standard deviation along this space.
-        :param flexibility: lognormal prior of how far the spectrum bends, or None for a power law.
-        :param asperity: lognormal prior of the spectrum's roughness, which allows lines, or None.
-        :param loglogavgslope: normal prior of the exponent of the power law.
-        :param prefix: follows the maker's prefix in the keys of this spectrum.
-        :param index: the position among the spaces added so far; by default the last.
-        :param dofdex: for each of the `total_N` copies, the number of the spectrum that it uses.
-            By default all share one. Each number up to the largest gets a spectrum, used or not.
-        :param harmonic_partner: the harmonic space, if not the default one.
-        :param padding: the fraction by which each axis of an RGSpace is extended, so that its
-            opposite edges are not neighbours: one number, or one per axis. Lengths are rounded up
-            to products of 2, 3 and 5. The priors describe the extended grid, and the field is cut
-            back to `target_subdomain`.
+        Each prior is a pair (mean, standard deviation).
+
+        Parameters
+        ----------
+        target_subdomain : RGSpace, HPSpace or GLSpace
+            The space to add.
+        fluctuations : pair of float
+            The lognormal prior of the field's standard deviation along this space, in the unit of
+            the field. With several spaces, it is that of the average over the others.
+        flexibility : pair of float, or None
+            The lognormal prior of how far the spectrum bends away from a power law on a log-log
+            plot. None gives a pure power law.
+        asperity : pair of float, or None
+            The lognormal prior of the spectrum's roughness, which allows spectral lines. None gives
+            a smooth spectrum. It must be None if `flexibility` is.
+        loglogavgslope : pair of float
+            The normal prior of the exponent in ``P(k) ∝ k^slope``. The lower it is, the smoother
+            the field.
+        prefix : str, default ""
+            Text that follows the maker's prefix in the keys of this spectrum. Give each space its
+            own.
+        index : int, optional
+            The position of this space among those added so far. By default it comes last.
+        dofdex : sequence of int, optional
+            For each of the `total_N` copies, the index of the spectrum that it uses: with
+            ``[0, 0, 1]`` the first two share one. By default all share one. Each index up to the
+            largest gets a spectrum, used or not.
+        harmonic_partner : RGSpace or LMSpace, optional
+            The harmonic space of the field's modes. The default is the space's default codomain.
+        padding : float or tuple of float, default 0
+            The fraction by which each axis of an RGSpace is extended, so that its opposite edges
+            are not neighbours: one number, or one per axis. The new lengths are rounded up to
+            products of 2, 3 and 5. The priors describe the extended grid, and the field is cut back
+            to `target_subdomain`.
+
+        Examples
+        --------
+        >>> maker = ift.CorrelatedFieldMaker("")
+        >>> maker.add_fluctuations(
+        ...     ift.RGSpace(100), fluctuations=(1.0, 0.5), flexibility=(1.0, 0.5),
+        ...     asperity=(0.5, 0.2), loglogavgslope=(-3.0, 0.5), padding=0.25,
+        ... )
+        >>> maker.set_amplitude_total_offset(0.0, None)
+        >>> model = maker.finalize()
+        >>> model.domain.keys()
+        ('asperity', 'flexibility', 'fluctuations', 'loglogavgslope', 'spectrum', 'xi')
+        >>> model.domain["xi"].shape, model.target.shape
+        ((125,), (100,))
         """
         if flexibility is None and asperity is not None:
             raise ValueError(f"asperity must be None when flexibility is None, got {asperity}")
@@ -146,11 +198,50 @@ class CorrelatedFieldMaker:
         padding: Any = 0.0,
         dofdex: Any = None,
     ) -> None:
-        """Add a space with the amplitude ``√V · scale · (1 + k²/cutoff²)^(loglogslope/4)``.
+        """Add a space with a Matérn spectrum: flat at small ``k``, and a power law at large ``k``.
 
-        `scale` and `cutoff` have lognormal priors and `loglogslope` a normal one. ``V`` is the
-        volume of the space, or 1 if not `adjust_for_volume`; it is also the amplitude's zero mode.
-        The other arguments are those of `add_fluctuations`.
+        The amplitude, which is the square root of the power spectrum, is
+        ``√V · scale · (1 + k²/cutoff²)^(loglogslope/4)``, and ``V`` at ``k = 0``. Here ``V`` is the
+        volume of the space. Each prior is a pair (mean, standard deviation).
+
+        Parameters
+        ----------
+        target_subdomain : RGSpace, HPSpace or GLSpace
+            The space to add.
+        scale : pair of float
+            The lognormal prior of the amplitude's overall factor. This is not the field's standard
+            deviation, which also depends on `cutoff` and `loglogslope`.
+        cutoff : pair of float
+            The lognormal prior of the wave number at which the power law sets in. On a grid it is
+            in cycles per unit length, and on the sphere it is a degree ``l``.
+        loglogslope : pair of float
+            The normal prior of the exponent in ``P(k) ∝ k^slope``, far above the cutoff.
+        prefix : str, default ""
+            Text that follows the maker's prefix in the keys of this spectrum. Give each space its
+            own.
+        adjust_for_volume : bool, default True
+            If false, ``V`` in the formula is 1. The field's spatial mean then has the standard
+            deviation `offset_std` divided by the volume of the space.
+        harmonic_partner : RGSpace or LMSpace, optional
+            The harmonic space of the field's modes. The default is the space's default codomain.
+        padding : float or tuple of float, default 0
+            The fraction by which each axis of an RGSpace is extended, as in `add_fluctuations`.
+        dofdex : sequence of int, optional
+            For each of the `total_N` copies, the index of the spectrum that it uses. By default all
+            share one.
+
+        Examples
+        --------
+        With narrow priors, the power spectrum at ``k = 1, 2, 3`` is ``1 / (1 + k²)``:
+
+        >>> maker = ift.CorrelatedFieldMaker("")
+        >>> maker.add_fluctuations_matern(
+        ...     ift.RGSpace(8), scale=(1.0, 0.001), cutoff=(1.0, 0.001), loglogslope=(-2.0, 0.001)
+        ... )
+        >>> maker.set_amplitude_total_offset(0.0, None)
+        >>> power = maker.power_spectrum
+        >>> print(power(ift.full(power.domain, 0.0)).asnumpy()[1:4].round(3))
+        [0.5 0.2 0.1]
         """
         sharing = Sharing(self._total_N, dofdex)
         priors = {
@@ -178,13 +269,34 @@ class CorrelatedFieldMaker:
     def set_amplitude_total_offset(
         self, offset_mean: Any, offset_std: Any, dofdex: Any = None
     ) -> None:
-        """Set the prior of the field's spatial mean.
+        """Set the prior of the field's spatial mean. It must be called before `finalize`.
 
-        :param offset_mean: its expectation: a number, a Field that is added, or None for zero.
-        :param offset_std: its standard deviation: a lognormal prior, a number, or an operator with
-            one value per copy. None or 0 fixes the mean, which needs a field with a single space.
-        :param dofdex: for each of the `total_N` copies, the number of the lognormal variable that
-            it uses. By default all share one.
+        Parameters
+        ----------
+        offset_mean : float, Field or None
+            The expected spatial mean, in the unit of the field. A Field is added pixel by pixel,
+            and None means zero.
+        offset_std : pair of float, float, Operator or None
+            How far the spatial mean may be from `offset_mean`, as a standard deviation in the unit
+            of the field. A pair (mean, standard deviation) is its lognormal prior, and a number
+            fixes it. An operator is a model of it, with one value for each copy. With None or 0,
+            the spatial mean is exactly `offset_mean`; that works only for a field with a single
+            space.
+        dofdex : sequence of int, optional
+            If `offset_std` is a pair: for each of the `total_N` copies, the index of the lognormal
+            variable that it uses. By default all share one.
+
+        Examples
+        --------
+        A spatial mean of 10 ± 2. The first entry of "xi" is its distance from 10, in standard
+        deviations:
+
+        >>> maker = ift.CorrelatedFieldMaker("")
+        >>> maker.add_fluctuations(ift.RGSpace(16), (1.0, 0.5), None, None, (-3.0, 0.5))
+        >>> maker.set_amplitude_total_offset(offset_mean=10.0, offset_std=2.0)
+        >>> model = maker.finalize()
+        >>> print(f"{model(ift.full(model.domain, 1.0)).s_mean():.3f}")
+        12.000
         """
         if offset_mean is not None and not isinstance(offset_mean, Field):
             offset_mean = check_real("offset_mean", offset_mean)
@@ -201,7 +313,30 @@ class CorrelatedFieldMaker:
         self._offset_mean, self._azm = offset_mean, spread
 
     def finalize(self, prior_info: int = 0) -> Any:
-        """Return the field as an operator. `prior_info` has no effect: see `statistics_summary`."""
+        """Return the finished model of the field.
+
+        Parameters
+        ----------
+        prior_info : int, default 0
+            It has no effect. Call `statistics_summary` to log statistics of the prior.
+
+        Returns
+        -------
+        Operator
+            It maps a MultiField of standard normal latent variables to the field. Its target has
+            the spaces that were added, after an UnstructuredDomain if `total_N` is above zero.
+
+        Examples
+        --------
+        >>> maker = ift.CorrelatedFieldMaker("gain_", total_N=3)
+        >>> maker.add_fluctuations(ift.RGSpace(16), (1.0, 0.5), None, None, (-3.0, 0.5))
+        >>> maker.set_amplitude_total_offset(0.0, (1.0, 0.2))
+        >>> model = maker.finalize()
+        >>> model.domain.keys()
+        ('gain_fluctuations', 'gain_loglogavgslope', 'gain_xi', 'gain_zeromode')
+        >>> model.target.shape
+        (3, 16)
+        """
         self._require_spaces()
         grids = [subdomain[0] for subdomain in self._target_subdomains]
         partners = [amplitude.target[-1].harmonic_partner for amplitude in self._a]
@@ -371,9 +506,65 @@ def SimpleCorrelatedField(
     harmonic_partner: Any = None,
     padding: Any = 0.0,
 ) -> Any:
-    """Return a correlated field on one space; `CorrelatedFieldMaker` explains the arguments.
+    """Return the model of a Gaussian random field on one space, with an unknown power spectrum.
 
-    The operator has the attributes ``amplitude`` and ``power_spectrum``.
+    The spectrum is a power law with optional deviations, and is inferred along with the field. Each
+    prior is a pair (mean, standard deviation) of the quantity itself, also where it is lognormal.
+    For several spaces or a Matérn spectrum, use `CorrelatedFieldMaker`.
+
+    Parameters
+    ----------
+    target : RGSpace, HPSpace or GLSpace
+        The space on which the field lives.
+    offset_mean : float, Field or None
+        The expected spatial mean, in the unit of the field. A Field is added pixel by pixel, and
+        None means zero.
+    offset_std : pair of float, float, Operator or None
+        How far the spatial mean may be from `offset_mean`, as a standard deviation in the unit of
+        the field. A pair is its lognormal prior, a number fixes it, and an operator is a model of
+        it. With None or 0, the spatial mean is exactly `offset_mean`.
+    fluctuations : pair of float
+        The lognormal prior of the field's standard deviation around its spatial mean, in the unit
+        of the field.
+    flexibility : pair of float, or None
+        The lognormal prior of how far the spectrum bends away from a power law on a log-log plot.
+        None gives a pure power law.
+    asperity : pair of float, or None
+        The lognormal prior of the spectrum's roughness, which allows spectral lines. None gives a
+        smooth spectrum. It must be None if `flexibility` is.
+    loglogavgslope : pair of float
+        The normal prior of the exponent in ``P(k) ∝ k^slope``. The lower it is, the smoother the
+        field.
+    prefix : str, default ""
+        Text to put in front of all latent keys. It keeps two fields in one model apart.
+    harmonic_partner : RGSpace or LMSpace, optional
+        The harmonic space of the field's modes. The default is the space's default codomain.
+    padding : float or tuple of float, default 0
+        The fraction by which each axis of an RGSpace is extended, so that its opposite edges are
+        not neighbours. See `CorrelatedFieldMaker.add_fluctuations`.
+
+    Returns
+    -------
+    Operator
+        It maps a MultiField of standard normal latent variables to the field. Its attribute
+        ``power_spectrum`` is an operator that gives the spectrum, and ``amplitude`` one that gives
+        the spectrum's square root.
+
+    Examples
+    --------
+    >>> model = ift.SimpleCorrelatedField(
+    ...     ift.RGSpace(64), offset_mean=5.0, offset_std=None, fluctuations=(1.0, 0.5),
+    ...     flexibility=None, asperity=None, loglogavgslope=(-3.0, 0.5),
+    ... )
+    >>> model.domain.keys()
+    ('fluctuations', 'loglogavgslope', 'xi')
+
+    Draw a field from the prior:
+
+    >>> with ift.random.Context(1):
+    ...     sample = model(ift.from_random(model.domain))
+    >>> print(sample.shape, f"{sample.s_mean():.3f}")
+    (64,) 5.000
     """
     maker = CorrelatedFieldMaker(prefix)
     priors = fluctuations, flexibility, asperity, loglogavgslope

@@ -50,10 +50,34 @@ class _Exponentiated(_Tabulated):
 
 
 class InverseGammaOperator(_Exponentiated):
-    """Maps standard normal pixels to the density ``q^α / Γ(α) · y^(−α−1) · exp(−q/y)``.
+    """Gives each pixel an inverse-gamma prior, whose heavy tail suits point sources and variances.
 
-    Give either `alpha` and `q`, which may be a field, or `mode` and a larger `mean`. `delta` is the
-    spacing of the table in which the map is looked up.
+    It maps standard normal pixels to positive ones with the probability density
+    ``q^α / Γ(α) · y^(−α−1) · exp(−q/y)``. Give either `alpha` and `q`, or `mode` and `mean`.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input and of the output.
+    alpha : float, optional
+        The positive shape parameter ``α``. The smaller it is, the heavier the tail.
+    q : float or Field, optional
+        The positive scale, in the unit of the output. Values far below it are unlikely.
+    delta : float, default 0.01
+        The map is interpolated from a table, and this is the table's spacing in the input.
+    mode : float, optional
+        The most probable value, ``q / (α + 1)``.
+    mean : float, optional
+        The mean, ``q / (α − 1)``. It must be greater than `mode`.
+
+    Examples
+    --------
+    The median, and the values two standard deviations below and above it in the input:
+
+    >>> prior = ift.InverseGammaOperator(ift.UnstructuredDomain(3), alpha=1.0, q=1.0)
+    >>> x = ift.makeField(prior.domain, np.array([-2.0, 0.0, 2.0]))
+    >>> print(prior(x).asnumpy().round(2))
+    [ 0.26  1.44 43.45]
     """
 
     def __init__(

@@ -90,10 +90,33 @@ class _Normal(Operator):
 
 
 def NormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
-    """Return the operator ``mean + sigma · x`` of the standard normal variable named `key`.
+    """Return the model of a parameter that has a normal prior.
 
-    It is a scalar, or `N_copies` numbers on an UnstructuredDomain; then `mean` and `sigma` may hold
-    one value for each.
+    It computes ``y = mean + sigma · x`` from a standard normal latent variable ``x``.
+
+    Parameters
+    ----------
+    mean : float or array
+        The mean of the prior, in the unit of the parameter. It may hold one value for each copy.
+    sigma : float or array
+        The standard deviation of the prior, in the same unit. It may hold one value for each copy.
+    key : str
+        The name of the latent variable.
+    N_copies : int, default 0
+        The number of independent parameters, which then live on an UnstructuredDomain. Zero gives a
+        single scalar.
+
+    Returns
+    -------
+    Operator
+        It maps a MultiField with the one key `key` to the parameter.
+
+    Examples
+    --------
+    >>> velocity = ift.NormalTransform(10.0, 2.0, "velocity", N_copies=3)
+    >>> x = ift.makeField(velocity.domain, {"velocity": np.array([-1.0, 0.0, 1.0])})
+    >>> print(velocity(x).asnumpy())
+    [ 8. 10. 12.]
     """
     copies, owner = check_integer("N_copies", N_copies, 0), f" of {check_type('key', key, str)!r}"
     means = _per_copy(f"mean{owner}", mean, copies)
@@ -104,9 +127,37 @@ def NormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
 
 
 def LognormalTransform(mean: Any, sigma: Any, key: str, N_copies: int = 0) -> Any:
-    """Like `NormalTransform`, for a positive quantity whose logarithm is normal.
+    """Return the model of a positive parameter that has a lognormal prior.
 
-    `mean` and `sigma` are the mean and standard deviation of the quantity itself.
+    It computes ``y = mean · exp(s · x − s²/2)``, with ``s² = ln(1 + sigma²/mean²)``, from a
+    standard normal latent variable ``x``.
+
+    Parameters
+    ----------
+    mean : float or array
+        The prior mean of the parameter itself, not of its logarithm. It must be positive, and may
+        hold one value for each copy.
+    sigma : float or array
+        The prior standard deviation of the parameter itself, in the same unit. It must be positive,
+        and may hold one value for each copy.
+    key : str
+        The name of the latent variable.
+    N_copies : int, default 0
+        The number of independent parameters, which then live on an UnstructuredDomain. Zero gives a
+        single scalar.
+
+    Returns
+    -------
+    Operator
+        It maps a MultiField with the one key `key` to the parameter.
+
+    Examples
+    --------
+    >>> flux = ift.LognormalTransform(3.0, 1.0, "flux", N_copies=10_000)
+    >>> with ift.random.Context(1):
+    ...     draws = flux(ift.from_random(flux.domain))
+    >>> print(f"{draws.s_mean():.1f} ± {draws.s_std():.1f}")
+    3.0 ± 1.0
     """
     copies, owner = check_integer("N_copies", N_copies, 0), f" of {check_type('key', key, str)!r}"
     return _Normal(*_log_moments(mean, sigma, copies, owner), True).ducktape(key)

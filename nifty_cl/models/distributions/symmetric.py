@@ -25,7 +25,27 @@ class _Symmetric(QuantileMap):
 
 
 class UniformOperator(_Symmetric):
-    """Maps standard normal pixels to uniform ones from `loc` to ``loc + scale``."""
+    """Gives each pixel a uniform prior from `loc` to ``loc + scale``.
+
+    It computes ``y = loc + scale · Φ(x)`` from standard normal pixels ``x``, where ``Φ`` is the
+    cumulative distribution function of the standard normal distribution.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input and of the output.
+    loc : float, default 0
+        The lower end of the interval.
+    scale : float, default 1
+        The width of the interval, not its upper end.
+
+    Examples
+    --------
+    >>> prior = ift.UniformOperator(ift.UnstructuredDomain(3), loc=10.0, scale=4.0)
+    >>> x = ift.makeField(prior.domain, np.array([-5.0, 0.0, 5.0]))
+    >>> print(prior(x).asnumpy().round(3))
+    [10. 12. 14.]
+    """
 
     def _mapped(self, x: Any, parameter: Any, with_slope: bool) -> tuple[Any, Any]:
         bell = self._scale / 2 * np.exp(-0.5 * x * x)

@@ -105,10 +105,29 @@ class SphereConvolution(EndomorphicOperator):
 
 
 def HarmonicSmoothingOperator(domain: Any, sigma: float, space: int | None = None) -> Any:
-    """The periodic Gaussian blur of the RGSpace number `space`.
+    """Return the linear operator that blurs a field on a regular grid with a Gaussian.
 
-    It multiplies each Fourier mode by ``exp(−2π²σ²k²)``. `sigma` has the unit of the grid's
-    distances, and 0 gives the identity.
+    It multiplies each Fourier mode by ``exp(−2π²σ²k²)``. So it keeps the sum of the field, is its
+    own adjoint, and wraps around the edges of the grid.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input and of the output: an RGSpace in position space, or a product of
+        spaces that contains one.
+    sigma : float
+        The standard deviation of the Gaussian, in the unit of the grid's distances and not in
+        pixels. Zero gives the identity.
+    space : int, optional
+        The index of the RGSpace in `domain`. It is needed only if there are several spaces.
+
+    Examples
+    --------
+    >>> grid = ift.RGSpace(16, distances=0.5)
+    >>> point = ift.makeField(grid, np.eye(16)[8])
+    >>> blurred = ift.HarmonicSmoothingOperator(grid, sigma=1.0)(point)
+    >>> print(blurred.asnumpy()[5:12].round(2))
+    [0.06 0.12 0.18 0.2  0.18 0.12 0.06]
     """
     if check_real("sigma", sigma, signed=False) == 0:
         return ScalingOperator(domain, 1.0)

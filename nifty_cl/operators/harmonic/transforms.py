@@ -64,10 +64,34 @@ class _GridTransform(LinearOperator):
 
 
 class FFTOperator(_GridTransform):
-    """The Fourier transform ``ΔV · Σ exp(∓2πi k·x) f`` over the RGSpace number `space`.
+    """The Fourier transform between a regular grid and its harmonic partner.
 
-    The sign is negative from position to harmonic space, and ``ΔV`` is the pixel volume of the
-    domain. `target` is the partner of that one space. The result is always complex.
+    From position space it computes ``y(k) = ΔV · Σ_x exp(−2πi k·x) f(x)``, where ``ΔV`` is the
+    pixel volume of the domain. From a harmonic grid, the exponent is positive and the sum runs over
+    ``k``. The result is always complex.
+
+    The adjoint has the opposite sign in the exponent and the same ``ΔV``. The inverse has the
+    opposite sign and the pixel volume of the target.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input: an RGSpace, or a product of spaces that contains one.
+    target : RGSpace, optional
+        The Fourier partner of that one RGSpace. The default is its ``get_default_codomain()``.
+    space : int, optional
+        The index of the RGSpace in `domain`. It is needed only if there are several spaces.
+
+    Examples
+    --------
+    A cosine with one period on the grid has the amplitude ½ at ``k = 1`` and at ``k = −1``:
+
+    >>> F = ift.FFTOperator(ift.RGSpace(4))
+    >>> wave = ift.makeField(F.domain, np.array([1.0, 0.0, -1.0, 0.0]))
+    >>> print(abs(F(wave)).asnumpy())
+    [0.  0.5 0.  0.5]
+    >>> np.allclose(F.inverse(F(wave)).asnumpy(), wave.asnumpy())
+    True
     """
 
     def _plain_sum(self, x: Field) -> AnyArray:
@@ -87,9 +111,31 @@ class HartleyOperator(_GridTransform):
 
 
 class HarmonicTransformOperator(LinearOperator):
-    """From the harmonic space number `space` to the position space `target`, keeping fields real.
+    """Transforms harmonic modes into a field in position space, and keeps real fields real.
 
-    It is a `HartleyOperator` on a grid and an `SHTOperator` on the sphere, without an inverse.
+    On a regular grid it is the `HartleyOperator`, by default
+    ``y(x) = ΔV · Σ_k (cos(2π k·x) − sin(2π k·x)) a(k)``, where ``ΔV`` is the volume of a mode. On
+    the sphere it is the `SHTOperator`, ``y = Σ a_lm Y_lm / √(4π)``. The adjoint has the same
+    coefficients and sums over the pixels. The operator offers no inverse.
+
+    Parameters
+    ----------
+    domain : domain
+        The domain of the input: a harmonic RGSpace or an LMSpace, or a product that contains one.
+    target : RGSpace, GLSpace or HPSpace, optional
+        The position space that replaces the harmonic one. The default is that space's
+        ``get_default_codomain()``.
+    space : int, optional
+        The index of the harmonic space in `domain`. It is needed only if there are several spaces.
+
+    Examples
+    --------
+    The mode ``k = 1`` becomes a wave with one period on the grid:
+
+    >>> grid = ift.RGSpace(4)
+    >>> HT = ift.HarmonicTransformOperator(grid.get_default_codomain(), grid)
+    >>> print(HT(ift.makeField(HT.domain, np.array([0.0, 1.0, 0.0, 0.0]))).asnumpy())
+    [ 1. -1. -1.  1.]
     """
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES

@@ -124,14 +124,38 @@ def _path_lengths(
 
 
 class LOSResponse(SparseResponse):
-    """The integrals of a field on one RGSpace along straight lines of sight.
+    """Integrates a field on a regular grid along straight lines of sight.
 
-    `starts` and `ends` have shape (dimensions, lines). Pixel ``i`` is constant within half a
-    distance of ``i · distance``, and outside the grid the field is zero.
+    It computes ``y[l] = Σ_i w[l, i] · x[i]``, where ``w[l, i]`` is the length of line ``l`` inside
+    pixel ``i``. The adjoint spreads each value back along its line, with the same weights. The
+    output lives on an `UnstructuredDomain` with one entry for each line.
 
-    With `sigmas`, one per line, the inverse of a line's length is Gaussian with that standard
-    deviation, as for a parallax, and the result is the expected integral. The Gaussian is cut off
-    at `truncation` standard deviations.
+    Pixel ``i`` is centred on ``i · distance``, so the grid begins at ``−distance/2``. The field is
+    constant inside a pixel, and zero outside the grid.
+
+    Parameters
+    ----------
+    domain : RGSpace
+        The grid on which the field lives.
+    starts, ends : array of shape (dimensions, lines)
+        The coordinates at which the lines start and end, in the unit of the grid's distances.
+    sigmas : array of shape (lines,), optional
+        For lines of uncertain length: the standard deviation of ``1/length``, which is taken to be
+        Gaussian, like a parallax. The result is then the expected value of the integral. By default
+        the lengths are exact.
+    truncation : float, default 3
+        The number of standard deviations at which that Gaussian is cut off. For each line,
+        ``truncation · sigma`` must be less than ``1/length``.
+
+    Examples
+    --------
+    Two lines of the lengths 5 and 2, through a field that is 10 everywhere:
+
+    >>> grid = ift.RGSpace((8, 8), distances=1.0)
+    >>> starts, ends = np.zeros((2, 2)), np.array([[3.0, 4.0], [2.0, 0.0]]).T
+    >>> R = ift.LOSResponse(grid, starts, ends)
+    >>> print(R(ift.full(grid, 10.0)).asnumpy().round(6))
+    [50. 20.]
     """
 
     def __init__(

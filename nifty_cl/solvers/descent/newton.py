@@ -76,13 +76,46 @@ class _LaterStepController(AbsDeltaEnergyController):
 
 
 class NewtonCG(Newton):
-    """Searches along a solution of ``M p = −g`` that conjugate gradient finds roughly.
+    """Minimises an energy by Newton's method, with the metric in place of the second derivative.
 
-    The first direction takes five CG steps. Later, CG stops when a step gains less than
-    `energy_reduction_factor` times the gain of the last Newton step, or at `max_cg_iterations`.
-    It renews its residual every `nreset` steps. With ``napprox > 1``, that many samples of the
-    metric estimate a diagonal preconditioner. With a `name`, the later CG steps are logged;
-    `enable_logging` keeps the energies of all in `inversion_history`.
+    Each step solves ``M p = −g`` roughly by conjugate gradient (CG), where ``M`` is the metric and
+    ``g`` the gradient, and then searches along ``p``. The first Newton step takes five CG steps.
+    Call the minimiser with an `Energy` that has a metric; it returns the final energy and a status.
+
+    Parameters
+    ----------
+    controller : IterationController
+        Decides when to stop taking Newton steps.
+    napprox : int, default 0
+        If it is above 1, this many samples of the metric are drawn to estimate a diagonal
+        preconditioner for CG.
+    line_searcher : LineSearch, optional
+        Chooses the length of each step. The default tries the full Newton step first.
+    name : str, optional
+        If it is given, the CG steps are logged under this name, from the second Newton step on.
+    nreset : int, default 20
+        The number of CG steps after which the residual is computed afresh, to remove accumulated
+        rounding errors.
+    max_cg_iterations : int or None, default 200
+        The largest number of CG steps in each later Newton step. None sets no limit.
+    energy_reduction_factor : float, default 0.1
+        CG stops when one of its steps lowers the energy by less than this fraction of what the last
+        Newton step did. A smaller one gives more exact directions.
+    enable_logging : bool, default False
+        Whether to keep the energies of all CG steps in `inversion_history`.
+
+    Examples
+    --------
+    Find the rates that explain two counts best:
+
+    >>> counts = ift.makeField(ift.UnstructuredDomain(2), np.array([3, 20]))
+    >>> rates = ift.FieldAdapter(counts.domain, "log_rate").exp()
+    >>> likelihood = ift.PoissonianEnergy(counts) @ rates
+    >>> start = ift.EnergyAdapter(ift.full(rates.domain, 0.0), likelihood, want_metric=True)
+    >>> minimizer = ift.NewtonCG(ift.GradientNormController(1e-6, iteration_limit=20))
+    >>> end, status = minimizer(start)
+    >>> print(rates(end.position).asnumpy().round(3))
+    [ 3. 20.]
     """
 
     _max_cg_iterations: int | None = None
