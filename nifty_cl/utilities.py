@@ -71,7 +71,7 @@ class Nop:
     """Stands in for an object that is switched off: any method does nothing and returns it."""
 
     def nop(self, *args: Any, **kw: Any) -> Self:
-        """Ignore the arguments."""
+        """Do nothing, whatever the arguments are."""
         return self
 
     def __getattr__(self, name: str) -> Callable[..., Self]:
@@ -93,13 +93,16 @@ def assert_device_available() -> None:
 
 
 def check_object_identity(obj0: Any, obj1: Any) -> None:
-    """Raise a ValueError unless both are one object, as equal domain tuples always are."""
+    """Raise a ValueError unless `obj0` is `obj1`. Equal DomainTuples are always one object."""
     if obj0 is not obj1:
         raise ValueError(f"obj0 and obj1 must be the same object, got\n{obj0}\nand\n{obj1}")
 
 
 def check_dtype_or_none(obj: Any, domain: Any = None) -> None:
-    """Refuse all but a floating dtype or None; on a MultiDomain, also allow one for each key."""
+    """Raise an error unless `obj` is a float or complex dtype, or None.
+
+    If `domain` is a MultiDomain, `obj` may also be a dict with one of these for each key.
+    """
     if isinstance(domain, MultiDomain) and isinstance(obj, Mapping):
         if absent := [key for key in domain if key not in obj]:
             raise KeyError(f"obj must have a dtype for each key of the domain, but lacks {absent}")
@@ -118,7 +121,10 @@ def safe_cast(tfunc: Callable[[Any], Any], val: Any) -> Any:
 
 
 def strtobool(val: str) -> bool:
-    """Read "yes", "true", "on", "1", "y", "t" or their opposites, in any case."""
+    """Return True for "yes", "true", "on", "1", "y" or "t", and False for their opposites.
+
+    Upper and lower case are the same.
+    """
     word = check_type("val", val, str).lower()
     if word not in _TRUE + _FALSE:
         raise ValueError(f"val must be one of {_TRUE + _FALSE}, got {val!r}")
@@ -138,7 +144,7 @@ def _folded(combine: Callable[[Any, Any], Any], items: Iterable[Any]) -> Any:
 
 
 def my_sum(iterable: Iterable[Any]) -> Any:
-    """Add up one or more items. Unlike `sum` it starts from the first, so operators work."""
+    """Add up one or more items. Unlike `sum` it does not start from 0, so operators work too."""
     return _folded(operator.add, iterable)
 
 
@@ -153,14 +159,15 @@ def my_lincomb_simple(terms: Iterable[Any], factors: Iterable[Any]) -> Any:
 
 
 def my_lincomb(terms: Iterable[Any], factors: Iterable[Any]) -> Any:
-    """`my_lincomb_simple`, but a term whose factor is 1 is not multiplied."""
+    """Return ``Σ terms[i] · factors[i]``, and skip the product where a factor is 1."""
     return my_sum(term if factor == 1 else term * factor for term, factor in zip(terms, factors))
 
 
 def get_slice_list(shape: Sequence[int], axes: Iterable[int] | None) -> Iterator[Any]:
-    """Yield the indices that keep `axes` whole and visit each position along the other axes.
+    """Yield the index of each slice of an array of `shape` that spans the given `axes`.
 
-    Without `axes` there is one index, which keeps everything.
+    There is one slice for each position along the other axes. Without `axes` there is a single
+    index, which selects the whole array.
     """
     shape, axes = check_shape("shape", shape, 0), () if axes is None else tuple(axes)
     if not axes:

@@ -24,9 +24,10 @@ from .types import AnyDomain, DeviceChoice, DomainLike, SamplingDtype
 
 
 class NullOperator(LinearOperator):
-    """Maps everything to zero.
+    """The linear operator that maps every field on `domain` to zeros on `target`.
 
-    The result follows the input's device. Input without keys has none, so the defaults apply.
+    The result is on the device of the input. A MultiField without keys has no device; the result
+    then goes to `default_target_device_id`, or in the adjoint to `default_domain_device_id`.
     """
 
     _capability = BOTH_WAYS
@@ -60,7 +61,10 @@ class NullOperator(LinearOperator):
 
 
 class BlockDiagonalOperator(EndomorphicOperator):
-    """Applies ``operators[key]`` to each key of a MultiField. Keys without one pass unchanged."""
+    """Applies the linear operator ``operators[key]`` to each key of a MultiField.
+
+    Keys that have no operator pass unchanged.
+    """
 
     # The names by which existing code reads these.
     _ops = Alias("_blocks")
@@ -79,7 +83,7 @@ class BlockDiagonalOperator(EndomorphicOperator):
 
     @property
     def blocks(self) -> dict[str, Any]:
-        """The operator of each key."""
+        """A dict with the operator of each key."""
         return dict(zip(self._domain, self._blocks))
 
     def _mapped(
@@ -121,7 +125,10 @@ class BlockDiagonalOperator(EndomorphicOperator):
         return {key: getattr(op, "sampling_dtype", None) for key, op in self.blocks.items()}
 
     def require_covariance(self, name: str, invertible: bool = False) -> None:
-        """Refuse diagonal blocks with entries that are no variances."""
+        """Raise a ValueError if a diagonal block has an entry that cannot be a variance.
+
+        With `invertible`, zeros are refused too. The message calls the operator `name`.
+        """
         for key, block in self.blocks.items():
             if hasattr(block, "require_covariance"):
                 block.require_covariance(f"key {key!r} of {name}", invertible)

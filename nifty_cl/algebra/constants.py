@@ -55,7 +55,10 @@ def value_of(x: Input) -> Any:
 
 
 class Adder(Operator):
-    """Adds the field `a`, or the number `a` on `domain` or to a scalar. If `neg`, it subtracts."""
+    """Adds the fixed field or number `a` to its input, or subtracts it if `neg` is true.
+
+    If `a` is a number, `domain` is the domain of the input. By default the input is then a scalar.
+    """
 
     keeps_metric = True
     # The names by which existing code reads these.
@@ -108,7 +111,10 @@ class ConstantMap(Operator):
 
 
 class ConstantOperator(ConstantMap):
-    """Returns the field `output` for any input on `domain`, which has no keys by default."""
+    """Returns the fixed field `output`, whatever its input is.
+
+    `domain` is the domain of the input. The default is a MultiDomain without keys.
+    """
 
 
 class AtFixedInput(Operator):
@@ -138,7 +144,10 @@ class _WholeInput(ConstantOperator):
 
 
 class InsertionOperator(Operator):
-    """Completes its input to a MultiField on `target` with the keys of `cst_field`."""
+    """Adds the fixed entries of the MultiField `cst_field` to its input.
+
+    The result lives on the MultiDomain `target`. The input has the remaining keys of `target`.
+    """
 
     def __init__(self, target: DomainLike, cst_field: MultiField) -> None:
         self._target = MultiDomain.make(target)

@@ -122,7 +122,7 @@ class ScalingOperator(EndomorphicOperator):
 
     @property
     def factor(self) -> Any:
-        """The number."""
+        """The number by which the operator multiplies."""
         return self._factor
 
     def _factor_after(self, flips: int) -> Any:
@@ -170,7 +170,10 @@ class ScalingOperator(EndomorphicOperator):
         return self._factor.real if usable else None
 
     def require_covariance(self, name: str, invertible: bool = False) -> None:
-        """Refuse a factor that is no variance, calling the operator `name`."""
+        """Raise a ValueError unless the factor is a variance: real, finite and not negative.
+
+        With `invertible`, zero is refused too. The message calls the operator `name`.
+        """
         factor = self._factor
         if factor.imag != 0 or not 0 <= factor.real < math.inf or (invertible and factor == 0):
             wanted = "positive" if invertible else "non-negative"
@@ -271,7 +274,7 @@ class DiagonalOperator(EndomorphicOperator):
 
     @property
     def diagonal(self) -> Field:
-        """The diagonal on the whole domain."""
+        """The diagonal, as a Field on the operator's whole domain."""
         weights = self._weights.at(self._weights.backend)
         return Field._wrap(self._domain, np.broadcast_to(weights, self._domain.shape))
 
@@ -339,7 +342,10 @@ class DiagonalOperator(EndomorphicOperator):
         return self._merged(operator.add, 0, other)
 
     def require_covariance(self, name: str, invertible: bool = False) -> None:
-        """Refuse entries that are no variances, calling the operator `name`."""
+        """Raise a ValueError unless all entries are variances: real, finite and not negative.
+
+        With `invertible`, zeros are refused too. The message calls the operator `name`.
+        """
         weights = self._weights.at(self._weights.backend)
         if type(weights) is not AnyArray:
             return  # A recording array has no values to check.
@@ -357,7 +363,10 @@ class DiagonalOperator(EndomorphicOperator):
             check_entries(name, weights.asnumpy(), good.asnumpy(), wanted, remedy)
 
     def process_sample(self, samp: Field, from_inverse: bool) -> Field:
-        """Turn white noise into a sample whose covariance is the operator, or its inverse."""
+        """Turn the white noise `samp` into a sample whose covariance is this operator.
+
+        With `from_inverse`, the covariance is the operator's inverse.
+        """
         self.require_covariance("the diagonal of a covariance", from_inverse)
 
         def coloured(noise: AnyArray) -> AnyArray:

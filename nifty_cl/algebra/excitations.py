@@ -8,11 +8,12 @@ from .operator import Operator
 
 
 class Excitations(NamedTuple):
-    """Says that a model uses the latent `key` only as ``amplitude · key``, entry by entry.
+    """Declares that a model uses the latent field `key` only in the product ``amplitude · key``.
 
-    An operator anywhere in a model may return a list of these from a method ``excitations()``.
-    `optimize_kl` then preconditions that key, and moves it along with the amplitude. A claim that
-    the model's gradient contradicts is ignored.
+    The product is taken pixel by pixel. Any operator in a model may have a method ``excitations()``
+    that returns a list of such declarations. `optimize_kl` uses them to precondition that key, and
+    to adjust it when the amplitude changes. A declaration that the model's gradient contradicts is
+    ignored.
     """
 
     key: str

@@ -64,7 +64,10 @@ class FieldAdapter(LinearOperator):
 
 
 class PartialExtractor(LinearOperator):
-    """Keeps the keys of the MultiDomain `target`. The adjoint sets the others to zero."""
+    """Keeps those keys of a MultiField that the MultiDomain `target` has.
+
+    The adjoint fills the other keys of `domain` with zeros.
+    """
 
     _capability = BOTH_WAYS
 
@@ -99,11 +102,12 @@ def Variable(target: SpacesLike, key: str) -> FieldAdapter:
 def ducktape(
     left: DomainLike | Operator | None, right: DomainLike | Operator | None, name: str
 ) -> Any:
-    """Return the operator from `right` to `left` that puts a Field under key `name`, or takes it.
+    """Return the operator that puts a Field under the key `name`, or takes it out of that key.
 
-    One side is a MultiDomain with that key, and the other the key's domain. A side may be given as
-    an operator that will be chained there, and one side may be None. If both are, the Field is a
-    scalar.
+    `right` is the domain of the input and `left` that of the output. One of them is a MultiDomain
+    with that key, and the other is the domain of the key. Instead of a domain, you can pass the
+    operator that will be chained on that side. A side that is None follows from the other. If both
+    are None, the operator takes out a scalar.
     """
     if left is None and right is None:
         left = ()

@@ -49,7 +49,7 @@ def united(terms: Iterable[Any]) -> Any:
 
 
 class ChainOperator(LinearOperator):
-    """Linear operators in a row; the last acts first. Build it with ``@``."""
+    """A product of linear operators, of which the last acts first. Build it with ``@``."""
 
     def __init__(self, ops: Sequence[LinearOperator], capability: int) -> None:
         self._ops, self._capability = tuple(ops), capability
@@ -61,7 +61,7 @@ class ChainOperator(LinearOperator):
 
     @staticmethod
     def make(ops: Sequence[LinearOperator]) -> Any:
-        """Chain operators, merging neighbours where they allow it."""
+        """Return the product of the operators `ops`, with neighbours merged where possible."""
         links: list[LinearOperator] = []
         capability = LinearOperator._all_ops
         for op in ops:
@@ -112,7 +112,7 @@ class SumOperator(LinearOperator):
 
     @staticmethod
     def make(ops: Sequence[LinearOperator], neg: Sequence[bool]) -> Any:
-        """Add operators, with a minus sign where `neg` is true."""
+        """Return the sum of the operators `ops`, with a minus sign where ``neg[i]`` is true."""
         domain = domain_union(op.domain for op in ops)
         target = domain_union(op.target for op in ops)
         terms: list[LinearOperator] = []

@@ -30,7 +30,10 @@ _ORDINARY_FACTOR = 2.0**24
 
 
 class SandwichOperator(EndomorphicOperator):
-    """``bunᴴ · cheese · bun``. Build it with `make`; `op` is that product, or None."""
+    """The product ``bunᴴ · cheese · bun`` of two linear operators, such as ``Rᴴ N⁻¹ R``.
+
+    Build it with `make`. The constructor's `op` is the whole product as one operator, or None.
+    """
 
     # The names by which existing code reads these.
     _op = Alias("_joined_product")
@@ -51,7 +54,10 @@ class SandwichOperator(EndomorphicOperator):
         cheese: LinearOperator | None = None,
         sampling_dtype: SamplingDtype = None,
     ) -> "SandwichOperator":
-        """Return the sandwich. Without `cheese`, it is the identity with `sampling_dtype`."""
+        """Return the operator ``bunᴴ · cheese · bun``.
+
+        By default `cheese` is the identity, which draws samples of `sampling_dtype`.
+        """
         check_type("bun", bun, LinearOperator)
         if cheese is None:
             cheese = ScalingOperator(bun.target, 1.0, sampling_dtype)

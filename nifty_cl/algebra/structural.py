@@ -151,11 +151,17 @@ class _Reshaper(LinearOperator):
 
 
 class DomainChangerAndReshaper(_Reshaper):
-    """Reads the values, in C order, as a Field on a `target` with as many pixels."""
+    """Moves a Field to the domain `target`, which must have as many pixels as `domain`.
+
+    The values are reshaped in C order, as by `numpy.reshape`.
+    """
 
 
 class SqueezeOperator(_Reshaper):
-    """Drops the spaces of shape (1,); if `aggressive`, unit axes inside spaces too."""
+    """Removes the spaces of shape (1,) from the domain of a Field.
+
+    If `aggressive` is true, it also removes the axes of length 1 inside the other spaces.
+    """
 
     def __init__(self, domain: SpacesLike, aggressive: bool = False) -> None:
         super().__init__(domain, geometry.squeezed(DomainTuple.make(domain), aggressive))
@@ -178,7 +184,7 @@ class TransposeOperator(LinearOperator):
 
 
 class VdotOperator(LinearOperator):
-    """Maps ``x`` to ``field.vdot(x)``."""
+    """Takes the inner product with a fixed field: it maps ``x`` to ``field.vdot(x)``."""
 
     _capability = BOTH_WAYS
     # The names by which existing code reads these.
@@ -205,7 +211,10 @@ class VdotOperator(LinearOperator):
 
 
 class OuterProduct(LinearOperator):
-    """Maps ``x`` on `domain` to ``field.outer(x)``."""
+    """Takes the outer product with a fixed Field: ``y[i, j] = field[i] · x[j]``.
+
+    The input ``x`` lives on `domain`.
+    """
 
     _capability = BOTH_WAYS
 

@@ -100,9 +100,10 @@ class AnyArray(NdarrayMethods):
     # Devices
 
     def at(self, device_id: DeviceId | Backend, check_fail: bool = True) -> "AnyArray":
-        """Return the array on a device: itself if it is there, else a copy.
+        """Return the array on the device `device_id`: itself if it is there, and otherwise a copy.
 
-        ``check_fail=False`` exempts it from ``fail_on_device_copy`` and ``fail_on_scalar_read``.
+        With ``check_fail=False``, the copy is allowed even if the setting ``fail_on_device_copy``
+        or ``fail_on_scalar_read`` is on.
         """
         target = backend_for(device_id)
         if target is self._backend:
@@ -111,7 +112,7 @@ class AnyArray(NdarrayMethods):
         return moved.lock() if self._locked else moved
 
     def asnumpy(self) -> np.ndarray:
-        """Return an ndarray: the data themselves on the host, a copy from a device."""
+        """Return the values as an ndarray. They are shared on the host, and copied from a GPU."""
         values = gate.transfer(self._raw, self._backend, HOST)
         if self._locked:
             values.setflags(False)
@@ -123,7 +124,7 @@ class AnyArray(NdarrayMethods):
         return "cpu" if self._backend is HOST else f"cuda:{self.device_id}"
 
     def to_device(self, device: DeviceId | Backend, *, stream: None = None) -> "AnyArray":
-        """The array API's name for `at`."""
+        """The same as `at`, under the name that the Python array API standard uses."""
         if stream is not None:
             raise ValueError(f"stream must be None, since the current one is used, got {stream!r}")
         return self.at(device)

@@ -21,10 +21,10 @@ _filling = threading.RLock()
 
 
 class DeviceConstant:
-    """An array that an operator keeps, with one cached copy per device and precision.
+    """A fixed array inside an operator, with one cached copy for each device and precision.
 
-    Build it once in ``__init__`` and call ``constant.like(x)`` in ``apply``. The copies are locked,
-    and pickles leave them out.
+    Build it once in ``__init__``, and call ``constant.like(x)`` in ``apply`` to get the copy that
+    suits the input. The copies are read-only, and are not pickled.
     """
 
     depth = 0

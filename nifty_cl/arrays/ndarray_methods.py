@@ -124,7 +124,7 @@ class NdarrayMethods(Storage):
         return np.compress(condition, self, *args, **kwargs)
 
     def setflags(self, write: bool | None = None) -> None:
-        """``write=False`` locks the array. A lock is never lifted."""
+        """With ``write=False``, make the array read-only. This cannot be undone."""
         if write and self.readonly:
             raise ValueError("a read-only array stays so; write to a .copy() of it")
         if write is not None and not write:

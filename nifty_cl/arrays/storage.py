@@ -65,7 +65,7 @@ class Storage:
 
     @property
     def backend(self) -> Backend:
-        """The device, in the form that works wherever a `device_id` is taken."""
+        """The array's device, as an object that can be passed as any `device_id`."""
         return self._backend
 
     @property
@@ -95,17 +95,17 @@ class Storage:
 
     @property
     def itemsize(self) -> int:
-        """The bytes of one entry."""
+        """The size of one entry in bytes."""
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
-        """The bytes of all entries."""
+        """The size of all entries in bytes."""
         return self.size * self.dtype.itemsize
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """The bytes from one entry to the next, along each axis."""
+        """The distance in bytes from one entry to the next, along each axis."""
         return self._raw.strides
 
     @property
@@ -118,11 +118,11 @@ class Storage:
 
     @property
     def readonly(self) -> bool:
-        """Whether writing is refused."""
+        """Whether the array is read-only."""
         return self._locked or (self._backend is HOST and not self._raw.flags.writeable)
 
     def lock(self) -> Self:
-        """Refuse all later writes, also through views taken from now on. Return the array."""
+        """Make the array read-only, and also all views that are taken from now on. Return it."""
         if not self._locked:
             self._locked = True
             if self._backend is HOST:

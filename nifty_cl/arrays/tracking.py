@@ -78,10 +78,12 @@ class TransferLog:
 
 @contextmanager
 def track_transfers() -> Iterator[TransferLog]:
-    """Record the copies and scalar reads of a ``with`` block, and of the workers that it starts.
+    """Record the traffic between host and devices in a ``with`` block and its worker threads.
 
-    ``print(log)`` gives a table by operator and line. Scalar reads include those that CuPy makes
-    unasked, as for boolean masks, `numpy.nonzero` and `numpy.bincount`. Blocks can be nested.
+    After ``with track_transfers() as log:``, ``print(log)`` gives a table by operator and line of
+    code. It lists copies of arrays, and reads of single numbers from a device. Those include the
+    reads that CuPy makes by itself, as for boolean masks, `numpy.nonzero` and `numpy.bincount`.
+    Blocks can be nested.
     """
     log = TransferLog()
     with listening(log.records):

@@ -33,7 +33,7 @@ def _cuda(index: int) -> Backend:
 
 
 def device_count() -> int:
-    """The number of devices besides the host. Simulated ones hide the real ones."""
+    """Return the number of GPUs. If devices are simulated, only those are counted."""
     return int(config.get("simulated_devices") or cuda.probe()[0])
 
 

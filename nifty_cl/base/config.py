@@ -134,7 +134,7 @@ def _validate(key: str, value: Any) -> None:
 
 
 def get(key: str) -> Any:
-    """Return the value of a setting that holds for the calling code."""
+    """Return the current value of the setting `key`, with any `override` taken into account."""
     scoped = _overrides.get()
     if scoped is not None and key in scoped:
         return scoped[key]
@@ -145,7 +145,10 @@ def get(key: str) -> Any:
 
 
 def update(key: str, value: Any) -> None:
-    """Change a setting for the process, or until the end of the `override` block that names it."""
+    """Set `key` to `value` for the whole process.
+
+    Inside an `override` block for the same key, the change lasts only until that block ends.
+    """
     _validate(key, value)
     scoped = _overrides.get()
     if scoped is not None and key in scoped:

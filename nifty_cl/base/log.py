@@ -4,7 +4,7 @@ import logging
 
 
 def logger_init(level: int = logging.INFO) -> logging.Logger:
-    """Return the library's logger, and let it print messages from `level` up to stderr."""
+    """Return the library's logger, and make it print messages of `level` or higher to stderr."""
     logger.setLevel(logging.DEBUG)
     _console.setLevel(level)
     return logger

@@ -61,7 +61,10 @@ def get_MPI_params() -> tuple[Any, int, int, bool]:
 
 
 def shareRange(nwork: int, nshares: int, myshare: int) -> tuple[int, int]:
-    """Return the start and end of one of `nshares` even shares; the first ones get the rest."""
+    """Split ``range(nwork)`` into `nshares` parts, and return the start and end of part `myshare`.
+
+    If the parts cannot be equal, the first ones are longer by one.
+    """
     each, rest = divmod(check_integer("nwork", nwork, 0), check_integer("nshares", nshares, 1))
     if check_integer("myshare", myshare, 0) >= nshares:
         raise ValueError(f"myshare must be less than nshares={nshares}, got {myshare}")
@@ -251,7 +254,10 @@ def tree_sum(terms: Sequence[Term]) -> Term:
 
 
 def allreduce_sum(obj: Iterable[Any], comm: Any) -> Any:
-    """Return the sum of all ranks' items `obj`, with the same bits however they are spread."""
+    """Return the sum of the items in the lists `obj` of all MPI ranks.
+
+    The result is the same to the last bit, however the items are divided among the ranks.
+    """
     items = list(obj)
     return tree_reduce(operator.add, items, gather_integers(len(items), comm), comm)
 
@@ -285,7 +291,10 @@ def require_agreement(what: str, value: Any, comm: Any) -> None:
 
 
 def check_MPI_equality(obj: Any, comm: Any, hash: bool = False) -> None:
-    """Raise a RuntimeError unless `obj` is equal on all ranks. `hash` sends only a digest."""
+    """Raise a RuntimeError unless `obj` is equal on all MPI ranks.
+
+    If `hash` is true, the ranks exchange only a checksum of it.
+    """
     if hash and is_distributed(comm):
         obj = hashlib.sha256(pickle.dumps(obj.asnumpy() if hasattr(obj, "asnumpy") else obj))
         obj = obj.digest()
@@ -338,11 +347,11 @@ def _settle(channel: Any, error: BaseException | None) -> BaseException | None:
 
 @contextmanager
 def ensure_all_tasks_succeed(comm: Any) -> Iterator[None]:
-    """A block, entered by all ranks, in which an error on one rank ends all with its message.
+    """Return a ``with`` block in which an error on one MPI rank stops all ranks with its message.
 
-    Ranks wait for each other at the end of the block, and then all raise the error. If the others
-    do not get there within ten seconds, because they are waiting for the failed rank or are busy,
-    it prints the error and aborts the job. Blocks may be nested.
+    All ranks must enter the block. They wait for each other at its end, and then all raise the
+    error. If the others do not get there within ten seconds, because they are waiting for the
+    failed rank or are busy, the error is printed and the job is aborted. Blocks may be nested.
     """
     if not is_distributed(comm):
         yield

@@ -90,7 +90,10 @@ def current_rng() -> np.random.Generator:
 
 
 def spawn_sseq(n: int, parent: np.random.SeedSequence | None = None) -> list[Any]:
-    """Return `n` independent children of `parent`, by default of the current seed sequence."""
+    """Return `n` independent seed sequences, derived from the seed sequence `parent`.
+
+    By default they are derived from the one that is in use.
+    """
     with spawning:
         return list((_top()[0] if parent is None else parent).spawn(check_integer("n", n, 0)))
 
@@ -101,7 +104,7 @@ def push_sseq(sseq: np.random.SeedSequence) -> None:
 
 
 def push_sseq_from_seed(seed: int) -> None:
-    """Like `push_sseq`, from an integer."""
+    """Draw from a new generator seeded by the integer `seed`, until the matching `pop_sseq`."""
     push_sseq(np.random.SeedSequence(seed))
 
 
@@ -174,11 +177,17 @@ def _from_parts(real: np.ndarray, imaginary: np.ndarray, dtype: np.dtype) -> np.
 
 
 class Random:
-    """Host arrays from the current stream. Draws are made in float64, real parts first."""
+    """Draws NumPy arrays from the current random stream.
+
+    The numbers are always drawn in float64, and real parts before imaginary parts.
+    """
 
     @staticmethod
     def normal(dtype: Any, shape: Any, mean: complex = 0.0, std: float = 1.0) -> np.ndarray:
-        """Gaussian values; each part of a complex one has the standard deviation `std`."""
+        """Draw Gaussian values with the given `mean` and the standard deviation `std`.
+
+        The real and the imaginary part of a complex value each have that standard deviation.
+        """
         dtype, shape = _prepare(dtype, shape, "fc", "normal")
         if np.iscomplexobj(std) or not np.all(np.isfinite(std) & (np.asarray(std) >= 0)):
             raise ValueError(f"std must be real, finite and non-negative, got {std}")

@@ -122,9 +122,10 @@ def _outer_package(cl: ModuleType) -> dict[str, ModuleType]:
 def install() -> None:
     """Make ``import nifty.cl`` and ``import nifty8`` give this library, in this process.
 
-    Their module paths work too, such as ``nifty.cl.operators.linear_operator``. Nothing is written
-    to disk, and a second call does nothing. It must come before the first of these imports.
-    `pickle` then opens NIFTy's fields, and code that imports ``nifty8`` gets ndarrays as ``.val``.
+    Call it before the first of these imports. Their submodules work too, such as
+    ``nifty.cl.operators.linear_operator``. Nothing is written to disk, and a second call does
+    nothing. Afterwards `pickle` can open fields that NIFTy saved, and code that imports ``nifty8``
+    gets ndarrays as ``.val``.
     """
     loaded = {root: sys.modules.get(root) for root in ("nifty.cl", "nifty8")}
     for root, module in loaded.items():

@@ -80,14 +80,14 @@ class UnstructuredDomain(Domain):
 
 
 class StructuredDomain(Domain):
-    """Pixels that discretise a manifold, and so have volumes."""
+    """The base class of domains with a geometry, whose pixels have volumes."""
 
     def _undefined(self, what: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} does not define {what}")
 
     @property
     def scalar_dvol(self) -> float | None:
-        """The volume of a pixel, or None where volumes differ."""
+        """The volume that all pixels have, or None if their volumes differ."""
         raise self._undefined("scalar_dvol")
 
     @property
@@ -107,13 +107,16 @@ class StructuredDomain(Domain):
         raise self._undefined("harmonic")
 
     def get_k_length_array(self) -> Any:
-        """For a harmonic domain: the Field of each mode's ``|k|``."""
+        """Return a Field with the wave number ``|k|`` of each mode of a harmonic domain."""
         raise self._undefined("get_k_length_array")
 
     def get_unique_k_lengths(self) -> np.ndarray:
-        """For a harmonic domain: the distinct values of ``|k|``, ascending."""
+        """Return the distinct wave numbers ``|k|`` of a harmonic domain, in ascending order."""
         raise self._undefined("get_unique_k_lengths")
 
     def get_fft_smoothing_kernel_function(self, sigma: float) -> Callable[[Any], Any]:
-        """For a harmonic domain: the function of ``|k|`` that blurs by a Gaussian of `sigma`."""
+        """Return the function of ``|k|`` by which a Gaussian blur multiplies each mode.
+
+        `sigma` is the Gaussian's standard deviation in position space. The domain must be harmonic.
+        """
         raise self._undefined("get_fft_smoothing_kernel_function")

@@ -23,7 +23,10 @@ _registering = threading.RLock()
 
 
 def parse_spaces(spaces: Any, nspc: int) -> tuple[int, ...]:
-    """Return one index, several, or None for all, as a tuple of distinct indices below `nspc`."""
+    """Return `spaces` as a tuple of distinct indices, for a domain of `nspc` spaces.
+
+    `spaces` is one index, a sequence of them, or None for all.
+    """
     if spaces is None:
         return tuple(range(nspc))
     indices = tuple(spaces) if np.iterable(spaces) else (spaces,)
@@ -35,7 +38,7 @@ def parse_spaces(spaces: Any, nspc: int) -> tuple[int, ...]:
 
 
 def infer_space(domain: Any, space: int | None) -> int:
-    """Return `space` as an index into `domain`. None will do if there is just one space."""
+    """Return the index `space` after checking it. None is allowed if `domain` has one space."""
     if space is None:
         if len(domain) != 1:
             raise ValueError(f"space must be given for a domain of {len(domain)} spaces, got None")
@@ -58,7 +61,10 @@ def _spaces_of(domain: Any) -> tuple[Domain, ...]:
 
 
 class DomainTuple:
-    """The ordered product of domains. Equal products are one object."""
+    """The domain of a Field: an ordered product of spaces, such as sky times frequency.
+
+    Equal DomainTuples are the same object, so they can be compared with ``is``.
+    """
 
     _spaces: tuple[Domain, ...]
     _shape: tuple[int, ...]
@@ -78,17 +84,17 @@ class DomainTuple:
 
     @staticmethod
     def make(domain: Any) -> "DomainTuple":
-        """Return the product of one Domain, a sequence of them, or none."""
+        """Return the DomainTuple of one Domain, or of a sequence of them, which may be empty."""
         return domain if type(domain) is DomainTuple else DomainTuple(domain)
 
     @staticmethod
     def scalar_domain() -> "DomainTuple":
-        """The empty product, on which a field is one number."""
+        """Return the DomainTuple without spaces, on which a field is a single number."""
         return SCALAR
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shapes of the spaces, joined."""
+        """The shape of a field's array: the shapes of all spaces, one after the other."""
         return self._shape
 
     @property
@@ -102,21 +108,24 @@ class DomainTuple:
         return self._axes
 
     def axes_of(self, spaces: Spaces) -> tuple[int, ...]:
-        """The array axes that some spaces cover."""
+        """Return the array axes that belong to the spaces with the indices `spaces`."""
         return tuple(a for i in sorted(parse_spaces(spaces, len(self))) for a in self._axes[i])
 
     def without(self, spaces: Spaces) -> "DomainTuple":
-        """The product of the other spaces."""
+        """Return the DomainTuple that is left when the given `spaces` are removed."""
         dropped = parse_spaces(spaces, len(self))
         return DomainTuple([space for i, space in enumerate(self) if i not in dropped])
 
     def shape_along(self, spaces: Spaces) -> tuple[int, ...]:
-        """The shape in which an array on some spaces broadcasts against the whole product."""
+        """Return the shape of the domain, with 1 for each axis that is not in `spaces`.
+
+        An array on those spaces broadcasts against the whole domain in this shape.
+        """
         axes = self.axes_of(spaces)
         return tuple(n if axis in axes else 1 for axis, n in enumerate(self._shape))
 
     def structured(self, spaces: Spaces) -> list[StructuredDomain]:
-        """Some of the spaces, which must have volumes."""
+        """Return the spaces with the indices `spaces`. It is an error if one has no volumes."""
         chosen: list[Any] = [self._spaces[i] for i in parse_spaces(spaces, len(self))]
         for space in chosen:
             if not hasattr(space, "scalar_dvol"):
@@ -124,12 +133,12 @@ class DomainTuple:
         return chosen
 
     def scalar_weight(self, spaces: Spaces = None) -> float | None:
-        """The pixel volume of some spaces, or None where volumes differ."""
+        """Return the volume of a pixel in the given `spaces`, or None if the volumes differ."""
         volumes: list[Any] = [space.scalar_dvol for space in self.structured(spaces)]
         return None if None in volumes else float(math.prod(volumes))
 
     def total_volume(self, spaces: Spaces = None) -> float:
-        """The volume of some spaces."""
+        """Return the product of the total volumes of the given `spaces`."""
         return float(math.prod(space.total_volume for space in self.structured(spaces)))
 
     def __getitem__(self, i: Any) -> Any:

@@ -15,7 +15,10 @@ _registering = threading.RLock()
 
 
 class MultiDomain:
-    """DomainTuples by name, in the order of their sorted names. Equal ones are one object."""
+    """The domain of a MultiField: a DomainTuple for each name ("key").
+
+    The keys are kept sorted. Equal MultiDomains are the same object.
+    """
 
     _keys: tuple[str, ...]
     _domains: tuple[DomainTuple, ...]
@@ -58,34 +61,34 @@ class MultiDomain:
         return self._keys
 
     def values(self) -> tuple[DomainTuple, ...]:
-        """The parts, in the order of the keys."""
+        """The DomainTuples, in the order of the keys."""
         return self._domains
 
     domains = values
 
     def items(self) -> Iterator[tuple[str, DomainTuple]]:
-        """Pairs of name and part."""
+        """The pairs of a key and its DomainTuple."""
         return zip(self._keys, self._domains)
 
     @property
     def idx(self) -> frozendict:
-        """The position of each key."""
+        """A dict with the index of each key among the sorted keys."""
         return frozendict(self._positions)
 
     @property
     def size(self) -> int:
-        """The number of pixels in all parts."""
+        """The number of pixels of all keys together."""
         return sum(domain.size for domain in self._domains)
 
     def position(self, key: str) -> int:
-        """The position of one key."""
+        """Return the index of `key` among the sorted keys."""
         try:
             return self._positions[key]
         except KeyError:
             raise KeyError(f"key must be one of {list(self._keys)}, got {key!r}") from None
 
     def subset(self, keys: Iterable[str]) -> "MultiDomain":
-        """The MultiDomain of some of the keys."""
+        """Return the MultiDomain that has only the given `keys`."""
         return MultiDomain({key: self[key] for key in keys})
 
     def __getitem__(self, key: str) -> DomainTuple:
@@ -138,7 +141,10 @@ def makeDomain(domain: Any) -> Any:
 
 
 def domain_union(domains: Iterable[Any]) -> Any:
-    """Join MultiDomains. DomainTuples must all be the same."""
+    """Return the MultiDomain that has all keys of the MultiDomains in `domains`.
+
+    If `domains` holds DomainTuples, they must all be the same, and that one is returned.
+    """
     first, *others = map(makeDomain, domains)
     if all(other is first for other in others):
         return first

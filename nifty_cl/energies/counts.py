@@ -94,9 +94,10 @@ class PoissonianEnergy(_RootLikelihood):
 
 
 class BernoulliEnergy(PixelwiseLikelihood):
-    """``−Σ d ln x + (1 − d) ln(1 − x)``, for events ``d = 1`` that have the probabilities ``x``.
+    """The negative log-likelihood of yes-or-no data `d`, which are 1 or 0.
 
-    The metric is ``1 / (x (1 − x))``.
+    It is ``−Σ [d ln x + (1 − d) ln(1 − x)]``, where ``x`` is the probability of a 1. The metric is
+    ``1 / (x (1 − x))``.
     """
 
     # The names by which existing code reads these.
@@ -128,9 +129,11 @@ class BernoulliEnergy(PixelwiseLikelihood):
 
 
 class CategoricalEnergy(_RootLikelihood):
-    """``−Σ d ln x``, where `d` has one 1 along the array axis `axis`, and zeros otherwise.
+    """The negative log-likelihood of data that each fall into one of several categories.
 
-    The model must make the probabilities ``x`` sum to 1 along that axis. The metric is ``1/x``.
+    The categories run along the array axis `axis`, on which `d` is 1 for the observed one and 0 for
+    the others. The energy is ``−Σ d ln x``. The model must make the probabilities ``x`` sum to 1
+    along that axis. The metric is ``1/x``.
     """
 
     def __init__(self, d: Field, axis: int = 0) -> None:

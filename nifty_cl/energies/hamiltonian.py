@@ -30,11 +30,12 @@ def _check_energy(name: str, op: Any) -> Any:
 
 
 class StandardHamiltonian(EnergyOperator, SumWithPrior):
-    """``lh(x) + ½ xᴴ x``: a likelihood with a standard normal prior on its input.
+    """The negative log-posterior ``lh(x) + ½ xᴴ x`` of a likelihood with a standard normal prior.
 
-    With the controller `ic_samp`, the metric is a `SamplingEnabler`, which draws from its inverse
-    by conjugate gradient. `prior_sampling_dtype` is a dtype or a dict of them; by default the
-    prior's samples are real or complex as the input is.
+    If the controller `ic_samp` is given, the metric is a `SamplingEnabler`: it can draw samples
+    whose covariance is its inverse, by conjugate gradient. `prior_sampling_dtype` is the dtype of
+    the prior's samples, or a dict of dtypes by key. By default they are real or complex as the
+    input is.
     """
 
     # The names by which existing code reads these.
@@ -75,7 +76,10 @@ class StandardHamiltonian(EnergyOperator, SumWithPrior):
 
     @property
     def terms_for_compiler(self) -> tuple[Operator, PriorClass | None]:
-        """The likelihood and the prior's class, so that Hamiltonians share compiled programs."""
+        """The likelihood and the class of the prior, for the compiler.
+
+        With them, all Hamiltonians of one likelihood can use the same compiled programs.
+        """
         is_usual = self._keeps("apply", "__call__")
         return (self._likelihood, GaussianEnergy) if is_usual else (self, None)
 
@@ -93,7 +97,10 @@ class StandardHamiltonian(EnergyOperator, SumWithPrior):
         return x.new(likelihood.val + prior.val, likelihood.jac + prior.jac, metric)
 
     def simplify_for_constant_input(self, c_inp: Any) -> tuple[None, Any]:
-        """Fix the keys of `c_inp`. If others remain, the prior of the fixed ones is left out."""
+        """Hold the keys of `c_inp` fixed at its values, as for any operator.
+
+        If other keys remain free, the prior energy of the fixed keys is left out.
+        """
         if self._is_fixed_by(c_inp):
             return super().simplify_for_constant_input(c_inp)
         _, likelihood = self._likelihood.simplify_for_constant_input(c_inp)
@@ -137,7 +144,11 @@ class _PartlyFixedHamiltonian(StandardHamiltonian):
 
 
 class AveragedEnergy(EnergyOperator):
-    """The mean of ``h(x + r)`` over the fields ``r`` in `res_samples`, and of its metric."""
+    """The energy `h`, averaged over shifted inputs.
+
+    It is the mean of ``h(x + r)`` over the fields ``r`` in `res_samples`. The metric is averaged in
+    the same way.
+    """
 
     def __init__(self, h: Operator, res_samples: Iterable[Any]) -> None:
         self._energy, self._domain = _check_energy("h", h), h.domain
@@ -152,7 +163,10 @@ class AveragedEnergy(EnergyOperator):
         return self._total(x).scale(1 / len(self._shifts))
 
     def get_transformation(self) -> tuple[Any, Any]:
-        """As for a likelihood, if `h` is one. The target has a key ``"Sample i"`` for each."""
+        """Return a sampling dtype, and the operator whose Jacobian ``J`` gives the metric ``JᴴJ``.
+
+        `h` must be a likelihood. The operator's target has a key ``"Sample i"`` for each sample.
+        """
         if not self._is_likelihood:
             raise TypeError(f"h must be a likelihood, got {describe(self._energy)}")
         dtype, transformation = current_transformation(self._energy)

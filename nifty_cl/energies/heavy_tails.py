@@ -25,9 +25,11 @@ def _without_excess(x: Any) -> tuple[Any, Any]:
 
 
 class StudentTEnergy(PixelwiseLikelihood):
-    """``Σ (θ + 1)/2 · ln(1 + x²/θ)``, for residuals ``x`` in units of the noise's scale.
+    """The negative log-likelihood of noise with Student's t distribution, which allows outliers.
 
-    The degrees of freedom `theta` are a number or a field. The metric is ``(θ + 1)/(θ + 3)``.
+    It is ``Σ (θ + 1)/2 · ln(1 + x²/θ)``, where the input ``x`` is the residual divided by the scale
+    of the noise. The degrees of freedom `theta` are a number or a field. The metric is
+    ``(θ + 1)/(θ + 3)``.
     """
 
     _input_is_residual = True
@@ -62,11 +64,12 @@ class StudentTEnergy(PixelwiseLikelihood):
 
 
 class InverseGammaEnergy(PixelwiseLikelihood):
-    """``Σ (α + 1) ln x + β/x``, with the field `beta`, and the number or field `alpha`.
+    """The negative log-likelihood of the scale ``x`` of gamma-distributed data, such as a variance.
 
-    This is the likelihood of the scale ``x`` of gamma-distributed data ``β`` of shape ``α + 1``.
-    With the default `alpha`, ``x`` is the variance of a Gaussian ``s``, and ``β = s²/2``. The
-    metric is ``(α + 1)/x²``.
+    It is ``Σ [(α + 1) ln x + β/x]``. The field `beta` holds the data, and their distribution has
+    the shape parameter ``α + 1``, where `alpha` is a number or a field. With the default `alpha`,
+    ``x`` is the variance of a Gaussian variable ``s``, and ``β = s²/2``. The metric is
+    ``(α + 1)/x²``.
     """
 
     # The names by which existing code reads these.

@@ -12,10 +12,11 @@ from .likelihood import LikelihoodEnergyOperator
 
 
 class JaxLikelihoodEnergyOperator(LikelihoodEnergyOperator):
-    """The negative log-likelihood `func`, which returns one number and runs as in `JaxOperator`.
+    """A likelihood whose negative logarithm is the JAX function `func`.
 
-    A metric needs the operator `transformation`, and samples of it need `sampling_dtype`; see
-    `get_transformation`.
+    `func` returns one number, and is called as in `JaxOperator`. To have a metric, the likelihood
+    needs the operator `transformation`; to draw samples from that metric, it also needs
+    `sampling_dtype`. See `get_transformation`.
     """
 
     recordable = False

@@ -25,7 +25,7 @@ def half_product(x: Any, residual: Any, weighted: Any) -> Any:
 
 
 class Squared2NormOperator(EnergyOperator):
-    """``Σ |x|²``, without volumes."""
+    """The sum of squares ``Σ |x|²`` over all pixels, not weighted by their volumes."""
 
     def __init__(self, domain: Any) -> None:
         self._domain = makeDomain(domain)
@@ -37,7 +37,7 @@ class Squared2NormOperator(EnergyOperator):
 
 
 class QuadraticFormOperator(EnergyOperator):
-    """``½ xᴴ · endo · x``, for a Hermitian linear operator `endo`."""
+    """The quadratic form ``½ xᴴ · endo · x`` of a Hermitian linear operator `endo`."""
 
     def __init__(self, endo: LinearOperator) -> None:
         self._kernel, self._domain = check_type("endo", endo, LinearOperator), endo.domain

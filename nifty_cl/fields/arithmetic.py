@@ -111,7 +111,7 @@ class FieldArithmetic(Operand):
         return self if factor == 1 else self * factor
 
     def unite(self, other: Any) -> Any:
-        """Add a field. Keys that only one of two MultiFields has are kept."""
+        """Return the sum with `other`. Two MultiFields may have different keys; all are kept."""
         return self.flexible_addsub(other, False)
 
     def flexible_addsub(self, other: Any, neg: bool) -> Any:

@@ -119,7 +119,10 @@ class MultiField(FieldArithmetic):
 
     @staticmethod
     def from_dict(dct: Mapping[str, Field], domain: Any = None) -> "MultiField":
-        """Return the MultiField of a dict of Fields. Keys of `domain` that it lacks are zero."""
+        """Return the MultiField of a dict of Fields.
+
+        If `domain` is given, those of its keys that the dict lacks are filled with zeros.
+        """
         for key, field in check_type("dct", dct, (Mapping, MultiField)).items():
             check_type(f"the entry {key!r}", field, Field)
         own = MultiDomain({key: field.domain for key, field in dct.items()})
@@ -159,7 +162,7 @@ class MultiField(FieldArithmetic):
         device_id: Any = -1,
         **kwargs: Any,
     ) -> "MultiField":
-        """Draw each key in turn with `Field.from_random`."""
+        """Return a random MultiField, drawn key by key with `Field.from_random`."""
         domain = MultiDomain.make(domain)
         settings = by_key("dtype", dtype, domain), by_key("device_id", device_id, domain)
         fields = (
@@ -170,7 +173,7 @@ class MultiField(FieldArithmetic):
 
     @staticmethod
     def union(fields: Iterable["MultiField"], domain: Any = None) -> "MultiField":
-        """Join MultiFields. Of several with one key, the last counts."""
+        """Return a MultiField with the keys of all `fields`. If a key repeats, the last counts."""
         return MultiField.from_dict({k: v for field in fields for k, v in field.items()}, domain)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -200,7 +203,7 @@ class MultiField(FieldArithmetic):
         return zip(self._domain.keys(), self._fields)
 
     def to_dict(self) -> dict[str, Field]:
-        """The Fields by name."""
+        """Return a dict of the Fields."""
         return dict(self.items())
 
     def __getitem__(self, key: str) -> Field:
@@ -224,36 +227,36 @@ class MultiField(FieldArithmetic):
 
     @property
     def val(self) -> dict[str, AnyArray]:
-        """The locked values by name."""
+        """A dict with the values of each key, as read-only AnyArrays."""
         return {key: field.val for key, field in self.items()}
 
     @property
     def dtype(self) -> dict[str, np.dtype]:
-        """The dtypes by name."""
+        """A dict with the dtype of each key."""
         return {key: field.dtype for key, field in self.items()}
 
     @property
     def device_id(self) -> dict[str, int]:
-        """The devices by name."""
+        """A dict with the device of each key."""
         return {key: field.device_id for key, field in self.items()}
 
     def val_rw(self) -> dict[str, AnyArray]:
-        """Writable copies of the values, on their devices."""
+        """Return a dict of writable copies of the values, on their devices."""
         return {key: field.val_rw() for key, field in self.items()}
 
     def asnumpy(self) -> dict[str, np.ndarray]:
-        """The values as read-only ndarrays."""
+        """Return a dict of the values as read-only ndarrays."""
         return {key: field.asnumpy() for key, field in self.items()}
 
     def asnumpy_rw(self) -> dict[str, np.ndarray]:
-        """Writable ndarrays of the values."""
+        """Return a dict of the values as writable ndarrays."""
         return {key: field.asnumpy_rw() for key, field in self.items()}
 
     def _with(self, fields: Iterable[Field]) -> "MultiField":
         return MultiField._wrap(self._domain, tuple(fields))
 
     def at(self, device_id: Any = -1, check_fail: bool = True) -> "MultiField":
-        """The MultiField on a device."""
+        """Return the MultiField on the device `device_id`."""
         devices = by_key("device_id", device_id, self._domain)
         return self._with(field.at(own, check_fail) for field, own in zip(self._fields, devices))
 
@@ -311,7 +314,7 @@ class MultiField(FieldArithmetic):
         return self._with(self._per_key(Field.ptw, op, args, kwargs))
 
     def ptw_with_deriv(self, op: str, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        """The pointwise function named `op`, and its derivative."""
+        """Apply the pointwise function named `op`, and return its value and its derivative."""
         pairs = self._per_key(Field.ptw_with_deriv, op, args, kwargs)
         return self._with(pair[0] for pair in pairs), self._with(pair[1] for pair in pairs)
 
@@ -329,19 +332,19 @@ class MultiField(FieldArithmetic):
     # Subsets
 
     def extract(self, subset: Any) -> "MultiField":
-        """The part on the MultiDomain `subset`, all of whose keys must be there."""
+        """Return only the keys of the MultiDomain `subset`. It is an error if one is missing."""
         if subset is self._domain:
             return self
         subset = MultiDomain.make(subset)
         return MultiField(subset, [self[key] for key in subset])
 
     def extract_by_keys(self, keys: Iterable[str]) -> "MultiField":
-        """The part with those of `keys` that are there."""
+        """Return only the given `keys`. Missing ones are ignored."""
         wanted = [keys] if isinstance(keys, str) else keys
         return MultiField.from_dict({key: self[key] for key in wanted if key in self._domain})
 
     def extract_part(self, subset: Any) -> "MultiField":
-        """The part with those keys of the MultiDomain `subset` that are there."""
+        """Return only the keys of the MultiDomain `subset`. Missing ones are ignored."""
         return self if subset is self._domain else self.extract_by_keys(subset.keys())
 
     # Reductions
@@ -376,7 +379,7 @@ class MultiField(FieldArithmetic):
         return Field.scalar(self._summed(self._products(x, False), False))
 
     def s_vdot(self, x: "MultiField") -> Any:
-        """`vdot` as a number."""
+        """Like `vdot`, but return a number instead of a scalar Field."""
         if all(field.backend is HOST for field in self._fields):
             return sum(map(Field.s_vdot, self._fields, self._partners(x)), 0.0)
         if isinstance(x, MultiField) and (found := self._as_vectors(x)):
@@ -384,7 +387,7 @@ class MultiField(FieldArithmetic):
         return self._summed(self._products(x, True), True).item()
 
     def s_sum(self) -> Any:
-        """`sum` as a number."""
+        """Like `sum`, but return a number instead of a scalar Field."""
         return self.sum()._number()
 
     def s_all(self) -> bool:

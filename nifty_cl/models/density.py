@@ -25,17 +25,26 @@ def density_estimator(
     cf_azm_uniform: Any = None,
     prefix: str = "",
 ) -> tuple[Any, dict[str, Any]]:
-    """Return the exponential of a Matérn field on a product of RGSpaces, and its parts by name.
+    """Return a model of a positive density, and a dict with the operators that it is made of.
 
-    The density is not normalised, and its logarithm is clipped to ±10. The parts are
-    ``correlated_field``, ``select_subset``, ``amplitude_total_offset`` and
-    ``normalized_amplitudes``.
+    The density is the exponential of a Matérn field. It is not normalised, and its logarithm is
+    clipped to ±10. The dict has ``correlated_field``, ``select_subset``, ``amplitude_total_offset``
+    and ``normalized_amplitudes``.
 
-    :param pad: the fraction by which the grids are extended: one number, or one per space.
-    :param cf_fluctuations: a dict of the priors scale, cutoff and loglogslope, or one such dict per
-        space. The defaults are (0.5, 0.3), (4, 3) and (−6, 3).
-    :param cf_azm_uniform: the start and the width of the uniform prior for the spread of the mean
-        logarithm; (1e-4, 1) by default.
+    Parameters
+    ----------
+    domain
+        An RGSpace, or a product of them.
+    pad
+        The fraction by which the grids are extended: one number, or one per space.
+    cf_fluctuations
+        A dict with the priors "scale", "cutoff" and "loglogslope", or one such dict per space. The
+        defaults are (0.5, 0.3), (4, 3) and (−6, 3).
+    cf_azm_uniform
+        The lower end and the width of a uniform prior, (1e-4, 1) by default. It is the prior of the
+        standard deviation of the Matérn field's spatial mean.
+    prefix
+        Text to put in front of the latent keys.
     """
     domain = DomainTuple.make(domain)
     if not len(domain) or not all(isinstance(s, RGSpace) and not s.harmonic for s in domain):

@@ -76,15 +76,28 @@ def dynamic_operator(
     causal: bool = True,
     minimum_phase: bool = False,
 ) -> tuple[Any, dict[str, Any]]:
-    """Return the Green's function ``G = 1/D`` on the harmonic grid `target`, and its parts by name.
+    """Return a model of the Green's function of an unknown linear system, and a dict of its parts.
 
-    The first axis is time. The unknown differential operator ``D`` is the Fourier transform of the
-    latent field `key` times ``sm_s0 / (1 + Σ x_i²/sm_x0_i²)``, with ``x`` in pixels.
+    The Green's function is ``G = 1/D``. The unknown differential operator ``D`` is the Fourier
+    transform of a latent field times the envelope ``sm_s0 / (1 + Σ x_i²/sm_x0_i²)``, where ``x`` is
+    the position in pixels.
 
-    :param harmonic_padding: modes added to each axis of ``D`` and cut off again: None, one number,
-        or one per axis.
-    :param causal: keep the real part of ``G``, and make it zero in the later half of the time axis.
-    :param minimum_phase: do that to ``ln G`` instead, whatever `causal` says.
+    Parameters
+    ----------
+    target
+        The harmonic RGSpace on which ``G`` lives. Its first axis belongs to time.
+    harmonic_padding
+        The number of modes that are added to each axis of ``D`` and cut off again: None, one
+        number, or one per axis.
+    sm_s0, sm_x0
+        The height of the envelope, and its width in pixels: one number, or one per axis.
+    key
+        The name of the latent field.
+    causal
+        Whether to make the response vanish at negative times, which are the later half of the time
+        axis. ``G`` is then rebuilt from its real part.
+    minimum_phase
+        Whether to do that to ``ln G`` instead, whatever `causal` says.
     """
     parts = _smooth_dynamics(_harmonic_grid(target), harmonic_padding, sm_s0, sm_x0, key)
     return _greens_function(parts, causal, minimum_phase, None), parts
@@ -103,11 +116,12 @@ def dynamic_lightcone_operator(
     causal: bool = True,
     minimum_phase: bool = False,
 ) -> tuple[Any, dict[str, Any]]:
-    """Like `dynamic_operator`, confined by a `LightConeOperator` whose edge is `quant` pixels wide.
+    """Like `dynamic_operator`, but the response is confined to a light cone of unknown speed.
 
-    The cone's weights are ``exp(sigc · c)``, where the latent field ``c`` under `lightcone_key` has
-    one entry per spatial axis. The parts also hold ``light_cone`` and ``lightspeed``. Without
-    `causal` and `minimum_phase`, the cone acts on the harmonic grid.
+    The cone is a `LightConeOperator` whose edge is `quant` pixels wide. Its weights are
+    ``exp(sigc · c)``, where ``c`` is the latent field `lightcone_key`, with one entry per spatial
+    axis. The dict of parts also holds ``light_cone`` and ``lightspeed``. If neither `causal` nor
+    `minimum_phase` is true, the cone acts on the harmonic grid.
     """
     grid = _harmonic_grid(target)
     if len(grid.shape) < 2:

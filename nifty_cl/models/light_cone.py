@@ -40,10 +40,12 @@ class _WeightedSquares(LinearOperator):
 
 
 class LightConeOperator(Operator):
-    """Maps weights ``w`` to ``exp(−max(0, Σ w_i x_i² − t²) / (2 sigx²))`` on `target`.
+    """Returns a field on `target` that is 1 inside a light cone and falls to 0 outside.
 
-    The first axis of `target` is the time ``t``; `domain` has one weight, an inverse squared speed,
-    for each other axis. Coordinates and `sigx`, the width of the cone's edge, count pixels.
+    The first axis of `target` is the time ``t``. The input on `domain` has one weight ``w_i``, an
+    inverse squared speed, for each other axis. The output is
+    ``exp(−max(0, Σ w_i x_i² − t²) / (2 sigx²))``. The coordinates and `sigx`, the width of the
+    cone's edge, are in pixels.
     """
 
     def __init__(self, domain: Any, target: Any, sigx: float) -> None:

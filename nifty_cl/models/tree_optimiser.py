@@ -8,10 +8,10 @@ from ..base.checks import describe
 def optimise_operator(op: Operator) -> Operator:
     """Return an operator with the values and derivatives of `op` that repeats no work.
 
-    Where chains, sums and products apply one operator object to the same input several times, as
-    in ``f(x) * x``, the result computes that once, and so does its Jacobian. Equal operators that
-    were built separately are not recognised. A likelihood stays one, and `op` does not change.
-    Solvers do this by themselves.
+    Where chains, sums and products apply one operator object to the same input several times, as in
+    ``f(x) * x``, the result computes that once, and so does its Jacobian. Equal operators that were
+    built separately are not recognised. If `op` is a likelihood, so is the result, and `op` itself
+    does not change. Solvers do this by themselves.
     """
     if not is_operator(op):
         raise TypeError(f"op must be an operator, got {describe(op)}")

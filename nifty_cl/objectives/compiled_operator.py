@@ -181,10 +181,11 @@ def compiled_form(op: Operator) -> Operator:
 
 
 def compile(op: Operator) -> Any:
-    """Return an operator with the results of `op` that runs as fused kernels.
+    """Return a compiled version of `op`, which gives the same results with its steps fused.
 
-    It compiles on first use for each device and dtype; ``.report()`` says what was fused. A
-    likelihood stays a likelihood. Solvers compile by themselves, so they gain nothing from this.
+    It compiles on first use for each device and dtype; ``.report()`` says which steps were fused.
+    If `op` is a likelihood, so is the result. Solvers compile by themselves, so they gain nothing
+    from this.
     """
     if not is_operator(op):
         raise TypeError(f"op must be an operator, got {describe(op)}")

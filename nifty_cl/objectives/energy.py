@@ -99,7 +99,10 @@ class SumWithPrior:
 
     @property
     def terms_for_compiler(self) -> tuple[Operator, PriorClass | None]:
-        """The two terms; or the energy itself and None, if it does anything else."""
+        """The likelihood and the class of the prior, for the compiler.
+
+        An energy that does more than add these two gives itself and None.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define terms_for_compiler")
 
 

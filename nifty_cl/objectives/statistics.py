@@ -40,16 +40,20 @@ class StatCalculator:
 
     @property
     def var(self) -> Any:
-        """``Σ |x − mean|² / (n − 1)``, in double precision where single cannot hold it."""
+        """The variance ``Σ |x − mean|² / (n − 1)`` of the values so far.
+
+        It has double precision if it does not fit into single precision.
+        """
         if self._count < 2:
             raise RuntimeError(f"a variance needs at least two values, got {self._count}")
         return rounded_if_held(self._squares * (1 / (self._count - 1)), self._mean)
 
 
 def approximation2endo(op: LinearOperator, nsamples: int, *, like: AnyField | None = None) -> Any:
-    """Estimate the diagonal of a covariance as the variance of its samples, with 1 in place of 0.
+    """Estimate the diagonal of the covariance `op`, as the variance of `nsamples` of its samples.
 
-    The result has the device and precision of the field `like`, if there is one.
+    Variances of 0 are replaced by 1. The result is a field, with the device and the precision of
+    the field `like` if that is given.
     """
     statistics = StatCalculator()
     for _ in range(check_integer("nsamples", nsamples, 2)):

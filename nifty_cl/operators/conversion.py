@@ -25,10 +25,11 @@ def _product(op: LinearOperator, vector: Any, mode: int, dtype: Any, device_id: 
 
 
 def to_scipy_operator(op: LinearOperator, dtype: Any = np.float64, device_id: Any = -1) -> Any:
-    """Return `op` as a `scipy.sparse.linalg.LinearOperator` on flat host vectors.
+    """Return `op` as a `scipy.sparse.linalg.LinearOperator`, which acts on flat NumPy vectors.
 
-    Its products run on the device `device_id`, with input of `dtype` or its complex partner. SciPy
-    takes an operator to be linear over the complex numbers, which `Realizer`, for one, is not.
+    `op` is applied on the device `device_id`, to input of `dtype` or of the complex dtype of the
+    same precision. SciPy assumes that an operator is linear over the complex numbers; some, such as
+    `Realizer`, are not.
     """
     from scipy.sparse import linalg
 
@@ -48,10 +49,10 @@ def to_scipy_operator(op: LinearOperator, dtype: Any = np.float64, device_id: An
 def to_dense(
     op: LinearOperator, dtype: Any = np.float64, device_id: Any = -1, max_entries: int = 2**24
 ) -> np.ndarray:
-    """Return the matrix of `op`: column ``j`` is the image of the ``j``-th unit vector.
+    """Return the matrix of `op`: column ``j`` is `op` applied to the ``j``-th unit vector.
 
-    The unit vectors have `dtype` and live on `device_id`. Each takes one product, so a matrix of
-    more than `max_entries` numbers is refused.
+    The unit vectors have `dtype` and live on `device_id`. Each column takes one call of `op`, so a
+    matrix of more than `max_entries` numbers is refused.
     """
     rows, columns = check_type("op", op, LinearOperator).target.size, op.domain.size
     if rows * columns > check_integer("max_entries", max_entries, 0):

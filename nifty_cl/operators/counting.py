@@ -26,9 +26,9 @@ class _CountingJacobian(EndomorphicOperator):
 
 
 class CountingOperator(Operator):
-    """Returns its input, and counts the calls of itself and of its Jacobian.
+    """Returns its input unchanged, and counts how often it and its Jacobian are applied.
 
-    The compiler keeps it as an opaque call, so compiled evaluations count too.
+    The compiler does not remove it, so compiled evaluations are counted too.
     """
 
     recordable = False

@@ -53,13 +53,17 @@ def result_field(name: str, result: Any, domain: Any, x: Any) -> Any:
 
 
 class FunctionOperator(LinearOperator):
-    """The linear operator whose modes are the functions `times`, `adjoint` and so on.
+    """A linear operator that is made of plain functions.
 
-    A function takes a locked AnyArray, or a dict of them for a MultiDomain, and returns an array,
-    a dict of arrays or a field. The result gets the device and the precision of the input. Pass
-    None for a mode that does not exist, and test the others with `check_linear_operator`.
+    `times` applies the operator, and `adjoint`, `inverse` and `adjoint_inverse` apply what their
+    names say. Pass None for those that do not exist, and test the others with
+    `check_linear_operator`.
 
-    `recordable` means what the attribute of an `Operator` does.
+    Each function takes a read-only AnyArray, or a dict of them for a MultiDomain, and returns an
+    array, a dict of arrays or a field. The result gets the device and the precision of the input.
+
+    `recordable` says whether the compiler may record the functions; see the attribute of that name
+    in `Operator`.
     """
 
     def __init__(

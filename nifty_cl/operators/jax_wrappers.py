@@ -94,11 +94,11 @@ class _JaxJacobian(LinearOperator):
 
 
 class JaxOperator(Operator):
-    """The operator of a function `func` that JAX can compile and differentiate.
+    """Turns a function `func` that JAX can compile and differentiate into an operator.
 
-    It takes and returns an array, or a dict of them for a MultiDomain. Values stay on their GPU
-    if JAX has it too, and otherwise pass through the host. Results have the device and the
-    precision of the input, whatever JAX's own setting is.
+    `func` takes and returns an array, or a dict of them for a MultiDomain. Values stay on their GPU
+    if JAX can use that GPU too, and otherwise pass through the host. Results have the device and
+    the precision of the input, whatever JAX's own setting is.
     """
 
     recordable = False
@@ -120,10 +120,11 @@ class JaxOperator(Operator):
 
 
 class JaxLinearOperator(LinearOperator):
-    """The operator of a linear function `func` written in JAX; see also `JaxOperator`.
+    """Turns a linear function `func` written in JAX into a linear operator; see `JaxOperator`.
 
-    The adjoint comes from `func_T`, the transpose without conjugation. Without that JAX derives it,
-    and needs `domain_dtype`, or a dict of them by key, to know which input is complex.
+    The adjoint comes from the function `func_T`, which applies the transpose without conjugation.
+    If `func_T` is not given, JAX derives it. It then needs `domain_dtype`, one dtype or a dict of
+    them by key, to know which input is complex.
     """
 
     _capability = _BOTH_WAYS

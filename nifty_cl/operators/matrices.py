@@ -16,10 +16,12 @@ from ..fields.field import Field
 
 
 class MatrixProductOperator(EndomorphicOperator):
-    """Multiplies by a square matrix along some `spaces`, or all: ``y[i] = Σ matrix[i, j] x[j]``.
+    """Multiplies by a square matrix: ``y[i] = Σ_j matrix[i, j] x[j]``.
 
-    The shape of `matrix` is that of those spaces, in their given order, twice. With `flatten` it
-    is ``(n, n)`` for the domain's ``n`` pixels in C order. A SciPy sparse matrix stays sparse.
+    ``i`` and ``j`` run over the pixels of `spaces`, by default of all spaces. If those have the
+    shape ``(a, b)``, in the order in which they are given, `matrix` has the shape ``(a, b, a, b)``.
+    With `flatten` its shape is ``(n, n)``, for the domain's ``n`` pixels in C order. A SciPy sparse
+    matrix stays sparse.
     """
 
     _capability = EndomorphicOperator.TIMES | EndomorphicOperator.ADJOINT_TIMES

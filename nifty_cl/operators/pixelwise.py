@@ -13,7 +13,10 @@ from ..fields.multi_field import MultiField
 
 
 class WeightApplier(EndomorphicOperator):
-    """Multiplies by the pixel volumes of some `spaces`, or all, raised to `power`."""
+    """Multiplies each pixel by its volume, raised to `power`.
+
+    Only the volumes of the given `spaces` count; None takes all.
+    """
 
     _capability = EndomorphicOperator._all_ops
 

@@ -52,9 +52,9 @@ class GeometryRemover(LinearOperator):
 
 
 class Multifield2Vector(LinearOperator):
-    """Lists all values of a MultiField, key after key and in C order, as one Field.
+    """Flattens a MultiField into one Field, key after key and in C order.
 
-    If some keys are complex, all of the result is.
+    If any key is complex, the whole result is complex.
     """
 
     _capability = _BOTH_WAYS

@@ -90,10 +90,10 @@ class MaskOperator(Picker):
 
 
 class ExtractAtIndices(Picker):
-    """Lists some pixels of ``domain[space]``. A pixel may appear several times.
+    """Picks the pixels of ``domain[space]`` that `indices` names, and returns them as a list.
 
-    `indices` has a sequence for each axis of that space: ``((0, 2), (5, 1))`` takes the pixels
-    (0, 5) and (2, 1). The adjoint adds each value to its pixel.
+    `indices` has a sequence for each axis of that space: ``((0, 2), (5, 1))`` takes the pixels (0,
+    5) and (2, 1). A pixel may appear several times. The adjoint adds each value to its pixel.
     """
 
     def __init__(self, domain: Any, indices: Any, space: int | None = 0) -> None:
@@ -105,7 +105,7 @@ class ExtractAtIndices(Picker):
 
 
 class ValueInserter(Picker):
-    """Maps a scalar to the Field on `target` that has it at the pixel `index`, and else zeros."""
+    """Writes a scalar into the pixel `index` of a Field on `target` that is otherwise zero."""
 
     _gathering_mode = LinearOperator.ADJOINT_TIMES
 
@@ -116,9 +116,10 @@ class ValueInserter(Picker):
 
 
 class DomainTupleFieldInserter(Picker):
-    """Writes a Field on the other spaces of `target` at the pixel `index` of ``target[space]``.
+    """Writes its input into one slice of a Field on `target` that is otherwise zero.
 
-    All else is zero.
+    The slice is that at the pixel `index` of ``target[space]``. The input lives on the other spaces
+    of `target`.
     """
 
     _gathering_mode = LinearOperator.ADJOINT_TIMES

@@ -155,7 +155,10 @@ class Plot:
 
 
 def single_plot(field: Any, **kwargs: Any) -> None:
-    """Draw one thing, with the options of both `Plot.add` and `Plot.output`."""
+    """Plot one field, or anything else that `Plot.add` takes, and save or show the figure.
+
+    It takes the options of both `Plot.add` and `Plot.output`.
+    """
     plot = Plot()
     plot.add(field, **kwargs)
     plot.output(**{name: kwargs[name] for name in _FIGURE_OPTIONS - {"title"} if name in kwargs})
@@ -171,9 +174,10 @@ def _common_limits(fields: list[Any]) -> dict[str, float]:
 def plot_priorsamples(
     op: Any, n_samples: int = 5, common_colorbar: bool = True, **kwargs: Any
 ) -> None:
-    """Draw `op` at `n_samples` standard normal inputs, with the options of `single_plot`.
+    """Plot `n_samples` prior samples of the model `op`: its output for standard normal inputs.
 
-    With `common_colorbar`, all images of one key share their colour scale.
+    It takes the options of `single_plot`. With `common_colorbar`, all images of one key share their
+    colour scale.
     """
     if not is_operator(op):
         raise TypeError(f"op must be an operator, got {describe(op)}")

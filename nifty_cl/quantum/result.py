@@ -11,7 +11,7 @@ from .matrices import Array, from_numbers, zeros
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """The outcome of `sesolve` or `mesolve`. Its AnyArrays are on the device of the solve."""
+    """The result of `sesolve` or `mesolve`. Its AnyArrays are on the device that did the work."""
 
     #: The times, as an ndarray.
     tsave: np.ndarray

@@ -54,10 +54,11 @@ def _plain_metric(op: Operator, fixed: MultiField | None, position: AnyField) ->
 
 
 class EnergyAdapter(ObjectiveEnergy):
-    """The operator `op` at `position`.
+    """Turns the operator `op`, which returns one number, into an `Energy` for a minimiser.
 
-    The keys in `constants` keep their values and are left out of `position`. Newton methods need
-    `want_metric`. With `nanisinf`, a value of NaN counts as infinite, so line searches back off.
+    The energy starts at `position`. The keys in `constants` keep their values and are left out of
+    the energy's own position. Newton methods need ``want_metric=True``. With `nanisinf`, a value of
+    NaN counts as infinite, so that a line search tries a shorter step.
     """
 
     def __init__(

@@ -10,11 +10,13 @@ from .sharing import borrowed
 
 
 class ADVIOptimizer(Minimizer):
-    """Steps ``x ← x − eta · k^(epsilon − ½) · g / (tau + √s)``, pixel by pixel.
+    """Stochastic gradient descent, with a step size that adapts in each pixel.
 
-    ``k`` counts the steps, and ``s ← alpha · |g|² + (1 − alpha) · s`` starts at the first
-    ``|g|²``. Both carry over to the next call, until `reset`. With `resample`, each step draws new
-    samples through the energy's ``resample_at``; a deterministic energy needs ``resample=False``.
+    Each step is ``x ← x − eta · k^(epsilon − ½) · g / (tau + √s)``, where ``g`` is the gradient and
+    ``k`` counts the steps. ``s`` is a running average of ``|g|²``: it starts at the first value,
+    and follows ``s ← alpha · |g|² + (1 − alpha) · s``. Both ``k`` and ``s`` carry over to the next
+    call, until `reset`. With `resample`, each step draws new samples through the energy's
+    ``resample_at``; a deterministic energy needs ``resample=False``.
     """
 
     def __init__(

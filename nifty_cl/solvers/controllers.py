@@ -97,7 +97,7 @@ class IterationController:
         raise NotImplementedError(f"{type(self).__name__} must define check")
 
     def enable_logging(self) -> None:
-        """Keep the energies in `history` from now on, after any that it holds."""
+        """From now on, append each energy to `history`. Earlier entries are kept."""
         if self._history is None:
             self._history = EnergyHistory()
 
@@ -107,11 +107,17 @@ class IterationController:
 
     @property
     def history(self) -> EnergyHistory | None:
-        """The logged energies, or None. `start` and its first `check` both log the first one."""
+        """The logged energies as an `EnergyHistory`, or None if logging is off.
+
+        The energy at the start of a run appears twice, because `start` and `check` both log it.
+        """
         return self._history
 
     def fork(self) -> Self | None:
-        """An independent copy for another thread, or None if a user could tell the difference."""
+        """Return an independent copy for use in another thread.
+
+        It returns None if a copy might not behave like the original, for example because it logs.
+        """
         return None
 
 
@@ -243,7 +249,10 @@ class GradientNormController(CountingController):
 
 
 class GradInfNormController(CountingController):
-    """Stops when ``max |g| / |E| ≤ tol``. See `GradientNormController` for the other arguments."""
+    """Stops a solver when the gradient's largest entry is small compared to the energy.
+
+    The test is ``max |g| / |E| ≤ tol``. See `GradientNormController` for the other arguments.
+    """
 
     def __init__(
         self,
@@ -280,9 +289,10 @@ class _ChangeController(CountingController):
 
 
 class DeltaEnergyController(_ChangeController):
-    """Stops when ``|E − E′| / max(|E|, |E′|) < tol_rel_deltaE`` for two energies in a row.
+    """Stops a solver when a step changes the energy by only a small fraction.
 
-    See `GradientNormController` for the other arguments.
+    The test is ``|E − E′| / max(|E|, |E′|) < tol_rel_deltaE``, for the energies before and after a
+    step. See `GradientNormController` for the other arguments.
     """
 
     def __init__(

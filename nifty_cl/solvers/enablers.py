@@ -48,10 +48,11 @@ def _in_mode(approximation: LinearOperator | None, mode: int) -> InMode | None:
 
 
 class InversionEnabler(EndomorphicOperator):
-    """`op` with the inverse of each of its modes added, computed by conjugate gradient.
+    """Gives the linear operator `op` an inverse, which is computed by conjugate gradient.
 
-    `op` must be Hermitian and positive definite. `approximation` is an operator close to it that
-    has the missing modes, and serves as the preconditioner.
+    `op` must be Hermitian and positive definite. If it offers only its inverse, the operator itself
+    is computed in the same way. `approximation` serves as the preconditioner: it is an operator
+    close to `op` that offers what `op` lacks.
     """
 
     recordable = False
@@ -96,12 +97,13 @@ class InversionEnabler(EndomorphicOperator):
 
 
 class SamplingEnabler(EndomorphicOperator):
-    """The sum ``L + P`` of `likelihood` and `prior`, which can draw samples of its inverse.
+    """The sum of two inverse covariances, which can draw samples whose covariance is its inverse.
 
-    With ``s`` drawn from ``P⁻¹`` and ``n`` from ``L``, conjugate gradient solves
-    ``(L + P) x = P s + n``, starting at ``s``. With `start_from_zero`, the right side is drawn from
-    ``L + P`` instead, so ``P`` needs no inverse. The inverse of `approximation`, an operator close
-    to the sum, is the preconditioner.
+    The sum is ``L + P``, where ``L`` is `likelihood` and ``P`` is `prior`. For a sample ``x``, it
+    draws ``s`` with the covariance ``P⁻¹`` and ``n`` with the covariance ``L``, and solves
+    ``(L + P) x = P s + n`` by conjugate gradient, starting at ``s``. With `start_from_zero`, the
+    right-hand side is drawn from ``L + P`` instead, so ``P`` needs no inverse. `approximation` is
+    an operator close to the sum, whose inverse is the preconditioner.
     """
 
     def __init__(
@@ -130,7 +132,11 @@ class SamplingEnabler(EndomorphicOperator):
     def special_draw_sample(
         self, from_inverse: bool = False, device_id: DeviceChoice = -1
     ) -> tuple[Any, Any]:
-        """Return ``((L + P) x, x)`` for a sample ``x``; the first is the drawn right side."""
+        """Draw a sample ``x``, and return the pair ``((L + P) x, x)``.
+
+        If ``x`` came from conjugate gradient, the first entry is the right-hand side that was
+        drawn.
+        """
         sample = self._direct_sample(from_inverse, device_id)
         return self._solved_sample(device_id) if sample is None else (self._sum(sample), sample)
 

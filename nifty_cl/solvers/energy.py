@@ -7,9 +7,10 @@ from ..fields.multi_field import AnyField
 
 
 class Energy:
-    """A scalar function at one position. It never changes: `at` gives it at another.
+    """A scalar function to minimise, together with the position at which it is evaluated.
 
-    A subclass defines `at`, `value` and `gradient`, and for Newton methods also `metric`.
+    An Energy never changes: `at` returns a new one at another position. A subclass defines `at`,
+    `value` and `gradient`, and for Newton methods also `metric`.
     """
 
     #: Conjugate gradient knows what its last step gained, even where `value` is too large to show.

@@ -7,7 +7,11 @@ from .energy import Energy
 
 
 class Minimizer:
-    """Calling it with an `Energy` returns the energy at the end, and the controller's status."""
+    """The base class of minimisers.
+
+    Call a minimiser with an `Energy` to start from. It returns the energy at the final position,
+    and the status of its controller.
+    """
 
     def __call__(
         self, energy: Energy, preconditioner: LinearOperator | None = None
@@ -20,5 +24,8 @@ class Minimizer:
         return vars(self).get("_controller")
 
     def fork(self) -> Self | None:
-        """An independent copy for another thread, or None if a user could tell the difference."""
+        """Return an independent copy for use in another thread.
+
+        It returns None if a copy might not behave like the original, for example because it logs.
+        """
         return None

@@ -21,10 +21,11 @@ def probe_with_posterior_samples(
     *,
     device_id: DeviceChoice = -1,
 ) -> tuple[Any, Any]:
-    """The mean and variance of ``post_op(s)``, over `nprobes` samples ``s`` of the inverse of `op`.
+    """Estimate the mean and the variance of ``post_op(s)`` from `nprobes` random fields ``s``.
 
-    `post_op` may be None. One probe gives None for the variance. `dtype` has no effect, because
-    the samples have the sampling dtype of `op`.
+    The covariance of ``s`` is the inverse of `op`. If `post_op` is None, the statistics are those
+    of ``s``. With a single probe, the variance is None. `dtype` has no effect, because the samples
+    have the sampling dtype of `op`.
     """
     check_type("op", op, LinearOperator)
     if post_op is not None:

@@ -68,16 +68,19 @@ def operator_spectrum(
     *,
     device_id: Any = -1,
 ) -> Any:
-    """Return `k` eigenvalues of `A` in descending order, and eigenvectors as columns if asked.
+    """Return `k` eigenvalues of the linear operator `A`, in descending order.
 
     `which` picks the largest (L) or smallest (S) by magnitude (M), real (R) or imaginary (I) part,
-    as in "LM". A Hermitian operator also takes SciPy's "LA", "SA" and "BE". An eigenvalue appears
-    as often as it is repeated. `tol` is the relative accuracy, down to the rounding error of the
-    largest eigenvalue, which 0 asks for. `A` is applied on `device_id`. Eigenvectors list the
-    pixels in C order, key after key.
+    as in "LM". A Hermitian operator also takes SciPy's "LA", "SA" and "BE". A degenerate eigenvalue
+    is listed as often as it occurs. `tol` is the relative accuracy; 0 asks for the best possible,
+    which is the rounding error of the largest eigenvalue. `A` is applied on `device_id`.
 
-    Up to 512 pixels, or 2048 for "SM" and a real operator's "SI", the matrix is built and
-    decomposed. Beyond that ARPACK searches, which is reliable only at the rim of the spectrum.
+    With `return_eigenvectors`, the eigenvectors are returned too, as the columns of an array. They
+    list the pixels in C order, key after key.
+
+    For up to 512 pixels, the full matrix is built and decomposed. That limit is 2048 for "SM", and
+    for "SI" of a real operator. Larger problems go to ARPACK, which is reliable only for the
+    outermost eigenvalues.
     """
     check_same_domain("the target of A", check_type("A", A, LinearOperator).target, A.domain)
     size, k = A.domain.size, check_integer("k", k, 1)

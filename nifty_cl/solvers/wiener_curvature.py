@@ -28,10 +28,12 @@ def WienerFilterCurvature(
     iteration_controller: IterationController | None = None,
     iteration_controller_sampling: IterationController | None = None,
 ) -> InversionEnabler:
-    """Return ``Rᴴ N⁻¹ R + S⁻¹`` for a response `R` and noise and signal covariances `N` and `S`.
+    """Return ``Rᴴ N⁻¹ R + S⁻¹``, the inverse of the Wiener filter's posterior covariance.
 
-    Its inverse, the posterior covariance, needs `iteration_controller`. Samples of the inverse need
-    `iteration_controller_sampling`, and covariances that draw samples. `S` is the preconditioner.
+    `R` is the response, and `N` and `S` are the covariances of the noise and the signal. To apply
+    the inverse of the result, give an `iteration_controller`; `S` is the preconditioner. To draw
+    samples from that inverse, give an `iteration_controller_sampling`, and covariances that can
+    draw samples.
     """
     check_linear_model(R, N, S)
     likelihood, prior = SandwichOperator.make(R, N.inverse), S.inverse

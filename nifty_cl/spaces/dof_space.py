@@ -10,7 +10,10 @@ from .tables import real_table
 
 
 class DOFSpace(StructuredDomain):
-    """One pixel per degree of freedom. `dof_weights` are the volumes that they stand for."""
+    """A space with one pixel for each degree of freedom, such as a group of pixels.
+
+    `dof_weights` holds the volume that each of them stands for.
+    """
 
     _needed_for_hash = ("_weight_bytes",)
 

@@ -117,22 +117,23 @@ class PowerSpace(StructuredDomain):
 
     @staticmethod
     def linear_binbounds(nbin: int, first_bound: float, last_bound: float) -> np.ndarray:
-        """The ``nbin - 1`` bounds from `first_bound` to `last_bound`, with equal differences."""
+        """Return ``nbin - 1`` evenly spaced bin bounds from `first_bound` to `last_bound`."""
         return _bounds_between(nbin, first_bound, last_bound, False)
 
     @staticmethod
     def logarithmic_binbounds(nbin: int, first_bound: float, last_bound: float) -> np.ndarray:
-        """The ``nbin - 1`` bounds from `first_bound` to `last_bound`, with equal ratios."""
+        """Return ``nbin - 1`` bin bounds from `first_bound` to `last_bound`, with equal ratios."""
         return _bounds_between(nbin, first_bound, last_bound, True)
 
     @staticmethod
     def useful_binbounds(
         space: StructuredDomain, logarithmic: bool | None, nbin: int | None = None
     ) -> np.ndarray | None:
-        """Evenly spaced bounds that give the shortest and the longest modes a bin of their own.
+        """Return bin bounds for the harmonic `space`, evenly spaced in ``|k|`` or in ``ln |k|``.
 
-        By default the bins are as narrow as the widest gap between modes allows. If `logarithmic`
-        and `nbin` are both None, the result is None, which stands for one bin per length.
+        The smallest and the largest ``|k|`` each get a bin of their own. `nbin` is the number of
+        bins; by default they are as narrow as the widest gap between modes allows. If `logarithmic`
+        and `nbin` are both None, the result is None, which stands for one bin per distinct ``|k|``.
         """
         _check_harmonic("space", space)
         if logarithmic is None and nbin is None:
@@ -185,7 +186,7 @@ class PowerSpace(StructuredDomain):
         return self._bins.counts
 
     def compact_pindex(self) -> np.ndarray:
-        """A new copy of `pindex`, in the narrowest unsigned type that holds it."""
+        """Return a new copy of `pindex`, in the smallest unsigned integer type that holds it."""
         index = self._bins.index
         if type(self._harmonic_partner) is not RGSpace:
             return index.copy()
@@ -195,5 +196,5 @@ class PowerSpace(StructuredDomain):
 
     @functools.cached_property
     def pindex(self) -> np.ndarray:
-        """The bin of each mode, in the shape of the harmonic partner."""
+        """The index of each mode's bin, as an array in the shape of the harmonic partner."""
         return read_only(self.compact_pindex().astype(np.intp))

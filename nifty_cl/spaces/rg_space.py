@@ -97,15 +97,18 @@ class RGSpace(StructuredDomain):
         return math.prod(self.distances)
 
     def without_unit_axes(self) -> "RGSpace":
-        """The grid of the axes that are longer than one pixel."""
+        """Return the same grid without its axes of length 1."""
         return self._variant([a for a, n in enumerate(self._shape) if n > 1], self._harmonic)
 
     def get_default_codomain(self) -> "RGSpace":
-        """The grid on the other side of a Fourier transform, with distances ``1/(n·d)``."""
+        """Return the grid on which the Fourier transform of a field on this grid lives.
+
+        An axis with ``n`` pixels of width ``d`` gets the distance ``1/(n·d)``.
+        """
         return self._variant(list(range(len(self._shape))), not self._harmonic)
 
     def check_codomain(self, codomain: Any) -> None:
-        """Refuse a grid that is not on the other side of a Fourier transform from this one."""
+        """Raise an error unless `codomain` is the Fourier partner of this grid."""
         check_type("the codomain", codomain, RGSpace)
         partner = self.get_default_codomain()
         fits = (codomain.shape, codomain.harmonic) == (partner.shape, partner.harmonic)
@@ -113,13 +116,14 @@ class RGSpace(StructuredDomain):
             raise GeometryError(f"the codomain of {self} must be {partner}, got {codomain}")
 
     def folded_indices(self) -> list[np.ndarray]:
-        """For each axis: how many steps each pixel is from the first, the shorter way round."""
+        """Return the distances ``min(i, n − i)`` of the pixels from the first, for each axis."""
         return [np.minimum(np.arange(n), np.arange(n, 0, -1)) for n in self._shape]
 
     def radii(self, halved_axes: Iterable[int] = ()) -> np.ndarray:
-        """The distance of each pixel from the first, the shorter way round.
+        """Return each pixel's distance from the first pixel, the shorter way round the grid.
 
-        On `halved_axes` only the first ``n//2 + 1`` pixels are kept, which the others mirror.
+        Along the `halved_axes`, only the first ``n//2 + 1`` pixels are kept, because the others are
+        their mirror images.
         """
         require_memory(f"a grid of shape {self._shape}", 8 * self.size)
         unit = math.ldexp(0.5, math.frexp(max(self.distances))[1])  # The squares stay in range.
@@ -155,9 +159,10 @@ class RGSpace(StructuredDomain):
         return kernel
 
     def get_conv_kernel_from_func(self, func: Callable[[np.ndarray], np.ndarray]) -> Field:
-        """For a harmonic grid: the transform of the radial profile `func`.
+        """Return the harmonic transform of the radial profile `func`, as a Field on this grid.
 
-        It is normalised so that the zero mode is this grid's pixel volume.
+        This grid must be harmonic. The result is normalised so that its zero mode is the pixel
+        volume of this grid.
         """
         self._require_harmonic()
         profile = radial_profile(func, self.get_default_codomain().radii())

@@ -62,7 +62,7 @@ class LMSpace(StructuredDomain):
         return np.arange(self._lmax + 1.0)
 
     def get_fft_smoothing_kernel_function(self, sigma: float) -> Callable[[Any], Any]:
-        """The function ``exp(−σ² l(l+1)/2)``, which blurs by `sigma` radians."""
+        """Return the function ``exp(−σ² l(l+1)/2)``, which blurs by `sigma` radians."""
         rate = -0.5 * check_real("sigma", sigma, signed=False) ** 2
 
         def kernel(degree: Any) -> Any:
@@ -72,10 +72,11 @@ class LMSpace(StructuredDomain):
         return kernel
 
     def get_conv_kernel_from_func(self, func: Callable[[np.ndarray], np.ndarray]) -> Field:
-        """The coefficients ``a_l0 / a_00`` of the profile ``func(θ)``, repeated for each order.
+        """Return the harmonic coefficients of a beam with the profile ``func(θ)``, as a Field.
 
-        A convolution with the normalised profile multiplies degree ``l`` by this number over
-        ``√(2l+1)``. The integrals are adaptive, so the profile may be narrow and may have steps.
+        Each mode of degree ``l`` holds ``a_l0 / a_00``, whatever its order. A convolution with the
+        normalised profile multiplies the mode by this number, divided by ``√(2l+1)``. The integrals
+        are adaptive, so the profile may be narrow and may have steps.
         """
         degrees = self.get_unique_k_lengths()
         return self._per_coefficient(beam_gains(func, self._lmax) * np.sqrt(2 * degrees + 1))
@@ -85,7 +86,7 @@ class LMSpace(StructuredDomain):
         return GLSpace(self._lmax + 1, 2 * self._mmax + 1)
 
     def check_codomain(self, codomain: Any) -> None:
-        """Refuse a domain that is not a pixelised sphere."""
+        """Raise an error unless `codomain` is a `GLSpace` or an `HPSpace`."""
         check_type("the codomain", codomain, (GLSpace, HPSpace))
 
 
@@ -99,7 +100,7 @@ class _PixelisedSphere(StructuredDomain):
         return 4 * math.pi
 
     def check_codomain(self, codomain: Any) -> None:
-        """Refuse a domain that is not an `LMSpace`."""
+        """Raise an error unless `codomain` is an `LMSpace`."""
         check_type("the codomain", codomain, LMSpace)
 
 
@@ -161,9 +162,9 @@ class GLSpace(_PixelisedSphere):
         return host_sphere.gauss_legendre_rings(self._nlat, self._nlon)
 
     def get_default_codomain(self) -> LMSpace:
-        """The modes up to order ``nlon // 2``, and up to that degree or ``nlat − 1`` if higher.
+        """Return the LMSpace with ``mmax = nlon // 2`` and ``lmax = max(nlat − 1, mmax)``.
 
-        The grid tells them apart only up to degree ``nlat − 1`` and below order ``nlon / 2``.
+        The grid can tell modes apart only up to degree ``nlat − 1`` and below order ``nlon / 2``.
         """
         return LMSpace(max(self._nlat - 1, self._nlon // 2), self._nlon // 2)
 
@@ -210,5 +211,5 @@ class HPSpace(_PixelisedSphere):
         return host_sphere.healpix_rings(self._nside)
 
     def get_default_codomain(self) -> LMSpace:
-        """The modes up to degree ``2·nside``."""
+        """Return the LMSpace of all modes up to degree ``2·nside``."""
         return LMSpace(2 * self._nside)

@@ -86,10 +86,11 @@ def exec_time(
     device_id: Any = -1,
     dump_prefix: str | None = None,
 ) -> dict[str, float]:
-    """Log and return the seconds that each use of an operator or an `Energy` takes.
+    """Measure how long an operator or an `Energy` takes, and log and return the times in seconds.
 
-    An operator gets a random input of `domain_dtype` on `device_id`; an energy is timed where it
-    is. Each time is the mean of `ntries` calls after a first one, and includes waiting for the GPU.
+    Each way of using it, such as its value and its derivatives, is timed separately. An operator
+    gets a random input of `domain_dtype` on `device_id`; an energy is timed at its own position.
+    Each time is the mean of `ntries` calls after a first one, and includes waiting for the GPU.
     `verbose` also logs the costliest functions, and `dump_prefix` writes cProfile's files
     ``<dump_prefix>_<use>.prof``. Both slow the calls down.
     """
@@ -164,10 +165,10 @@ def _rows(node: dict[str, Any], level: int) -> Iterator[str]:
 
 
 def recursive_operator_tree_profile(op: Any, loc: Any, ntries: int, depth: float = math.inf) -> str:
-    """Return a table of the time that `op` and its parts take at `loc`, down to level `depth`.
+    """Return a table of the time that `op` and the operators inside it take at the input `loc`.
 
-    `loc` is a field or a Linearization. A row has the mean of `ntries` calls, the level and the
-    operator's class.
+    `loc` is a field or a Linearization. `depth` limits how many levels of nesting are shown. Each
+    row has the mean time of `ntries` calls, the level and the operator's class.
     """
     ntries = check_integer("ntries", ntries, 1)
 
@@ -180,7 +181,11 @@ def recursive_operator_tree_profile(op: Any, loc: Any, ntries: int, depth: float
 def full_recursive_operator_tree_profile(
     op: Any, loc: Any, ntries: int, depth: float = math.inf
 ) -> dict[str, str]:
-    """Return `recursive_operator_tree_profile` for "apply", "apply_lin", "jac", "jac.adjoint"."""
+    """Return the tables of `recursive_operator_tree_profile` for four uses of `op`.
+
+    They are "apply" (to a field), "apply_lin" (to a Linearization), "jac" (the Jacobian) and
+    "jac.adjoint".
+    """
     tables = {"apply": recursive_operator_tree_profile(op, loc, ntries, depth)}
     variable = Linearization.make_var(loc)
     lin = op(variable)

@@ -41,7 +41,7 @@ _LEAST_ERROR = 1e-3
 
 @dataclass(frozen=True, repr=False)
 class Evidence:
-    """What `log_evidence` returns. ``print`` shows it."""
+    """The result of `log_evidence`: ``ln p(data)`` and its error. Print it for a summary."""
 
     #: ln p(data), as a density in the data's own units.
     value: float
@@ -58,7 +58,7 @@ class Evidence:
 
     @property
     def ok(self) -> bool:
-        """Whether `value` and `error` can be quoted."""
+        """Whether all checks passed, so that `value` and `error` can be trusted."""
         return not self.advice
 
     def __repr__(self) -> str:

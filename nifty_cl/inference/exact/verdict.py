@@ -27,11 +27,12 @@ _ENERGY = "(energy)"
 
 @dataclass(frozen=True, repr=False)
 class ChainVerdict:
-    """What `sample_posterior` concludes, as ``samples.verdict``. ``print`` shows it.
+    """Whether the chains of `sample_posterior` can be trusted. Print it for a summary.
 
-    The dicts have the worst of the watched entries of each latent key, and the posterior's energy
-    under "(energy)". They use all transitions after the warm-up, also those that are thinned out.
-    With 800 samples or more, the entry of each key that is slowest in them counts too.
+    It is found as ``samples.verdict``. The checks watch some entries of each latent key. Each dict
+    has the worst result among them for each key, and the result for the posterior's energy under
+    "(energy)". All transitions after the warm-up are used, also those that thinning drops. With 800
+    samples or more, the entry of each key that moves most slowly is checked too.
     """
 
     #: Rank-normalised split R-hat. It is near 1 if the chains agree.

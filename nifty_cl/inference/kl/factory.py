@@ -32,14 +32,34 @@ def SampledKLEnergy(
     nanisinf: bool = True,
     device_id: Any = -1,
 ) -> SampledKLEnergyClass:
-    """Draw samples around `position`, and return the Hamiltonian's mean over them.
+    """Draw samples around `position`, and return the Hamiltonian's average over them as an Energy.
 
-    Up to a constant, that is the Kullback-Leibler divergence which MGVI minimises, or geoVI if
-    `minimizer_sampling` is a minimiser. `mirror_samples` adds each sample's opposite, for twice
-    `n_samples` in all. Keys in `constants` are sampled but not moved; keys in `point_estimates` are
-    moved but not sampled. With ``napprox > 1``, that many probes estimate a preconditioner for the
-    sampling. `comm` spreads the samples over MPI ranks. The work runs on `device_id`; the default
-    leaves `position` where it is.
+    Up to a constant, this is the Kullback-Leibler divergence that MGVI and geoVI minimise.
+
+    Parameters
+    ----------
+    position
+        The latent mean.
+    hamiltonian
+        A `StandardHamiltonian`.
+    n_samples
+        The number of samples to draw.
+    minimizer_sampling
+        None for MGVI, or the minimiser with which geoVI refines each sample.
+    mirror_samples
+        Whether to add the opposite of each sample, which doubles their number.
+    constants
+        Keys that are sampled, but whose mean is not moved.
+    point_estimates
+        Keys that are moved, but not sampled.
+    napprox
+        If it is above 1, this many random probes estimate a preconditioner for the sampling.
+    comm
+        An MPI communicator over which to spread the samples.
+    nanisinf
+        Whether an energy of NaN counts as infinite.
+    device_id
+        The device to work on. By default `position` stays where it is.
     """
     hamiltonian = check_type("hamiltonian", uncompiled(hamiltonian), StandardHamiltonian)
     check_type("position", position, (Field, MultiField))

@@ -29,10 +29,11 @@ def residuals_of(samples: ResidualSampleList) -> Residuals:
 
 
 class SampledKLEnergyClass(ObjectiveEnergy):
-    """``mean_i H(m + r_i)`` as a function of the mean ``m``. `SampledKLEnergy` makes one.
+    """The average of ``H(m + r_i)`` over fixed residuals ``r_i``, as a function of the mean ``m``.
 
-    The keys in `constants` keep their values and are left out of `position`. `invariants` holds
-    keys that `hamiltonian` no longer takes, and that `samples` adds again.
+    Build it with `SampledKLEnergy`. The keys in `constants` keep their values and are left out of
+    `position`. `invariants` holds the values of keys that `hamiltonian` no longer takes; `samples`
+    puts them back into each sample.
     """
 
     def __init__(

@@ -123,14 +123,20 @@ def compare_posteriors(
     exact: SampleListBase,
     op: Transform | Mapping[str, Transform] = None,
 ) -> Comparison:
-    """Return how far the means and spreads of `approximate` are from those of `exact`.
+    """Compare the means and standard deviations of the samples `approximate` with those of `exact`.
 
-    An operator `op` gives its output, named "value" or by its keys, and the hyperparameters in it,
-    in their own units as in `summary`. A likelihood gives only its hyperparameters. A function, or
-    a dict of names and operators, gives just its outputs, and None the latent keys.
+    `op` chooses what is compared:
 
-    The result prints as a table, has ``plot``, and maps each name to a `Difference` with the
-    `shift` and the width `ratio` of each pixel. The samples pass once, a few at a time.
+    - For an operator: its output, under the name "value" or under its keys, and the hyperparameters
+      in it, in their own units as in `summary`.
+    - For a likelihood: only its hyperparameters.
+    - For a function, or a dict of operators by name: only the outputs.
+    - For None: the latent keys.
+
+    The result prints as a table and has a method ``plot``. It maps each name to a `Difference`,
+    which has two numbers for each pixel: `shift` is the distance between the means in exact
+    standard deviations, and `ratio` is the approximate standard deviation over the exact one. The
+    samples are read once, a few at a time.
     """
     lists = {"approximate": approximate, "exact": exact}
     for name, samples in lists.items():

@@ -27,10 +27,11 @@ def _check_residuals(residuals: Iterable[Any], mean: Any) -> None:
 
 
 class ResidualSampleList(SampleListBase):
-    """The samples ``mean + residuals[i]``, or ``mean − residuals[i]`` where ``neg[i]`` is true.
+    """Samples that are stored as one mean, and the offset ("residual") of each sample from it.
 
-    A residual may lack keys of the mean, and then leaves those unchanged. With `comm`, each rank
-    passes the same mean and its own residuals.
+    Sample ``i`` is ``mean + residuals[i]``, or ``mean − residuals[i]`` if ``neg[i]`` is true. A
+    residual may lack keys of the mean, and then leaves those unchanged. With the MPI communicator
+    `comm`, each rank passes the same mean and its own residuals.
     """
 
     # The names by which existing code reads these.
@@ -53,7 +54,7 @@ class ResidualSampleList(SampleListBase):
 
     @property
     def mean(self) -> Any:
-        """The latent mean. For a non-linear `op`, ``op(mean)`` is not ``average(op)``."""
+        """The latent mean. For a non-linear `op`, ``op(mean)`` differs from ``average(op)``."""
         return self._mean
 
     @property
@@ -73,9 +74,10 @@ class ResidualSampleList(SampleListBase):
         return self._mean
 
     def at(self, mean: Any) -> "ResidualSampleList":
-        """Return the same residuals around another mean, without communication.
+        """Return samples with the same residuals around another `mean`.
 
-        A MultiField replaces only the keys that it has.
+        If `mean` is a MultiField, it replaces only the keys that it has. MPI ranks do not
+        communicate for this.
         """
         check_type("mean", mean, type(self._mean))
         if isinstance(mean, MultiField) and mean.domain is not self._domain:
@@ -100,7 +102,10 @@ class ResidualSampleList(SampleListBase):
 
     @classmethod
     def load_mean(cls, file_name_base: Any) -> Any:
-        """Read only the mean, on the host. A single sample, as from a MAP run, is its own."""
+        """Read only the mean of saved samples, onto the host.
+
+        If there is just a single sample, as from a MAP run, that sample is returned.
+        """
         with results.opened(file_name_base) as contents:
             if contents.mean is not None:
                 return contents.mean

@@ -39,10 +39,12 @@ def make_adjust_variances_hamiltonian(
     scaling: float | None = None,
     ic_samp: Any = None,
 ) -> StandardHamiltonian:
-    """Return the Hamiltonian of the input ``θ`` of `a`, with ``φ = a · xi`` fixed at `position`.
+    """Return the Hamiltonian for refitting the amplitude `a` while the field ``a · xi`` is fixed.
 
-    It is ``scaling · Σ (φ² / 2a(θ)² + ln |a(θ)|) + ½ θ²`` for real, white `xi`. With residuals
-    ``r`` in `samples`, the sum is averaged over ``φ(position + r)`` and ``a(θ + r)``.
+    The field ``φ = a · xi`` keeps the value that it has at `position`, and the unknown is the input
+    ``θ`` of `a`. For real, white `xi`, the Hamiltonian is
+    ``scaling · Σ (φ² / 2a(θ)² + ln |a(θ)|) + ½ θ²``. With residuals ``r`` in `samples`, the sum is
+    averaged over ``φ(position + r)`` and ``a(θ + r)``.
     """
     check_type("a", a, Operator)
     check_type("xi", xi, Operator)
@@ -57,10 +59,11 @@ def make_adjust_variances_hamiltonian(
 def do_adjust_variances(
     position: Any, A: Any, minimizer: Any, xi_key: str = "xi", samples: Iterable[Any] = ()
 ) -> MultiField:
-    """Return a position with the same ``A · position[xi_key]``, and whiter excitations.
+    """Move power from the excitations ``position[xi_key]`` into the amplitude `A`.
 
-    `minimizer` fits the amplitude `A` to `make_adjust_variances_hamiltonian`. The excitations are
-    then rescaled to make up for its change.
+    `minimizer` refits the amplitude, with the energy of `make_adjust_variances_hamiltonian`. The
+    excitations are then rescaled to make up for its change. So the position that is returned has
+    the same product ``A · position[xi_key]``, and excitations that are closer to white noise.
     """
     check_type("position", position, MultiField)
     check_type("the domain of A", check_type("A", A, Operator).domain, MultiDomain)

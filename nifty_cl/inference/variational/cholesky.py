@@ -15,10 +15,11 @@ from ...fields.field import Field
 
 
 class GaussianEntropy(EnergyOperator):
-    """``−½ Σ ln(2πe σ²)``, the negative entropy of a Gaussian, which is what the KL adds.
+    """The negative entropy ``−½ Σ ln(2πe σ²)`` of a Gaussian, which is a term of the KL divergence.
 
-    ``σ`` is the diagonal of a triangular factor of the covariance. The metric is the outer product
-    of the gradient with itself: no Fisher metric, but of some use to Newton methods.
+    The input ``σ`` is the diagonal of a triangular factor of the covariance. The metric is the
+    outer product of the gradient with itself. That is not a Fisher metric, but it is of some use to
+    Newton methods.
     """
 
     def __init__(self, domain: Any) -> None:
@@ -58,7 +59,10 @@ class _MatrixEntries(LinearOperator):
 
 
 class LowerTriangularInserter(_MatrixEntries):
-    """Fills the lower triangle of a square matrix on `target`, row by row. The rest is zero."""
+    """Writes its input, row by row, into the lower triangle of a square matrix on `target`.
+
+    The rest of the matrix is zero.
+    """
 
     def __init__(self, target: Any) -> None:
         matrix, n = _square("target", target)
@@ -66,7 +70,7 @@ class LowerTriangularInserter(_MatrixEntries):
 
 
 class DiagonalSelector(_MatrixEntries):
-    """The diagonal of a square matrix on `domain`."""
+    """Takes the diagonal of a square matrix on `domain`."""
 
     def __init__(self, domain: Any) -> None:
         matrix, n = _square("domain", domain)

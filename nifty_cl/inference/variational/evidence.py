@@ -88,25 +88,31 @@ def estimate_evidence_lower_bound(
     orthonormalize_threshold: float | None = 1e-6,
     orthonormalize_n_probes: int = 2,
 ) -> tuple[SampleList, Mapping[str, Field]]:
-    """Estimate ``ln p(d) ≥ −⟨H⟩ + n/2 − ½ Σ ln λ`` from a ResidualSampleList.
+    """Estimate a lower bound of ``ln p(data)``, the ELBO, from the samples of MGVI or geoVI.
 
-    ``n`` counts the real parameters, and ``λ`` are the eigenvalues of the metric of the
-    StandardHamiltonian ``H`` at the samples' mean. Constants that the likelihood omits are missing
-    here too: for Gaussian noise, add ``−½ ln det(2π N)``.
+    The bound is ``−⟨H⟩ + n/2 − ½ Σ ln λ``. Here ``⟨H⟩`` is the average of the StandardHamiltonian
+    `hamiltonian` over the ResidualSampleList `samples`, ``n`` is the number of real parameters, and
+    ``λ`` are the eigenvalues of the Hamiltonian's metric at the samples' mean. Constants that the
+    likelihood omits are missing here too: for Gaussian noise, add ``−½ ln det(2π N)``.
 
-    The largest `n_eigenvalues` are found in `n_batches`, to the relative accuracy `tol`, and the
-    rest count as 1. The search ends early after a batch that gets below ``1 + min_lh_eval``, unless
-    all that the data can raise above 1 are asked for, as `compute_all` does.
+    Only the largest `n_eigenvalues` eigenvalues are computed, in `n_batches` batches and to the
+    relative accuracy `tol`. The rest count as 1. The search ends early once a batch finds one below
+    ``1 + min_lh_eval``. It does not end early if you ask for all eigenvalues that the data can
+    raise above 1, which is what `compute_all` does.
 
     With an `output_directory`, each batch saves ``PREFIX_eigenvalues.npy`` and
-    ``PREFIX_eigenvectors.npy`` in `dtype`. Pass their contents as `resume_eigenvalues` and
-    `resume_eigenvectors` to go on. With `orthonormalize_eigenvectors`, the vectors are made
-    orthonormal every `orthonormalize_every_n_batches`, and whenever `orthonormalize_n_probes`
-    random probes show an error above `orthonormalize_threshold`.
+    ``PREFIX_eigenvectors.npy`` in `dtype`, where ``PREFIX`` is `save_eigensystem_prefix`. To go on
+    from there, pass their contents as `resume_eigenvalues` and `resume_eigenvectors`. With
+    `orthonormalize_eigenvectors`, the vectors are made orthonormal every
+    `orthonormalize_every_n_batches` batches, and whenever `orthonormalize_n_probes` random probes
+    show an error above `orthonormalize_threshold`.
 
-    Returns the bound for each sample, and a dict of scalar Fields. "elbo_mean" is their mean, and
-    "lower_error" is the most that the missing eigenvalues can take from it. "elbo_up" adds one
-    standard deviation of the samples; "elbo_lw" subtracts that and "lower_error".
+    It returns the bound for each sample, and a dict of scalar Fields:
+
+    - "elbo_mean" is the mean of the bounds.
+    - "lower_error" is the most by which the missing eigenvalues could lower that mean.
+    - "elbo_up" is the mean plus one standard deviation of the bounds.
+    - "elbo_lw" is the mean minus that standard deviation and minus "lower_error".
     """
     hamiltonian = check_type("hamiltonian", uncompiled(hamiltonian), StandardHamiltonian)
     check_type("samples", samples, ResidualSampleList)

@@ -62,12 +62,12 @@ class _GaussianVI:
 
     @property
     def entropy(self) -> Field:
-        """The entropy's term in the divergence, which is its negative. See `GaussianEntropy`."""
+        """The negative entropy of the Gaussian, as in the divergence. See `GaussianEntropy`."""
         return self._entropy.force(self._KL.position)
 
     @property
     def KL(self) -> StochasticEnergyAdapter:
-        """The divergence, up to a constant, at the present parameters."""
+        """The Kullback-Leibler divergence at the present parameters, up to a constant."""
         return self._KL
 
     def draw_sample(self, device_id: Any = -1) -> Any:
@@ -82,10 +82,11 @@ class _GaussianVI:
 
 
 class MeanFieldVI(_GaussianVI):
-    """Fits independent Gaussians, ``x = mean + std · ξ``, to ``exp(−hamiltonian)``.
+    """Approximates the posterior ``exp(−hamiltonian)`` by an independent Gaussian for each pixel.
 
-    The mean starts at `position`, and the standard deviation at `initial_sig`, a positive number
-    or field. The other arguments are those of `StochasticEnergyAdapter.make`.
+    A sample is ``x = mean + std · ξ``, with standard normal ``ξ``. The mean starts at `position`,
+    and the standard deviation at `initial_sig`, a positive number or field. The other arguments are
+    those of `StochasticEnergyAdapter.make`.
     """
 
     def __init__(
@@ -117,10 +118,11 @@ class MeanFieldVI(_GaussianVI):
 
 
 class FullCovarianceVI(_GaussianVI):
-    """Fits a Gaussian ``x = mean + L ξ`` to ``exp(−hamiltonian)``, with ``L`` lower triangular.
+    """Approximates the posterior ``exp(−hamiltonian)`` by a Gaussian with a full covariance.
 
-    ``L`` starts as the number `initial_sig` times the identity; its size is the square of that of
-    `position`. Its entries are ``KL.position["cov"]``. The arguments are those of `MeanFieldVI`.
+    A sample is ``x = mean + L ξ``, with standard normal ``ξ`` and a lower triangular matrix ``L``.
+    For ``n`` unknowns, ``L`` is ``n × n``. It starts as the number `initial_sig` times the
+    identity, and its entries are ``KL.position["cov"]``. The arguments are those of `MeanFieldVI`.
     """
 
     def __init__(

@@ -49,7 +49,10 @@ class _AverageMetric(EndomorphicOperator):
 
 
 class StochasticEnergyAdapter(Energy):
-    """The mean of ``op(position, ξ)`` over fixed standard normal draws ``ξ``. Use `make`."""
+    """An Energy that averages ``op(position, ξ)`` over fixed standard normal draws ``ξ``.
+
+    Build it with `make`.
+    """
 
     def __init__(
         self,
@@ -79,10 +82,10 @@ class StochasticEnergyAdapter(Energy):
         comm: Any = None,
         nanisinf: bool = False,
     ) -> "StochasticEnergyAdapter":
-        """Draw `n_samples` values of the `sampling_keys` of `op`; `position` has its other keys.
+        """Return the energy that averages `op` over `n_samples` draws of its `sampling_keys`.
 
-        `mirror_samples` adds the negative of each draw. With `comm`, the ranks share the draws.
-        `nanisinf` turns a NaN energy into infinity.
+        `position` has the other keys of `op`. `mirror_samples` adds the negative of each draw. With
+        `comm`, the MPI ranks share the draws. `nanisinf` turns a NaN energy into infinity.
         """
         check_type("position", position, MultiField)
         if not is_operator(op) or not isinstance(op.domain, MultiDomain):
@@ -113,7 +116,7 @@ class StochasticEnergyAdapter(Energy):
     _owners: list[int]
 
     def at(self, position: Any) -> "StochasticEnergyAdapter":
-        """The same draws at another position."""
+        """Return the energy at another position, with the same draws."""
         check_same_domain("position", position.domain, self.position.domain)
         shared = self._objective, self._keys, self._terms, self._count, self._comm, self._nanisinf
         energy = StochasticEnergyAdapter(position, *shared, self._draws, True)
@@ -121,7 +124,10 @@ class StochasticEnergyAdapter(Energy):
         return energy
 
     def resample_at(self, position: Any) -> "StochasticEnergyAdapter":
-        """As many new draws at another position. They are independent, not mirrored."""
+        """Return the energy at another position, with the same number of new draws.
+
+        The new draws are independent, and not mirrored.
+        """
         return self.make(
             position, self._objective, self._keys, self._count, False, self._comm, self._nanisinf
         )
@@ -150,20 +156,20 @@ class StochasticEnergyAdapter(Energy):
 
     @property
     def value(self) -> float:
-        """The mean value."""
+        """The value, averaged over the draws."""
         return self._value_and_gradient[0]
 
     @property
     def gradient(self) -> Any:
-        """The mean gradient."""
+        """The gradient, averaged over the draws."""
         return self._value_and_gradient[1]
 
     @property
     def metric(self) -> Any:
-        """The mean metric."""
+        """The metric, averaged over the draws."""
         return _AverageMetric(self)
 
     def apply_metric(self, x: Any) -> Any:
-        """The mean metric times `x`."""
+        """Apply the averaged metric to `x`."""
         items = ((metric(x),) for metric in self._metrics)
         return self._average(items, x)[0]

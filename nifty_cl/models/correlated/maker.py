@@ -382,7 +382,10 @@ class CorrelatedFieldMaker:
 
     @property
     def fluctuations(self) -> tuple[Any, ...]:
-        """The amplitude of each space, whose zero mode is the volume of that space."""
+        """The operators that give the amplitude spectrum of each space.
+
+        The zero mode of each amplitude is the volume of its space.
+        """
         return tuple(self._a)
 
     @property
@@ -405,9 +408,11 @@ class CorrelatedFieldMaker:
         return self.azm
 
     def get_normalized_amplitudes(self) -> tuple[Any, ...]:
-        """The amplitudes ``ã``, with all bins but the first divided by ``z``.
+        """Return the operators that give the normalised amplitude spectrum ``ã`` of each space.
 
-        Without a zero mode, the first bin is zero and the others stay as they are.
+        They are the amplitudes in `fluctuations`, with all bins but the zero mode divided by ``z``,
+        the standard deviation of the field's spatial mean. If that mean is fixed, the zero mode is
+        set to zero instead, and the other bins stay as they are.
         """
         if self.azm == 0 and len(self._a) == 1:
             return (WithZeroMode(self.fluctuations[0], 0.0, False),)
@@ -415,7 +420,10 @@ class CorrelatedFieldMaker:
 
     @property
     def amplitude(self) -> Any:
-        """The square root of the power spectrum of a field with one space, zero mode included."""
+        """The operator that gives the square root of the power spectrum, zero mode included.
+
+        It exists only for a field with one space.
+        """
         self._require_spaces()
         if len(self._a) > 1:
             raise NotImplementedError(
@@ -426,22 +434,29 @@ class CorrelatedFieldMaker:
 
     @property
     def power_spectrum(self) -> Any:
-        """The square of `amplitude`."""
+        """The operator that gives the power spectrum, which is the square of `amplitude`."""
         return self.amplitude**2
 
     # Fluctuations
 
     def average_fluctuation(self, space: int) -> Any:
-        """The standard deviation ``f`` along `space` of the field's mean over the other spaces."""
+        """Return the operator that gives the field's standard deviation ``f`` along `space`.
+
+        ``f`` is what is left after the field has been averaged over its other spaces. For a Matérn
+        space, the operator gives ``sqrt(∫ a² dk)`` of the amplitude ``a`` instead, which is not the
+        field's spread; use `average_fluctuation_realized` for that.
+        """
         return self._a[self._checked(space)].fluctuation_amplitude
 
     def _relative_fluctuations(self) -> list[Any]:
         return [a.fluctuation_amplitude / self._nonzero_spread() for a in self._a]
 
     def slice_fluctuation(self, space: int) -> Any:
-        """The standard deviation along `space` at a fixed place in the other spaces.
+        """Return the operator that gives the standard deviation in one slice along `space`.
 
-        It is ``f · sqrt(Π (1 + f′²/z²))``, with ``f′`` the average fluctuations of the others.
+        A slice is the field at a fixed place in the other spaces. The result is
+        ``f · sqrt(Π (1 + f′²/z²))``, where ``f`` is the `average_fluctuation` of this space, ``f′``
+        are those of the others, and ``z`` is `amplitude_total_offset`.
         """
         own = self.average_fluctuation(space)
         if len(self._a) == 1:
@@ -451,7 +466,11 @@ class CorrelatedFieldMaker:
 
     @property
     def total_fluctuation(self) -> Any:
-        """The standard deviation around the spatial mean: ``z · sqrt(Π (1 + f²/z²) − 1)``."""
+        """The operator that gives the field's standard deviation around its spatial mean.
+
+        It is ``z · sqrt(Π (1 + f²/z²) − 1)``, where ``f`` is the `average_fluctuation` of each
+        space, and ``z`` is `amplitude_total_offset`.
+        """
         if len(self._a) <= 1:
             return self.average_fluctuation(0)
         logs = [(f**2).log1p() for f in self._relative_fluctuations()]
@@ -460,10 +479,11 @@ class CorrelatedFieldMaker:
     def moment_slice_to_average(
         self, fluctuations_slice_mean: float, nsamples: int = 1000
     ) -> float:
-        """The mean of `fluctuations` for one more space, given the spread wanted in its slices.
+        """Return the prior mean to pass as `fluctuations` for the next space that you add.
 
-        Call it after the other spaces and the offset are set. It averages the ratio of the two
-        over `nsamples` draws from the prior.
+        `fluctuations_slice_mean` is the standard deviation that you expect along that space, at a
+        fixed place in the others. Call this after the other spaces and the offset are set. The
+        ratio of the two standard deviations is averaged over `nsamples` draws from the prior.
         """
         wanted = check_real("fluctuations_slice_mean", fluctuations_slice_mean, positive=True)
         count = check_integer("nsamples", nsamples, 1)
@@ -471,7 +491,10 @@ class CorrelatedFieldMaker:
         return wanted / float(np.mean(np.sqrt(math.prod(gains))))
 
     def statistics_summary(self, prior_info: int) -> None:
-        """Log the mean and the spread of the offset and the fluctuations in `prior_info` draws."""
+        """Log what the prior implies for the spread of the offset and for the fluctuations.
+
+        The mean and the standard deviation of each are estimated from `prior_info` draws.
+        """
         if check_integer("prior_info", prior_info, 0) == 0:
             return
         parts = {"spread of the offset": self.azm, "total fluctuation": self.total_fluctuation}

@@ -57,7 +57,7 @@ def slice_fluctuation_realized(samples: Iterable[Field], space: int) -> Any:
 
 
 def average_fluctuation_realized(samples: Iterable[Field], space: int) -> Any:
-    """The spread along `space` that is left after averaging over the other spaces."""
+    """The samples' standard deviation along `space`, after averaging over the other spaces."""
 
     def size(sample: Field, spaces: tuple[int, ...]) -> Field:
         own = _chosen(spaces, space)

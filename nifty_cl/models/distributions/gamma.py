@@ -107,28 +107,28 @@ class InverseGammaOperator(_Exponentiated):
 
     @property
     def alpha(self) -> float:
-        """The shape."""
+        """The shape parameter ``α``."""
         return self._alpha
 
     @property
     def q(self) -> Any:
-        """The scale."""
+        """The scale parameter ``q``."""
         return self._q
 
     @property
     def mode(self) -> Any:
-        """``q / (α + 1)``."""
+        """The most probable value, ``q / (α + 1)``."""
         return self._q / (self._alpha + 1)
 
     @property
     def mean(self) -> Any:
-        """``q / (α − 1)``, for ``α > 1``."""
+        """The mean, ``q / (α − 1)``. It exists only for ``α > 1``."""
         self._require_moment("mean", 1)
         return self._q / (self._alpha - 1)
 
     @property
     def var(self) -> Any:
-        """``mean² / (α − 2)``, for ``α > 2``."""
+        """The variance, ``mean² / (α − 2)``. It exists only for ``α > 2``."""
         self._require_moment("variance", 2)
         return self.mean**2 / (self._alpha - 2)
 
@@ -142,10 +142,12 @@ class LogInverseGammaOperator(_Tabulated):
 
 
 class GammaOperator(_Exponentiated):
-    """Maps standard normal pixels to the density ``y^(α−1) · exp(−y/θ) / (Γ(α) θ^α)``.
+    """Gives each pixel a gamma prior.
 
-    Give `alpha` with the scale `theta` or the rate `beta`, which may be fields, or give `mean` and
-    `var`. `delta` is the spacing of the table in which the map is looked up.
+    It maps standard normal pixels to positive ones with the probability density
+    ``y^(α−1) · exp(−y/θ) / (Γ(α) θ^α)``. Give `alpha` with the scale `theta` or the rate `beta`,
+    which may be fields, or give `mean` and `var`. The map is interpolated from a table with the
+    spacing `delta`.
     """
 
     def __init__(
@@ -172,12 +174,12 @@ class GammaOperator(_Exponentiated):
 
     @property
     def alpha(self) -> float:
-        """The shape."""
+        """The shape parameter ``α``."""
         return self._alpha
 
     @property
     def theta(self) -> Any:
-        """The scale."""
+        """The scale parameter ``θ``."""
         return self._theta
 
     @property
@@ -187,24 +189,26 @@ class GammaOperator(_Exponentiated):
 
     @property
     def mode(self) -> Any:
-        """``(α − 1) θ``, or 0 for ``α < 1``."""
+        """The most probable value: ``(α − 1) θ``, or 0 for ``α < 1``."""
         return max(self._alpha - 1, 0.0) * self._theta
 
     @property
     def mean(self) -> Any:
-        """``α θ``."""
+        """The mean, ``α θ``."""
         return self._alpha * self._theta
 
     @property
     def var(self) -> Any:
-        """``α θ²``."""
+        """The variance, ``α θ²``."""
         return self._alpha * self._theta**2
 
 
 class BetaOperator(_Tabulated):
-    """Maps standard normal pixels to the density ``y^(a−1) (1 − y)^(b−1) / B(a, b)``.
+    """Gives each pixel a beta prior, between 0 and 1.
 
-    `delta` is the spacing of the table in which the map is looked up.
+    It maps standard normal pixels to ones with the probability density
+    ``y^(a−1) (1 − y)^(b−1) / B(a, b)``. The map is interpolated from a table with the spacing
+    `delta`.
     """
 
     def __init__(self, domain: Any, a: float, b: float, delta: float = 0.01) -> None:

@@ -40,7 +40,10 @@ def _require(name: str, values: np.ndarray, good: Any, requirement: str) -> None
 
 
 def value_reshaper(x: Any, N: int) -> np.ndarray:
-    """Return one number, or `N` of them, as floats of shape ``(N,)``; ``N=0`` gives shape ()."""
+    """Return `x`, one number or `N` of them, as a float array of shape ``(N,)``.
+
+    For ``N=0`` the shape is ``()``.
+    """
     return _per_copy("x", x, check_integer("N", N, 0))
 
 

@@ -67,7 +67,11 @@ class UniformOperator(_Symmetric):
 
 
 class LaplaceOperator(_Symmetric):
-    """Maps standard normal pixels to the density ``exp(−|y − loc| / scale) / (2 scale)``."""
+    """Gives each pixel a Laplace prior.
+
+    It maps standard normal pixels to ones with the probability density
+    ``exp(−|y − loc| / scale) / (2 scale)``.
+    """
 
     def _mapped(self, x: Any, parameter: Any, with_slope: bool) -> tuple[Any, Any]:
         scaled = scaled_tail(self._table, abs(x))

@@ -140,11 +140,11 @@ def HarmonicSmoothingOperator(domain: Any, sigma: float, space: int | None = Non
 def FuncConvolutionOperator(
     domain: Any, func: Callable[[np.ndarray], np.ndarray], space: int | None = None
 ) -> Any:
-    """The convolution of the space number `space` with the kernel ``func(distance)``.
+    """Return the operator that convolves a field with the radial kernel ``func(distance)``.
 
-    The kernel is normalised, so the mean of a field stays as it is. An RGSpace is periodic; on a
-    GLSpace or an HPSpace the distance is an angle in radians, and the kernel may be far narrower
-    than a pixel.
+    It acts on ``domain[space]``. The kernel is normalised, so the mean of a field stays as it is.
+    An RGSpace is periodic. On a GLSpace or an HPSpace the distance is an angle in radians, and the
+    kernel may be far narrower than a pixel.
     """
     domain, index = position_space(domain, space, (RGSpace, GLSpace, HPSpace))
     if not isinstance(domain[index], RGSpace):

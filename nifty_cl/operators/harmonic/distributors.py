@@ -20,11 +20,12 @@ _bin_tables: "weakref.WeakValueDictionary[PowerSpace, IndexMap]" = weakref.WeakV
 
 
 class DOFDistributor(LinearOperator):
-    """``out[i] = x[dofdex[i]]``: degrees of freedom, each shared by some pixels.
+    """Copies each of a few values to its group of pixels: ``out[i] = x[dofdex[i]]``.
 
-    `dofdex` is an integer Field on one space, in which every number from 0 to the largest occurs.
-    That space is number `space` of `target`, which is the domain of `dofdex` by default. The
-    operator's domain has a `DOFSpace` in its place. The adjoint sums over each group of pixels.
+    `dofdex` is an integer Field on one space that gives the group of each pixel. Every number from
+    0 to the largest must occur. That space is ``target[space]``, and `target` is by default the
+    domain of `dofdex`. In the operator's domain, a `DOFSpace` with one entry per group takes its
+    place. The adjoint sums over each group of pixels.
     """
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES
@@ -65,9 +66,10 @@ class DOFDistributor(LinearOperator):
 
 
 class PowerDistributor(DOFDistributor):
-    """``out[k] = x[bin of k]``: a spectrum, spread over the modes of a harmonic space.
+    """Gives each harmonic mode the value that a spectrum has in the mode's bin of ``|k|``.
 
-    That space is number `space` of `target`. `power_space` has one bin per ``|k|`` by default.
+    The modes are those of ``target[space]``. The spectrum lives on `power_space`, which by default
+    has one bin for each distinct ``|k|``.
     """
 
     def __init__(

@@ -21,7 +21,10 @@ Spectrum = Callable[[np.ndarray], Any]
 
 
 def PS_field(pspace: PowerSpace, function: Spectrum, device_id: Any = -1) -> Field:
-    """The Field ``function(pspace.k_lengths)``, on a device."""
+    """Return the Field with the value ``function(k)`` in each bin of the PowerSpace `pspace`.
+
+    ``k`` is ``pspace.k_lengths``. The Field is stored on `device_id`.
+    """
     check_type("pspace", pspace, PowerSpace)
     if not callable(function):
         raise TypeError(f"the spectrum must be a function of k, got {describe(function)}")
@@ -41,7 +44,7 @@ def _bin_means(power: Field, spaces: tuple[int, ...], binbounds: Any) -> Field:
 def power_analyze(
     field: Field, spaces: Spaces = None, binbounds: Any = None, keep_phase_information: bool = False
 ) -> Field:
-    """The mean of ``|field|²`` in each bin of ``|k|``.
+    """Return the power spectrum of a harmonic field: the mean of ``|field|²`` in each ``|k|`` bin.
 
     Each of the harmonic `spaces`, all by default, becomes a `PowerSpace` with `binbounds`. With
     `keep_phase_information` the result is complex: the spectrum of the field's real part, plus
@@ -69,10 +72,10 @@ def create_power_operator(
     space: int | None = None,
     sampling_dtype: Any = None,
 ) -> DiagonalOperator:
-    """The diagonal operator ``P(|k|)`` on the harmonic space number `space` of `domain`.
+    """Return the diagonal operator that multiplies each mode by the power spectrum ``P(|k|)``.
 
-    `power_spectrum` is a function of ``|k|`` or a Field on a PowerSpace. With a `sampling_dtype`
-    the operator can draw samples.
+    The modes are those of the harmonic space ``domain[space]``. `power_spectrum` is a function of
+    ``|k|`` or a Field on a PowerSpace. With a `sampling_dtype` the operator can draw samples.
     """
     domain, index = harmonic_space(domain, space)
     if not isinstance(power_spectrum, Field):
@@ -85,16 +88,21 @@ def create_power_operator(
 
 
 def create_harmonic_smoothing_operator(domain: Any, space: int, sigma: float) -> DiagonalOperator:
-    """The Gaussian blur of width `sigma`, as a diagonal on the harmonic space number `space`."""
+    """Return the diagonal operator that applies a Gaussian blur to harmonic modes.
+
+    It acts on ``domain[space]``. `sigma` is the Gaussian's standard deviation in position space.
+    """
     domain, index = harmonic_space(domain, space)
     kernel = domain[index].get_fft_smoothing_kernel_function(sigma)
     return DiagonalOperator(kernel(domain[index].get_k_length_array()), domain, index)
 
 
 def get_signal_variance(spec: Spectrum, space: StructuredDomain) -> float:
-    """``ΔV² Σ spec(|k|)`` over the modes of a harmonic space, or of a PowerSpace.
+    """Return the variance that belongs to the power spectrum `spec`, ``ΔV² Σ spec(|k|)``.
 
-    On a grid this is the variance in a pixel of the harmonic transform of a sample.
+    The sum runs over the modes of `space`, a harmonic space or a PowerSpace, and ``ΔV`` is the
+    volume of a mode. On a grid, this is the variance of a pixel in the harmonic transform of a
+    sample with that spectrum.
     """
     bins = space if isinstance(space, PowerSpace) else PowerSpace(space)
     power = PS_field(bins, spec) * Field(bins, bins.mode_counts)
@@ -102,7 +110,10 @@ def get_signal_variance(spec: Spectrum, space: StructuredDomain) -> float:
 
 
 def get_default_codomain(domainoid: Any, space: int | None = None) -> Any:
-    """The harmonic partner of a space, or a product with its space number `space` so replaced."""
+    """Return the default harmonic partner of the space `domainoid`.
+
+    For a product of spaces, return the product with ``domainoid[space]`` replaced by its partner.
+    """
     domain, index = chosen_space(
         domainoid, space, (RGSpace, GLSpace, HPSpace, LMSpace), "domainoid"
     )

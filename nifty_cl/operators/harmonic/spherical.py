@@ -26,11 +26,12 @@ def _geometry(modes: LMSpace, grid: GLSpace | HPSpace) -> Geometry:
 
 
 class SHTOperator(LinearOperator):
-    """``Σ a_lm Y_lm / √(4π)``: from the LMSpace number `space` to the pixels of a sphere.
+    """The spherical harmonic transform ``Σ a_lm Y_lm / √(4π)``, from coefficients to a map.
 
-    `target` is a GLSpace or an HPSpace, by default the smallest exact GLSpace. The parts of
-    complex input are transformed separately. Rings that are too short for an order alias it. The
-    adjoint sums over the pixels without their volumes, so it is not the inverse.
+    The coefficients live on the LMSpace ``domain[space]``. `target` is a GLSpace or an HPSpace, by
+    default the smallest GLSpace that holds the modes exactly. The real and the imaginary part of
+    complex input are transformed separately. A ring with too few pixels for an order ``m`` aliases
+    that order. The adjoint sums over the pixels without their volumes, so it is not the inverse.
     """
 
     _capability = LinearOperator.TIMES | LinearOperator.ADJOINT_TIMES

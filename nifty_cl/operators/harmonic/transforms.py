@@ -99,11 +99,12 @@ class FFTOperator(_GridTransform):
 
 
 class HartleyOperator(_GridTransform):
-    """The Hartley transform ``ΔV · (Re F + Im F)`` over the RGSpace number `space`.
+    """The Hartley transform, a relative of the Fourier transform that keeps real fields real.
 
-    ``F`` is the plain Fourier sum with a negative exponent, and ``ΔV`` the pixel volume of the
-    domain. The config ``hartley_convention`` can turn the plus into a minus. Real fields stay
-    real; the parts of complex ones are transformed separately.
+    It computes ``ΔV · (Re F + Im F)`` over the RGSpace ``domain[space]``. ``F`` is the plain
+    Fourier sum with a negative exponent, and ``ΔV`` the pixel volume of the domain. The setting
+    ``hartley_convention`` can turn the plus into a minus. The real and the imaginary part of a
+    complex field are transformed separately.
     """
 
     def _plain_sum(self, x: Field) -> AnyArray:

@@ -68,11 +68,12 @@ class _PointsToGrid(LinearOperator):
 
 
 class Nufft(_PointsToGrid):
-    """``Re Σ_p v_p exp(2πi pos_p · x)``: from complex values at points to a real grid.
+    """The non-uniform Fourier transform from complex values at arbitrary points to a real grid.
 
-    `target` is an RGSpace of one to three axes, whose pixel ``j`` lies at
-    ``x = (j − n//2) · distance``. `pos` has shape (points, dimensions). `eps` is the relative
-    accuracy; single precision reaches about 1e-6. The work is done on the device of the input.
+    It computes ``Re Σ_p v_p exp(2πi pos_p · x)``, where ``v_p`` is the value at the point
+    ``pos_p``. `pos` has shape (points, dimensions). `target` is an RGSpace of one to three axes,
+    whose pixel ``j`` lies at ``x = (j − n//2) · distance``. `eps` is the relative accuracy; single
+    precision reaches about 1e-6. The work is done on the device of the input.
 
     If the adjoint is the response of a Gaussian likelihood with diagonal noise, the solvers apply
     its metric as one convolution, wherever that is cheaper and accurate enough.
@@ -80,9 +81,9 @@ class Nufft(_PointsToGrid):
 
 
 class Gridder(_PointsToGrid):
-    """The dirty image of visibilities: a two-dimensional `Nufft`.
+    """Turns the visibilities of an interferometer into a dirty image: a two-dimensional `Nufft`.
 
-    `uv` has shape (points, 2) and is given in wavelengths if the distances are in radians.
+    `uv` has shape (points, 2). It is in wavelengths if the distances of `target` are in radians.
     """
 
     def __init__(self, target: Any, uv: Any, eps: float = 2e-10) -> None:

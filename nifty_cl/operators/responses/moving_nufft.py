@@ -122,12 +122,16 @@ class _Jacobian(LinearOperator):
 
 
 class VariablePositionNufft(_MovingPoints):
-    """``Σ_j grid_j exp(−2πi coord · x_j)``, differentiable by both "grid" and "coord".
+    """The Fourier transform of a grid at arbitrary points, which are part of the input too.
 
-    `grid_domain` is an RGSpace of one to three axes with ``x_j = (j − n//2) · distance``, and
-    "coord" has shape (`npoints`, dimensions). `epsilon` is the relative accuracy. A `pre_domain`
-    goes in front of the grid and the target, and all its entries share the points. The work is
-    done on the device of "grid". Coordinates that are not finite are refused; a GPU gives NaN.
+    The input has the keys "grid" and "coord", and the operator is differentiable by both. It
+    computes ``Σ_j grid_j exp(−2πi coord · x_j)``. `grid_domain` is an RGSpace of one to three axes
+    with ``x_j = (j − n//2) · distance``, and "coord" has shape (`npoints`, dimensions). `epsilon`
+    is the relative accuracy.
+
+    To transform several grids at the same points, give a `pre_domain` that lists them; it goes in
+    front of the grid and of the target. The work is done on the device of "grid". Coordinates that
+    are not finite raise an error on the host, and give NaN on a GPU.
     """
 
     def __init__(
@@ -155,12 +159,13 @@ def _directions(shift_directions: Any, ndim: int) -> list[int]:
 def ShiftedPositionFFT(
     grid_domain: Any, eps: float, pre_domain: Any = None, shift_directions: Any = None
 ) -> Operator:
-    """``ΔV Σ_j grid_j exp(−2πi j·(k + δ_k)/n)``: an FFT whose modes are displaced.
+    """A Fourier transform in which each mode ``k`` is displaced by a variable shift ``δ_k``.
 
-    The input has the keys "grid" and "delta_coord". The latter holds ``δ`` for each mode of the
-    harmonic partner, in units of the modes' spacing, along the axes `shift_directions` (all by
-    default, in ascending order). ``j`` counts pixels in FFT order, the upper half as negative.
-    `eps` and `pre_domain` are as in `VariablePositionNufft`.
+    It computes ``ΔV Σ_j grid_j exp(−2πi j·(k + δ_k)/n)``, where ``j`` counts the pixels in FFT
+    order, the upper half as negative. The input has the keys "grid" and "delta_coord". The latter
+    holds ``δ`` for each mode of the harmonic partner, in units of the modes' spacing, along the
+    axes `shift_directions` (all by default, in ascending order). `eps` and `pre_domain` are as in
+    `VariablePositionNufft`.
     """
     grid = one_grid("grid_domain", grid_domain)
     modes = checked_modes(grid, "eps", eps, fft_order=True)

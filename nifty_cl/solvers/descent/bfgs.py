@@ -65,11 +65,13 @@ class _LimitedMemoryBFGS(DescentMinimizer):
 
 
 class L_BFGS(_LimitedMemoryBFGS):
-    """Searches along ``−H g``, with an inverse Hessian ``H`` estimated from gradients alone.
+    """The limited-memory BFGS minimiser, which needs gradients but no metric.
 
-    ``H`` is built from the last `max_history_length` steps, each of which keeps two fields.
+    It searches along ``−H g``, where ``g`` is the gradient and ``H`` an estimate of the inverse
+    Hessian. ``H`` is built from the last `max_history_length` steps, each of which keeps two fields
+    in memory.
     """
 
 
 class VL_BFGS(_LimitedMemoryBFGS):
-    """`L_BFGS` under the name of its vector-free form, whose directions are the same."""
+    """Another name for `L_BFGS`. The "vector-free" form of that method takes the same steps."""

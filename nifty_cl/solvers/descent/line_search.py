@@ -127,14 +127,17 @@ def _interpolated(low: _Point, high: _Point, third: _Point | None) -> float:
 
 
 class LineSearch:
-    """Finds a step ``t`` with ``φ(t) ≤ φ(0) + c1 t φ′(0)`` and ``|φ′(t)| ≤ c2 |φ′(0)|``.
+    """Finds how far to go along a direction, so that the strong Wolfe conditions hold.
 
-    The step doubles, at most `max_iterations` times, until it brackets such a point. Up to
-    `max_zoom_iterations` interpolations then narrow the bracket. The search backs off from
-    energies that are not finite, and stays below `max_step_size` and the energy's `longest_step`.
+    If ``φ(t)`` is the energy after a step ``t``, these are ``φ(t) ≤ φ(0) + c1 t φ′(0)`` and
+    ``|φ′(t)| ≤ c2 |φ′(0)|``. The step doubles, at most `max_iterations` times, until an interval
+    contains such a point. Up to `max_zoom_iterations` interpolations then narrow the interval. The
+    search shortens steps whose energy is not finite, and stays below `max_step_size` and the
+    energy's `longest_step`.
 
-    The first trial is `preferred_initial_step_size`, which is 1 for Newton methods. Without it,
-    the trial aims to repeat the gain of the previous step, or else moves by a distance of 1.
+    The first step that is tried is `preferred_initial_step_size`, which is 1 for Newton methods.
+    Without it, the first try aims to lower the energy as much as the previous step did, or else
+    moves by a distance of 1.
     """
 
     def __init__(
@@ -160,9 +163,10 @@ class LineSearch:
     def perform_line_search(
         self, energy: Energy, pk: AnyField, f_k_minus_1: float | None = None
     ) -> tuple[Any, bool]:
-        """Search from `energy` along `pk`; `f_k_minus_1` is the energy one step earlier.
+        """Search from the position of `energy` along the direction `pk`.
 
-        Returns the energy where the search ended, and whether it meets both conditions.
+        `f_k_minus_1` is the energy's value one step earlier. It returns the energy where the search
+        ended, and whether both Wolfe conditions hold there.
         """
         origin = LineEnergy(0.0, energy, pk)
         longest = energy.longest_step(pk)

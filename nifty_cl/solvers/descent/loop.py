@@ -16,10 +16,10 @@ from .line_search import LineSearch
 
 
 class DescentMinimizer(Minimizer):
-    """Repeats two things until `controller` says stop: choose a direction, search along it.
+    """The base class of minimisers that repeatedly choose a direction and search along it.
 
-    A subclass defines `get_descent_direction`, and `reset` if it remembers earlier steps.
-    `line_searcher` defaults to ``LineSearch()``.
+    `controller` decides when to stop, and `line_searcher` defaults to ``LineSearch()``. A subclass
+    defines `get_descent_direction`, and `reset` if it remembers earlier steps.
     """
 
     def __init__(
@@ -73,7 +73,7 @@ class DescentMinimizer(Minimizer):
         raise NotImplementedError(f"{type(self).__name__} must define get_descent_direction")
 
     def fork(self) -> Self | None:
-        """An independent copy for another thread, or None if a user could tell the difference."""
+        """Return an independent copy for use in another thread; see `Minimizer.fork`."""
         built_in = is_built_in(type(self))
         controller = self._controller.fork()
         if not built_in or controller is None or type(self.line_searcher) is not LineSearch:
@@ -85,7 +85,7 @@ class DescentMinimizer(Minimizer):
 
 
 class SteepestDescent(DescentMinimizer):
-    """Searches along ``−g``."""
+    """Minimises an energy by searching along its negative gradient."""
 
     def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
         return -energy.gradient

@@ -58,7 +58,11 @@ class Newton(DescentMinimizer):
 
 
 class RelaxedNewton(Newton):
-    """Searches along ``−M⁻¹ g``. The metric must offer its inverse, see `InversionEnabler`."""
+    """Newton's method with a line search, for an energy whose metric ``M`` has an inverse.
+
+    It searches along ``−M⁻¹ g``, where ``g`` is the gradient. `InversionEnabler` can give a metric
+    its inverse.
+    """
 
     def get_descent_direction(self, energy: Energy, _: float | None = None) -> Any:
         return -_metric_of(energy).inverse_times(energy.gradient)

@@ -17,9 +17,10 @@ _HEURISTICS = ("Polak-Ribiere", "Fletcher-Reeves", "Hestenes-Stiefel", "5.49")
 
 
 class NonlinearCG(Minimizer):
-    """Searches along ``p′ = −g′ + β p``, where primes mark the new step and ``y = g′ − g``.
+    """The non-linear conjugate gradient minimiser, which needs gradients but no metric.
 
-    `beta_heuristics` chooses ``β``:
+    It searches along ``p′ = −g′ + β p``, where ``g`` is the gradient, ``p`` the direction, and
+    primes mark the new step. With ``y = g′ − g``, `beta_heuristics` chooses ``β``:
 
     - "Polak-Ribiere": ``max(0, g′·y / g·g)``
     - "Fletcher-Reeves": ``g′·g′ / g·g``
@@ -74,7 +75,7 @@ class NonlinearCG(Minimizer):
             return energy, status
 
     def fork(self) -> Self | None:
-        """An independent copy for another thread, or None if a user could tell the difference."""
+        """Return an independent copy for use in another thread; see `Minimizer.fork`."""
         controller = self._controller.fork()
         if controller is None or type(self) is not NonlinearCG:
             return None

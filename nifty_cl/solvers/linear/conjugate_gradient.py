@@ -11,9 +11,10 @@ from .solve import solve
 
 
 class ConjugateGradient(Minimizer):
-    """Minimises a `QuadraticEnergy` whose operator is positive definite.
+    """Solves ``A x = b`` for a positive definite ``A``, by minimising a `QuadraticEnergy`.
 
-    Every `nreset` steps the residual is computed afresh, in place of being updated.
+    `controller` decides when to stop. Every `nreset` steps the residual is computed afresh instead
+    of being updated.
     """
 
     def __init__(self, controller: IterationController, nreset: int = 20) -> None:

@@ -11,7 +11,10 @@ from ..energy import Energy
 
 
 class QuadraticEnergy(Energy):
-    """``½ xᴴ A x − Re bᴴ x`` for a Hermitian operator `A`. It is least where ``A x = b``."""
+    """The energy ``½ xᴴ A x − Re bᴴ x`` of a Hermitian operator `A`.
+
+    Its minimum is the solution of ``A x = b``.
+    """
 
     def __init__(
         self,
@@ -32,7 +35,7 @@ class QuadraticEnergy(Energy):
         return QuadraticEnergy(position, self._A, self._b)
 
     def at_with_grad(self, position: AnyField, grad: AnyField) -> "QuadraticEnergy":
-        """The energy at a position whose gradient is known, which saves applying `A`."""
+        """Return the energy at `position`, given its gradient `grad`. This saves applying `A`."""
         return QuadraticEnergy(position, self._A, self._b, grad)
 
     @property

@@ -30,10 +30,11 @@ def _shortened(entries: list[str]) -> str:
 
 
 class OptimizeKLConfig:
-    """The arguments of `optimize_kl`, from a ConfigParser; ``dict(config)`` gives them.
+    """The arguments of `optimize_kl`, read from a ConfigParser. ``dict(config)`` returns them.
 
-    `builders` holds a function for each section that describes an object. A config can name any
-    function to call, so treat it as code. The manual's page on long runs gives the grammar.
+    Some sections of a config describe an object; `builders` maps each such section to the function
+    that builds it. A config can name any function to call, so treat it as code. The manual's page
+    on long runs describes the format.
     """
 
     def __init__(self, config_parser: Any, builders: Mapping[str, Any] | None = None) -> None:
@@ -82,7 +83,11 @@ class OptimizeKLConfig:
         return self._sections() == other._sections()
 
     def to_file(self, name: Any) -> None:
-        """Write the config with its bases filled in, and its stages joined into one."""
+        """Write the config to the file `name`.
+
+        Options that a section inherits from a base are written out, and the stages of the run are
+        joined into one.
+        """
         write_atomically(as_path("name", name), str(self).encode())
 
     def instantiate_section(self, sec: str) -> Any:
