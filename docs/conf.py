@@ -27,6 +27,8 @@ autodoc_default_options = {"show-inheritance": True}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autosummary_generate = False
+# Types are prose. As links, words like "domain" would match the attributes of several classes.
+napoleon_use_param = False
 toc_object_entries_show_parents = "hide"
 
 # Autodoc imports by path, and these two are only attributes of the package.
