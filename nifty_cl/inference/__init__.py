@@ -9,7 +9,15 @@ from .exact.sampler import sample_posterior
 from .exact.verdict import ChainVerdict
 from .kl.factory import SampledKLEnergy
 from .kl.sampled_energy import SampledKLEnergyClass
-from .samples import ResidualSampleList, SampleList, SampleListBase, compare_posteriors
+from .samples import (
+    FitsImage,
+    ResidualSampleList,
+    SampleList,
+    SampleListBase,
+    compare_posteriors,
+    read_fits,
+    write_fits,
+)
 from .variational import (
     DiagonalSelector,
     FullCovarianceVI,
@@ -29,6 +37,7 @@ __all__ = [
     "ChainVerdict",
     "DiagonalSelector",
     "Evidence",
+    "FitsImage",
     "FullCovarianceVI",
     "GaussianEntropy",
     "LowerTriangularInserter",
@@ -48,6 +57,8 @@ __all__ = [
     "log_evidence",
     "make_adjust_variances_hamiltonian",
     "optimize_kl",
+    "read_fits",
     "sample_posterior",
     "wiener_filter",
+    "write_fits",
 ]

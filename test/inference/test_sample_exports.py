@@ -148,7 +148,7 @@ def test_fits_carries_a_celestial_system(tmp_path):
     sky.wcs.ctype, sky.wcs.crval = ["RA---TAN", "DEC--TAN"], [187.7, 12.4]
     sky.wcs.crpix, sky.wcs.cdelt = [4, 2], [-1e-3, 1e-3]
     for given in (sky, sky.to_header()):
-        images().save_to_fits(tmp_path / "a.fits", wcs=given, overwrite=True)
+        images().save_to_fits(tmp_path / "a.fits", wcs=given, axis_order="fits", overwrite=True)
         data, header = fits.getdata(tmp_path / "a.fits", header=True)
         index = wcs.WCS(header).world_to_array_index_values(187.7, 12.4)
         assert_allclose(data[index], VALUES[:, 3, 1].mean())
@@ -191,7 +191,7 @@ def test_a_healpix_table_follows_the_images(tmp_path, dtype):
 
 def test_each_channel_of_a_sphere_is_a_column(tmp_path, monkeypatch):
     fits = pytest.importorskip("astropy.io.fits")
-    monkeypatch.setattr("nifty_cl.inference.samples.fits_export._MOST_COLUMNS", 4)
+    monkeypatch.setattr("nifty_cl.inference.samples.fits_healpix._MOST_COLUMNS", 4)
     field = ift.from_random({"cube": (ift.HPSpace(1), ift.RGSpace(3)), "grid": GRID})
     ift.SampleList([field]).save_to_fits(tmp_path / "a.fits")
     with fits.open(tmp_path / "a.fits") as file:

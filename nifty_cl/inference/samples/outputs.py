@@ -125,6 +125,6 @@ def extra(module: str, name: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as absent:
         raise ModuleNotFoundError(
-            f"this export needs {absent.name}; install it with: pip install 'nifty_cl[{name}]'",
+            f"this function needs {absent.name}; install it with: pip install 'nifty_cl[{name}]'",
             name=absent.name,
         ) from None

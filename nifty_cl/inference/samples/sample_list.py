@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from .. import ranks
 from ..storage import results
 from ..storage.contents import Contents
 from . import arviz_export, fits_export, hdf5_export, labelled, moments, quantiles, summary
+from .fits_image import FitsImage
 from .outputs import Transform, as_function
 
 
@@ -244,15 +245,52 @@ class SampleListBase:
         wcs: Any = None,
         unit: object = None,
         overwrite: bool = False,
+        *,
+        like: FitsImage | None = None,
+        axis_order: Literal["astropy", "fits"] | None = None,
     ) -> None:
-        """Write the mean and the standard deviation of ``op(sample)`` as FITS images.
+        """Write the mean and the standard deviation of ``op(sample)`` to a FITS file.
 
-        With `samples`, those follow. Axis 0 of the field is the first FITS axis. The world
-        coordinates are `wcs`, an ``astropy.wcs.WCS`` or a header, or else the grid's own. `unit`
-        is the unit of the values, as text or an astropy unit. A field on an `HPSpace` also gets a
-        standard HEALPix table.
+        The images are named "MEAN" and "STD". A field on an `HPSpace` gets a standard HEALPix
+        table with columns of those names. `read_fits` reads both. This method needs astropy.
+
+        Parameters
+        ----------
+        file_name : str or path
+            The file to write. It appears complete or not at all.
+        op : Operator or function, optional
+            What to compute from each sample. By default, the samples themselves are used.
+        samples : bool
+            Whether to write each sample too, as "SAMPLE0", "SAMPLE1" and so on.
+        wcs : astropy.wcs.WCS or header, optional
+            The coordinates, if there is no `like`. State `axis_order` with it. Without either,
+            the axes start at 0 and have the distances of the field's grid.
+        unit : str or astropy unit, optional
+            The unit of the values. It replaces the unit of `like`.
+        overwrite : bool
+            Whether an existing file may be replaced.
+        like : FitsImage, optional
+            A result of `read_fits`. The new file gets its coordinates, its unit and its axis
+            order, or for a HEALPix map its frame and its pixel order. The output of `op` must have
+            the shape of ``like.field``, or lie on ``like.finer_domain(factor)``.
+        axis_order : "astropy" or "fits", optional
+            With "astropy", the field is indexed ``[y, x]``, like the arrays that astropy reads.
+            With "fits", it is indexed ``[x, y]``, so that astropy and `read_fits` return it
+            transposed. Without `like`, the default is "fits". If you give a `wcs` and leave the
+            order open, there is a warning unless the shape of the `wcs` confirms the default.
+
+        Examples
+        --------
+        >>> ift.write_fits("data.fits", np.ones((2, 3)), unit="Jy")
+        >>> image = ift.read_fits("data.fits")
+        >>> samples = ift.SampleList([k * image.field for k in (1, 2, 3)])
+        >>> samples.save_to_fits("result.fits", like=image)
+        >>> ift.read_fits("result.fits", "STD").field.asnumpy()
+        array([[1., 1., 1.],
+               [1., 1., 1.]])
         """
-        fits_export.write(self, file_name, op, samples, wcs, unit, overwrite)
+        layout = fits_export.checked_layout(wcs, like, unit, axis_order)
+        fits_export.write(self, file_name, op, samples, layout, overwrite)
 
     def to_xarray(
         self,
