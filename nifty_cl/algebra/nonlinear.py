@@ -10,6 +10,7 @@ from ..arrays.any_array import AnyArray
 from ..base.containers import Alias
 from ..domains.multi_domain import check_same_domain, domain_union, makeDomain
 from ..fields.arithmetic import floating
+from ..fields.field import Field
 from ..fields.multi_field import AnyField
 from .constants import FieldConstant, value_of
 from .host_calls import with_host_fallback
@@ -191,7 +192,7 @@ def _private_copy(value: object) -> object:
     if isinstance(value, list | tuple) and type(value) in (list, tuple):
         return type(value)(map(_private_copy, value))
     is_array = any(hasattr(value, name) for name in ("__array__", "__cuda_array_interface__"))
-    return copy.deepcopy(value) if is_array else value
+    return copy.deepcopy(value) if is_array and not isinstance(value, Field) else value
 
 
 class PointwiseOperator(Operator):

@@ -1,9 +1,11 @@
 """Values on a product of domains."""
 
+import sys
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..arrays import gate, norms
 from ..arrays.any_array import AnyArray, frozen, wrap
@@ -20,7 +22,7 @@ from ..base.units import warn_of_unit
 from ..domains.domain import Domain
 from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces
 from ..domains.multi_domain import check_same_domain
-from . import geometry, statistics
+from . import conversion, geometry, statistics
 from .arithmetic import Binary, FieldArithmetic, floating, scalar_operand, unwrapping_product
 
 _RANDOM_TYPES = ("normal", "uniform", "pm1")
@@ -164,6 +166,15 @@ class Field(FieldArithmetic):
     def asnumpy_rw(self) -> np.ndarray:
         """A writable ndarray of the values."""
         return self._val.asnumpy().copy()
+
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
+        return conversion.as_one_object(self, dtype, sys._getframe(1))
+
+    @property
+    def to_numpy(self) -> NoReturn:
+        """Not offered; use `asnumpy`. matplotlib looks for this name, and so gets a clear error."""
+        conversion.refuse_matplotlib(sys._getframe(1))
+        raise AttributeError("a Field has no to_numpy; use field.asnumpy()")
 
     def at(self, device_id: DeviceId | Backend, check_fail: bool = True) -> "Field":
         """The Field on a device. ``check_fail=False`` exempts it from ``fail_on_device_copy``."""
