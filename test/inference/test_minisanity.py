@@ -1,3 +1,7 @@
+import pickle
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -65,3 +69,18 @@ def test_another_operator_is_refused_with_the_remedy():
     likelihood, samples = problem(ift, "named", 1)
     with pytest.raises(TypeError, match="pass its likelihood_energy"):
         minisanity(likelihood.exp(), samples)
+
+
+def test_a_notebook_shows_a_table():
+    grid = ift.RGSpace(4)
+    likelihood = ift.GaussianEnergy(ift.full(grid, 4.0)).ducktape("<a>")
+    samples = ift.SampleList([ift.full(likelihood.domain, 1.0)])
+    table, lines = ift.extra.minisanity(likelihood, samples), []
+    table._repr_pretty_(SimpleNamespace(text=lines.append), False)
+    assert isinstance(table, str) and "\033[" in table
+    assert lines == [ift.extra.minisanity(likelihood, samples, terminal_colors=False)]
+    _, data, latent = ElementTree.fromstring(table._repr_html_())
+    assert [cell.text for cell in latent] == ["Latent space", "<a>", "1.0", "1.0", "4", "-"]
+    assert data[2].text == "9.0" and data[2].get("style") and not latent[2].get("style")
+    stored = pickle.loads(pickle.dumps(table))
+    assert type(stored) is str and stored == table

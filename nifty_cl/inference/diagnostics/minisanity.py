@@ -16,7 +16,7 @@ from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from .. import ranks
 from ..samples import SampleListBase
-from .table import formatted
+from .table import FitTable
 
 _SECTIONS = ("data_residuals", "latent_variables")
 
@@ -107,5 +107,5 @@ def minisanity(
     "data_residuals" and "latent_variables".
     """
     values = fit_statistics(likelihood_energy, samples)
-    table = formatted(values, terminal_colors)
+    table = FitTable.of(values, terminal_colors)
     return (table, values) if return_values else table

@@ -23,12 +23,15 @@ def as_text(cells: list[list[str]]) -> str:
     return "\n".join("  ".join(row) for row in rows)
 
 
-def as_html(cells: list[list[str]]) -> str:
-    """The table for a notebook."""
-    rows = (
-        "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
-        for tag, row in zip(["th"] + ["td"] * len(cells), cells)
-    )
+def as_html(cells: list[list[str]], styles: Mapping[tuple[int, int], str] | None = None) -> str:
+    """The table for a notebook. `styles` gives the CSS of some cells, by row and column."""
+
+    def cell(i: int, j: int) -> str:
+        tag = "td" if i else "th"
+        style = f' style="{styles[i, j]}"' if styles and (i, j) in styles else ""
+        return f"<{tag}{style}>{html.escape(cells[i][j])}</{tag}>"
+
+    rows = ("".join(cell(i, j) for j in range(len(row))) for i, row in enumerate(cells))
     return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
 
