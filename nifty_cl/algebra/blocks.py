@@ -18,7 +18,14 @@ from ..fields.multi_field import AnyField, MultiField, arrays_of, by_key, zero_f
 from .diagonal import DiagonalOperator, ScalingOperator, may_merge
 from .following import followed
 from .interception import apply_of
-from .linear_operator import BOTH_WAYS, EndomorphicOperator, LinearOperator, root_of, sample_of
+from .linear_operator import (
+    BOTH_WAYS,
+    EndomorphicOperator,
+    LinearOperator,
+    Needs,
+    root_of,
+    sample_of,
+)
 from .table import make
 from .types import AnyDomain, DeviceChoice, DomainLike, SamplingDtype
 
@@ -91,6 +98,9 @@ class BlockDiagonalOperator(EndomorphicOperator):
     ) -> "BlockDiagonalOperator":
         blocks = map(function, self._blocks, *others)
         return BlockDiagonalOperator(self._domain, dict(zip(self._domain, blocks)))
+
+    def _needs(self, mode: int) -> Needs:
+        return [(block, mode) for block in self._blocks]
 
     def apply(self, x: MultiField, mode: int) -> Any:
         self._check_input(x, mode)

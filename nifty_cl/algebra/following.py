@@ -10,7 +10,7 @@ from typing import Any
 
 from ..fields.multi_field import AnyField
 from .interception import apply_of
-from .linear_operator import LinearOperator, flipped_mode, root_of, sample_of
+from .linear_operator import LinearOperator, Needs, flipped_mode, root_of, sample_of
 from .operator import Operator, StandIn
 from .table import make
 from .types import DeviceChoice, Input
@@ -45,6 +45,9 @@ class _Followed(StandIn, LinearOperator):
 
     def _flip_modes(self, trafo: int) -> LinearOperator:
         return _Followed(self._source, self._flips ^ trafo)
+
+    def _needs(self, mode: int) -> Needs:
+        return [(self._now(), mode)]
 
     def apply(self, x: AnyField, mode: int) -> Any:
         own_mode = flipped_mode(mode, self._flips)
@@ -90,6 +93,9 @@ class Rederived(StandIn, LinearOperator):
         self._derive, self._source = derive, source
         now = derive(source)
         self._domain, self._target, self._capability = now.domain, now.target, now.capability
+
+    def _needs(self, mode: int) -> Needs:
+        return [(self._derive(self._source), mode)]
 
     def apply(self, x: AnyField, mode: int) -> Any:
         return apply_of(self._derive(self._source))(x, mode)

@@ -13,11 +13,12 @@ from ..fields.multi_field import AnyField, MultiField
 from .diagonal import ScalingOperator
 from .following import followed
 from .gains import levelled
-from .interception import apply_of
 from .linear_operator import (
     BOTH_WAYS,
     FROM_DOMAIN,
     LinearOperator,
+    Needs,
+    applied,
     flipped_capability,
     reverses_order,
     sample_of,
@@ -88,8 +89,11 @@ class ChainOperator(LinearOperator):
         if self._links is None:
             self._links = levelled(self._ops)
         for op in reversed(self._links) if mode & FROM_DOMAIN else self._links:
-            x = apply_of(op)(x, mode)
+            x = applied(op, x, mode)
         return x
+
+    def _needs(self, mode: int) -> Needs:
+        return [(op, mode) for op in self._ops]
 
     def _as_row(self) -> Sequence[Operator]:
         return self._ops[::-1]
@@ -158,7 +162,10 @@ class SumOperator(LinearOperator):
 
     def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
-        return united(apply_of(op)(x.extract(op._dom(mode)), mode) for op in self._ops)
+        return united(applied(op, x.extract(op._dom(mode)), mode) for op in self._ops)
+
+    def _needs(self, mode: int) -> Needs:
+        return [(op, mode) for op in self._ops if mode & BOTH_WAYS]  # No sum has an inverse.
 
     def draw_sample(self, from_inverse: bool = False, device_id: DeviceChoice = -1) -> Any:
         """Draw a Gaussian field whose covariance is the sum, by adding a sample of each term."""

@@ -2,11 +2,12 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..base.containers import Alias
 from ..base.errors import UsageError
+from ..base.origin import is_built_in
 from ..fields.arithmetic import FieldArithmetic
 from ..fields.multi_field import AnyField
 from .interception import apply_of, interceptable
@@ -20,6 +21,10 @@ MODE_NAMES = {1: "times", 2: "adjoint_times", 4: "inverse_times", 8: "adjoint_in
 FROM_DOMAIN, ADJOINT_MODES, INVERSE_MODES = 1 | 8, 2 | 8, 4 | 8
 #: The operator and its adjoint.
 BOTH_WAYS = 1 | 2
+#: The operators inside another, each with the mode in which it is applied.
+Needs = Sequence[tuple["LinearOperator", int]]
+
+_OR_NUMPY = ". Or write the map as an ift.NumpyOperator, which derives the adjoint by itself"
 
 
 def reverses_order(flips: int) -> bool:
@@ -58,7 +63,13 @@ class LinearOperator(Operator):
     @property
     def capability(self) -> int:
         """The sum of the modes that `apply` accepts."""
-        return self._capability
+        try:
+            return self._capability
+        except AttributeError:
+            raise AttributeError(
+                f"{type(self).__name__} must set _capability to the modes that its apply"
+                " implements, as in self._capability = self.TIMES | self.ADJOINT_TIMES"
+            ) from None
 
     def _dom(self, mode: int) -> Any:
         """The domain of the input in a mode."""
@@ -72,11 +83,11 @@ class LinearOperator(Operator):
         if mode not in MODE_NAMES:
             raise UsageError(f"mode must be one of {list(MODE_NAMES)}, got {mode!r}")
         if not mode & self.capability:
-            offered = [name for bit, name in MODE_NAMES.items() if bit & self.capability]
-            raise NotImplementedError(
-                f"{type(self).__name__} offers {offered}, not {MODE_NAMES[mode]}"
-                + ("; an InversionEnabler adds the inverse" if mode & INVERSE_MODES else "")
-            )
+            raise NotImplementedError(_missing_mode(self, mode))
+
+    def _needs(self, mode: int) -> Needs:
+        """What a mode asks of the operators inside, so that an error can name the one at fault."""
+        return ()
 
     def _check_input(self, x: Input, mode: int) -> None:  # type: ignore[override]
         """Refuse a mode that the operator lacks, and input on the wrong domain."""
@@ -103,15 +114,15 @@ class LinearOperator(Operator):
 
     def adjoint_times(self, x: AnyField) -> Any:
         """``Aᴴ x``."""
-        return apply_of(self)(x, self.ADJOINT_TIMES)
+        return applied(self, x, self.ADJOINT_TIMES)
 
     def inverse_times(self, x: AnyField) -> Any:
         """``A⁻¹ x``."""
-        return apply_of(self)(x, self.INVERSE_TIMES)
+        return applied(self, x, self.INVERSE_TIMES)
 
     def adjoint_inverse_times(self, x: AnyField) -> Any:
         """``(Aᴴ)⁻¹ x``."""
-        return apply_of(self)(x, self.ADJOINT_INVERSE_TIMES)
+        return applied(self, x, self.ADJOINT_INVERSE_TIMES)
 
     inverse_adjoint_times = adjoint_inverse_times
 
@@ -154,6 +165,41 @@ class LinearOperator(Operator):
     def _metric_factor(self) -> float | None:
         """What multiplies an energy's metric when this operator follows; None drops the metric."""
         return None
+
+
+def _missing_mode(op: LinearOperator, mode: int) -> str:
+    """Say which operator, however deep inside `op`, lacks a mode, and what helps."""
+    while lacking := [need for need in op._needs(mode) if not need[0].capability & need[1]]:
+        op, mode = lacking[0]
+    name, offered = type(op).__name__, [n for bit, n in MODE_NAMES.items() if bit & op.capability]
+    text = f"{name} offers {offered}, not {MODE_NAMES[mode]}"
+    if mode & INVERSE_MODES:
+        text += "; an InversionEnabler adds the inverse"
+    if not is_built_in(type(op)):
+        text += (
+            f". To offer this mode, add self.{MODE_NAMES[mode].upper()} to the _capability of"
+            f" {name}, and implement it in {name}.apply"
+        )
+    elif name == "FunctionOperator":
+        text += ". To offer this mode, pass a function for it to FunctionOperator"
+    return text + _OR_NUMPY * (mode == op.ADJOINT_TIMES)
+
+
+def unimplemented(op: LinearOperator, mode: int, symptom: str) -> NotImplementedError:
+    """The error for an `apply` that is asked for a mode and does not deliver it."""
+    return NotImplementedError(
+        f"{type(op).__name__}.apply {symptom} for the mode {MODE_NAMES[mode].upper()}. Implement"
+        " this mode there, so that it returns a field, and list it in _capability"
+        + _OR_NUMPY
+        * (mode == op.ADJOINT_TIMES)
+    )
+
+
+def applied(op: LinearOperator, x: AnyField, mode: int) -> Any:
+    """``op.apply(x, mode)``, with a clear error if `apply` has no branch for this mode."""
+    if (result := apply_of(op)(x, mode)) is None:
+        raise unimplemented(op, mode, "returned None")
+    return result
 
 
 def _taking_device(draw_sample: Callable[..., Any]) -> Callable[..., Any]:
@@ -220,7 +266,10 @@ class OperatorAdapter(LinearOperator):
 
     def apply(self, x: AnyField, mode: int) -> Any:
         self._check_mode(mode)
-        return apply_of(self._inner)(x, flipped_mode(mode, self._flips))
+        return applied(self._inner, x, flipped_mode(mode, self._flips))
+
+    def _needs(self, mode: int) -> Needs:
+        return [(self._inner, flipped_mode(mode, self._flips))]
 
     @property
     def sampling_dtype(self) -> Any:

@@ -21,6 +21,8 @@ from .linear_operator import (
     INVERSE_MODES,
     EndomorphicOperator,
     LinearOperator,
+    Needs,
+    flipped_mode,
     root_of,
     sample_of,
 )
@@ -92,6 +94,10 @@ class SandwichOperator(EndomorphicOperator):
     def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         return apply_of(self._joined_product)(x, mode)
+
+    def _needs(self, mode: int) -> Needs:
+        back = flipped_mode(mode, self.ADJOINT_BIT)
+        return [(self._bun, mode), (self._cheese, mode), (self._bun, back)]
 
     def scale(self, factor: complex) -> Any:
         if factor.imag == 0 and factor.real >= 0:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..algebra.constants import value_of
-from ..algebra.linear_operator import LinearOperator
+from ..algebra.linear_operator import LinearOperator, Needs
 from ..algebra.linearization import Linearization
 from ..algebra.operator import Operator, is_operator
 from ..arrays.any_array import AnyArray
@@ -142,6 +142,9 @@ class CompiledLinearOperator(LinearOperator):
     def __init__(self, op: LinearOperator) -> None:
         self.plain, self._domain, self._target = op, op.domain, op.target
         self._capability = op.capability
+
+    def _needs(self, mode: int) -> Needs:
+        return [(self.plain, mode)]
 
     def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)

@@ -7,7 +7,7 @@ from ..algebra.constants import value_of
 from ..algebra.host_calls import warn_of_host_calls
 from ..algebra.interception import apply_of
 from ..algebra.linear_combinations import identity
-from ..algebra.linear_operator import LinearOperator
+from ..algebra.linear_operator import LinearOperator, Needs
 from ..algebra.linearization import Linearization
 from ..algebra.operator import Operator
 from ..arrays.any_array import AnyArray
@@ -61,6 +61,9 @@ class _OpaqueDerivative(LinearOperator):
         self._capability, self.owner = example.capability, owner
         #: The operator from the recording. A replay finds its own under `key`.
         self.example, self.key = example, object()
+
+    def _needs(self, mode: int) -> Needs:
+        return [(self.example, mode)]
 
     def apply(self, x: AnyField, mode: int) -> Any:
         return self.example.apply(x, mode)

@@ -4,8 +4,10 @@ from typing import Any
 
 from ..algebra.linear_combinations import tree_repr
 from ..algebra.linear_operator import (
+    INVERSE_MODES,
     EndomorphicOperator,
     LinearOperator,
+    Needs,
     flipped_capability,
     flipped_mode,
     sample_of,
@@ -72,6 +74,11 @@ class InversionEnabler(EndomorphicOperator):
         self._domain = op.domain
         self._capability = op.capability | flipped_capability(op.capability, self.INVERSE_BIT)
 
+    def _needs(self, mode: int) -> Needs:
+        return [
+            (self._inner, flipped_mode(mode, self.INVERSE_BIT) if mode & INVERSE_MODES else mode)
+        ]
+
     def apply(self, x: AnyField, mode: int) -> Any:
         self._check_input(x, mode)
         if self._inner.capability & mode:
@@ -121,6 +128,9 @@ class SamplingEnabler(EndomorphicOperator):
         self._domain, self._capability = self._sum.domain, self._sum.capability
         self._approximation = _checked_approximation(approximation, self._domain)
         self._start_from_zero = bool(start_from_zero)
+
+    def _needs(self, mode: int) -> Needs:
+        return [(self._sum, mode)]
 
     def apply(self, x: AnyField, mode: int) -> Any:
         return self._sum.apply(x, mode)

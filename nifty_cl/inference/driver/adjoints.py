@@ -7,7 +7,7 @@ import numpy as np
 from ...algebra.energy_sum import wide_energies
 from ...algebra.host_calls import own_copies
 from ...algebra.interception import intercepting
-from ...algebra.linear_operator import BOTH_WAYS, LinearOperator
+from ...algebra.linear_operator import BOTH_WAYS, LinearOperator, unimplemented
 from ...base.log import logger
 from ...base.origin import is_built_in
 from ...fields.constructors import random_like
@@ -79,6 +79,12 @@ def probe(likelihood: Any, position: Any, index: int) -> None:
             x, mode = given[0], given[1]
             if mode & BOTH_WAYS and op.capability & BOTH_WAYS == BOTH_WAYS:
                 met.setdefault(id(op), (op, mode, x))
+            try:
+                return watched(op, apply, args, kwargs)
+            except NotImplementedError as error:
+                if error.args:
+                    raise
+                raise unimplemented(op, mode, "raised NotImplementedError") from error
         return watched(op, apply, args, kwargs)
 
     with own_copies(), aside(), np.errstate(all="ignore"):
