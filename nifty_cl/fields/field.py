@@ -29,11 +29,30 @@ _RANDOM_TYPES = ("normal", "uniform", "pm1")
 
 
 class Field(FieldArithmetic):
-    """An array of numbers with the domain that it lives on. It never changes.
+    """An array of numbers together with the domain on which it lives. A field never changes.
 
-    An ndarray `val` is copied; an AnyArray is locked and shared, unless other arrays may write to
-    its memory. Methods that start with ``s_`` return a number, their namesakes a Field that stays
-    on the device. `spaces` picks factors of the domain by index, and None picks all.
+    Fields on the same domain combine pixel by pixel with ``+``, ``*`` and the other operators. To
+    give the values to NumPy or matplotlib, call `asnumpy`.
+
+    A reduction such as `sum` returns a Field, which stays on the device. Its argument `spaces`
+    selects spaces of the domain by their index, and None selects all. The method of the same name
+    with ``s_`` in front, such as `s_sum`, reduces over all spaces and returns a number.
+
+    Parameters
+    ----------
+    domain : Domain, tuple of Domain or DomainTuple
+        The space, or the product of spaces, on which the values live.
+    val : array or number
+        The values, in the shape of the domain. A number fills all pixels. A NumPy array is copied.
+        An `AnyArray` is made read-only and shared, unless another array can write to its memory.
+
+    Examples
+    --------
+    >>> field = ift.Field(ift.RGSpace(4, distances=0.5), np.array([1.0, 2.0, 3.0, 4.0]))
+    >>> (2 * field + 1).asnumpy()
+    array([3., 5., 7., 9.])
+    >>> print(field.s_sum(), field.s_integrate())
+    10.0 5.0
     """
 
     __slots__ = ("__dict__", "__weakref__", "_domain", "_val")
@@ -93,9 +112,11 @@ class Field(FieldArithmetic):
         device_id: DeviceId | Backend = -1,
         **kwargs: Any,
     ) -> "Field":
-        """Draw a Field: "normal" (`mean`, `std`), "uniform" (`low`, `high`) or "pm1".
+        """Draw a Field of independent random numbers.
 
-        The numbers come from the host's stream, so a seed gives the same Field on any device.
+        `random_type` is "normal" with the keywords `mean` and `std`, "uniform" with the keywords
+        `low` and `high`, or "pm1" for random signs. The numbers are drawn on the host, so a seed
+        gives the same Field on every device.
         """
         domain, backend = DomainTuple.make(domain), backend_for(device_id)
         if random_type not in _RANDOM_TYPES:
@@ -122,7 +143,7 @@ class Field(FieldArithmetic):
 
     @property
     def val(self) -> AnyArray:
-        """The values, locked, on their device."""
+        """The values as a read-only `AnyArray`, on their device."""
         return self._val
 
     @property
@@ -152,7 +173,7 @@ class Field(FieldArithmetic):
 
     @property
     def backend(self) -> Backend:
-        """The device, in the form that works wherever a `device_id` is taken."""
+        """The device as an object, which can be passed wherever a `device_id` is expected."""
         return self._val.backend
 
     def val_rw(self) -> AnyArray:
@@ -177,7 +198,11 @@ class Field(FieldArithmetic):
         raise AttributeError("a Field has no to_numpy; use field.asnumpy()")
 
     def at(self, device_id: DeviceId | Backend, check_fail: bool = True) -> "Field":
-        """The Field on a device. ``check_fail=False`` exempts it from ``fail_on_device_copy``."""
+        """Return the Field on the given device.
+
+        With ``check_fail=False``, the copy is allowed even if the setting ``fail_on_device_copy``
+        is on.
+        """
         return self._with(self._val.at(device_id, check_fail))
 
     def astype(self, dtype: Any) -> "Field":
@@ -234,18 +259,22 @@ class Field(FieldArithmetic):
         return Field(new_domain, self._val)
 
     def extract(self, dom: Any) -> "Field":
-        """The Field itself, which must live on `dom`."""
+        """Return the Field itself, after checking that it lives on `dom`."""
         check_same_domain("the field", self._domain, dom)
         return self
 
     extract_part = extract
 
     def ducktape(self, name: Any) -> Any:
-        """Refused, because a Field has no input to rename."""
+        """Raise an error, because a Field has no input to rename. See `ducktape_left`."""
         raise RuntimeError(f"a Field has no input to name {name!r}; use ducktape_left")
 
     def ducktape_left(self, name: Any) -> Any:
-        """For a key, the MultiField with this one entry. For a domain, the values reshaped."""
+        """Put the Field under a key, or onto another domain.
+
+        If `name` is a string, the result is a MultiField with this one entry. If it is a domain
+        with as many pixels, the result is a Field with the values reshaped to that domain.
+        """
         if isinstance(name, str):
             return Field._under_key({name: self})
         domain = DomainTuple.make(name)
@@ -259,7 +288,10 @@ class Field(FieldArithmetic):
         return Field._wrap(domain, np.transpose(self._val, axes))
 
     def squeeze(self, aggressive: bool = False) -> "Field":
-        """Drop the spaces of shape (1,); if `aggressive`, unit axes inside spaces too."""
+        """Drop the spaces of shape (1,) from the domain.
+
+        With `aggressive`, axes of length 1 inside the other spaces are dropped too.
+        """
         return self.ducktape_left(geometry.squeezed(self._domain, aggressive))
 
     def broadcast(self, index: int, space: Domain) -> "Field":
@@ -277,7 +309,7 @@ class Field(FieldArithmetic):
     # Volumes
 
     def scalar_weight(self, spaces: Spaces = None) -> float | None:
-        """The pixel volume, or None where volumes differ."""
+        """The volume of one pixel, or None if the pixels differ in volume."""
         return self._domain.scalar_weight(spaces)
 
     def total_volume(self, spaces: Spaces = None) -> float:
@@ -304,7 +336,7 @@ class Field(FieldArithmetic):
         return self._reduced(total, spaces)
 
     def prod(self, spaces: Spaces = None) -> "Field":
-        """The product, accumulated in double precision. That of integers is a float64."""
+        """The product, accumulated in double precision. Integers give a float64."""
         product = self._with(widened(self._val))._reduced(np.prod, spaces)
         return product._with(rounded(product._val, inexact(self.dtype)))
 
@@ -334,11 +366,11 @@ class Field(FieldArithmetic):
         return self._over(spaces, statistics.spread(self._domain, self._val, spaces, True))
 
     def std(self, spaces: Spaces = None) -> "Field":
-        """The square root of `var`. It is right also where the dtype cannot hold `var`."""
+        """The square root of `var`. It is right even if the dtype cannot hold `var`."""
         return self._over(spaces, statistics.spread(self._domain, self._val, spaces, False))
 
     def vdot(self, x: Any, spaces: Spaces = None) -> Any:
-        """The sum of ``conj(self) · x``, without volumes. It is real if `x` is the Field itself."""
+        """The sum of ``conj(self) · x``, without pixel volumes. It is real if `x` is `self`."""
         if getattr(x, "jac", None) is not None:
             return (self.conjugate() * x).sum(spaces)
         product = self.conjugate()._combine(unwrapping_product, check_type("x", x, Field))

@@ -93,18 +93,47 @@ def minisanity(
     terminal_colors: bool = True,
     return_values: bool = False,
 ) -> Any:
-    """Return a table of how well `samples` fit each data set, and the standard normal prior.
+    """Return a table of how well the samples fit the data and the prior.
 
-    For the normalised residuals r of a data set, or the values r of a latent key, it shows the
-    reduced χ², ``Σ |r|² / n``, and the mean, ``Σ r / n``, each averaged over the samples with its
-    standard deviation. They should be near 1 and 0. Entries that are NaN or exactly zero, as
-    flagged data are, do not count towards n. With `terminal_colors`, a χ² that is off by a factor
-    of 2 is yellow, and by 5 red.
+    The table has a row for each data set, where r are the residuals in units of the noise. It also
+    has a row for each latent key, where r are the latent values, whose prior is standard normal.
+    Each row shows the reduced χ², ``Σ |r|² / n``, which should be near 1, and the mean,
+    ``Σ r / n``, which should be near 0. Both are averaged over the samples, and come with their
+    standard deviation. Entries that are NaN or exactly zero, such as flagged data, do not count
+    towards n.
 
-    With `return_values`, the table is followed by ``values[measure][section][key]``. The measures
-    are "redchisq" and "scmean", each a dict of "mean" and "std" (None for one sample), and "ndof"
-    and "nigndof", the entries of the last sample that count and that do not. The sections are
-    "data_residuals" and "latent_variables".
+    Parameters
+    ----------
+    likelihood_energy : LikelihoodEnergyOperator
+        The likelihood, applied to the model.
+    samples : SampleListBase
+        The samples of the latent variables.
+    terminal_colors : bool
+        Whether the text has colour codes. A χ² that is off by more than a factor of 2 is yellow,
+        and one that is off by more than a factor of 5 is red.
+    return_values : bool
+        Whether to return the numbers too.
+
+    Returns
+    -------
+    table : str
+        The text of the table. It is a subclass of ``str`` that a notebook shows as a table; use
+        ``str(table)`` where only a plain string will do, as in h5py.
+    values : dict
+        Only with `return_values`. It is indexed as ``values[measure][section][key]``, where the
+        section is "data_residuals" or "latent_variables". The measures "redchisq" and "scmean" are
+        the reduced χ² and the mean, each as a dict of "mean" and "std"; "std" is None for a single
+        sample. The measures "ndof" and "nigndof" say how many entries of the last sample count,
+        and how many are ignored.
+
+    Examples
+    --------
+    >>> grid = ift.RGSpace(4)
+    >>> likelihood = ift.GaussianEnergy(ift.full(grid, 3.0)).ducktape("x")
+    >>> samples = ift.SampleList([ift.full({"x": grid}, 1.0)])
+    >>> table, values = ift.extra.minisanity(likelihood, samples, return_values=True)
+    >>> print(values["redchisq"]["data_residuals"]["<None>"]["mean"])
+    4.0
     """
     values = fit_statistics(likelihood_energy, samples)
     table = FitTable.of(values, terminal_colors)

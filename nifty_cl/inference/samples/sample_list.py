@@ -48,12 +48,14 @@ def _spaces_text(domain: Any) -> str:
 class SampleListBase:
     """Samples on one domain, and their statistics.
 
-    With a communicator `comm`, each rank holds `n_local_samples` of them, rank 0 the first ones.
-    Then all ranks must call the constructor and every method without "local" in its name, and all
-    get the same result, with the same bits as a serial run. A subclass defines `local_item`.
+    A method that takes `op` works on ``op(sample)`` for each sample. `op` can be any function of a
+    sample, or an operator. An operator may use only some of the samples' keys.
 
-    Wherever a method takes `op`, it works on ``op(sample)``. That is an operator, which may need
-    only some keys of the samples, or any function.
+    With an MPI communicator `comm`, each rank holds `n_local_samples` of the samples, and rank 0
+    holds the first ones. All ranks must then call the constructor, and every method that does not
+    have "local" in its name. They all get the same result, bit for bit that of a serial run.
+
+    A subclass defines `local_item`.
     """
 
     #: The `Verdict` of the run, if `optimize_kl` returned this list.
@@ -139,9 +141,27 @@ class SampleListBase:
         return total / (self.n_samples * share)
 
     def sample_stat(self, op: Transform = None) -> tuple[Any, Any]:
-        """Return the mean m of ``x = op(sample)`` and its variance ``Σ |x − m|² / (n − 1)``.
+        """Return the mean and the variance of ``op(sample)`` in each pixel.
 
-        The variance of a single sample is zero.
+        For the n values x with the mean m, the variance is ``Σ |x − m|² / (n − 1)``. The variance
+        of a single sample is zero.
+
+        Parameters
+        ----------
+        op : Operator or function, optional
+            What to compute from each sample. By default, the samples themselves are used.
+
+        Returns
+        -------
+        tuple
+            The mean and the variance, as fields, arrays or numbers, whichever `op` returns.
+
+        Examples
+        --------
+        >>> samples = ift.SampleList([ift.full(ift.RGSpace(2), x) for x in (1.0, 2.0, 3.0)])
+        >>> mean, variance = samples.sample_stat(lambda x: 3 * x)
+        >>> mean.asnumpy(), variance.sqrt().asnumpy()
+        (array([6., 6.]), array([3., 3.]))
         """
         function = as_function(op)
         total = self._reduce(moments.merged, lambda sample: moments.moments_of(function(sample)))
@@ -154,34 +174,93 @@ class SampleListBase:
         return moments.mean_and_std(total)
 
     def quantile(self, q: Any, op: Transform = None) -> Any:
-        """Return the quantile `q` of ``op(sample)`` in each pixel; for several `q`, a tuple.
+        """Return the quantile `q` of ``op(sample)`` in each pixel, or a tuple for several `q`.
 
-        The sorted values ``x[0] … x[n−1]`` are interpolated linearly at ``q·(n − 1)``, as by
-        `numpy.quantile`. An infinite sample counts only where it has weight. Rank 0 holds all
-        values on the host meanwhile.
+        The sorted values ``x[0] … x[n−1]`` are interpolated linearly at the index ``q·(n − 1)``, as
+        by `numpy.quantile`. An infinite value affects the result only if the interpolation gives it
+        weight. During the call, rank 0 holds the values of all samples in host memory.
         """
         return quantiles.quantile(self, q, op)
 
     def credible_interval(self, op: Transform = None, level: float = 0.68) -> tuple[Any, Any]:
-        """Return the quantiles ``(1 − level)/2`` and ``(1 + level)/2`` of ``op(sample)``.
+        """Return the central interval that holds ``op(sample)`` with a given probability.
 
-        The interval never reaches past the samples, so with few of them it is too narrow.
+        Its ends are the quantiles ``(1 − level)/2`` and ``(1 + level)/2`` in each pixel. They never
+        lie beyond the smallest and the largest sample, so few samples give too narrow an interval.
+
+        Parameters
+        ----------
+        op : Operator or function, optional
+            What to compute from each sample. By default, the samples themselves are used.
+        level : float
+            The probability inside the interval, between 0 and 1.
+
+        Returns
+        -------
+        tuple
+            The lower and the upper end, as fields, arrays or numbers, whichever `op` returns.
+
+        Examples
+        --------
+        >>> samples = ift.SampleList([ift.full(ift.RGSpace(2), float(x)) for x in range(101)])
+        >>> lower, upper = samples.credible_interval(level=0.9)
+        >>> lower.asnumpy(), upper.asnumpy()
+        (array([5., 5.]), array([95., 95.]))
         """
         return self.quantile(quantiles.central(level), op)
 
     def summary(self, model: Any = None, level: float = 0.68) -> summary.Summary:
-        """Return a table of the hyperparameters: mean, spread, median and credible interval.
+        """Return the mean, standard deviation, median and credible interval of the hyperparameters.
 
-        `model` is an operator or a likelihood. Its priors of at most 16 values are found, and are
-        shown in their own units. A dict of names and operators gives the rows instead, and None
-        shows the small latent keys as they are.
+        Parameters
+        ----------
+        model : Operator or dict, optional
+            A model or a likelihood. The table lists each of its priors that has at most 16 values,
+            in the units of that parameter. To choose the rows yourself, pass a dict of names and
+            operators. By default, the table lists the latent keys that have at most 16 values.
+        level : float
+            The probability inside the credible interval.
+
+        Returns
+        -------
+        Summary
+            It prints as a table. ``table[name]`` is one row, with the attributes ``mean``, ``std``,
+            ``median``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> slope = ift.NormalTransform(10.0, 2.0, "slope")
+        >>> samples = ift.SampleList([ift.full(slope.domain, x) for x in (-1.0, 0.0, 1.0)])
+        >>> row = samples.summary(slope)["slope"]
+        >>> print(row.mean, row.std)
+        10.0 2.0
         """
         return summary.summarise(self, model, level)
 
     def posterior_predictive(self, likelihood: Any, n_draws: int = 1) -> "SampleList":
-        """Return `n_draws` simulated data sets for each sample, from ``likelihood.draw_data``.
+        """Simulate data sets from the samples, with noise, to compare them with the real data.
 
         Each sample has its own random stream, so the draws do not depend on the number of ranks.
+
+        Parameters
+        ----------
+        likelihood : LikelihoodEnergyOperator
+            The likelihood, applied to the model. Its ``draw_data`` simulates the data.
+        n_draws : int
+            The number of data sets for each sample.
+
+        Returns
+        -------
+        SampleList
+            The simulated data sets, with those of the first sample first.
+
+        Examples
+        --------
+        >>> grid = ift.RGSpace(4)
+        >>> likelihood = ift.GaussianEnergy(ift.full(grid, 0.0))
+        >>> samples = ift.SampleList([ift.from_random(grid) for _ in range(3)])
+        >>> samples.posterior_predictive(likelihood, n_draws=10).n_samples
+        30
         """
         if not hasattr(likelihood, "draw_data"):
             raise TypeError(f"likelihood must be a likelihood energy, got {describe(likelihood)}")
@@ -207,10 +286,10 @@ class SampleListBase:
         raise NotImplementedError(f"{cls.__name__} must define load; SampleList.load reads it too")
 
     def save(self, file_name_base: Any, overwrite: bool = False, *, state: Any = None) -> None:
-        """Write all samples to the one file ``file_name_base + ".samples.h5"``, atomically.
+        """Write all samples to the one file ``file_name_base + ".samples.h5"``.
 
-        `state` is any JSON value to keep with them. Any number of ranks can load the file, on any
-        device.
+        The file appears complete or not at all. It can be loaded on any device, and by any number
+        of ranks. `state` is stored with the samples, and can be anything that JSON can hold.
         """
         contents = self._contents()._replace(state=state)
         results.save(file_name_base, contents, self._owners, self._comm, overwrite)
@@ -230,10 +309,12 @@ class SampleListBase:
         std: bool = False,
         overwrite: bool = False,
     ) -> None:
-        """Write ``op(sample)`` to a plain HDF5 file for other programs, atomically.
+        """Write ``op(sample)`` to a plain HDF5 file for other programs.
 
-        The flags choose among ``samples/0``, ``samples/1``, …, ``stats/mean`` and
-        ``stats/standard deviation``. Each is a dataset, or for a MultiField a group of them.
+        With `samples`, the file has the entries ``samples/0``, ``samples/1`` and so on. With `mean`
+        it has ``stats/mean``, and with `std` it has ``stats/standard deviation``. Each entry is a
+        dataset, or for a MultiField a group with one dataset per key. The file appears complete or
+        not at all.
         """
         hdf5_export.write(self, file_name, op, samples, mean, std, overwrite)
 
@@ -298,11 +379,12 @@ class SampleListBase:
         dims: Any = None,
         coords: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Return ``op(sample)`` as an xarray Dataset, with the dimension "sample" first.
+        """Return ``op(sample)`` as an xarray Dataset, whose first dimension is "sample".
 
-        Each key of a MultiField, or of a dict of operators, is a variable; a lone Field is named
-        "value". Grids, power spectra and spheres bring their coordinates. `dims` names the axes:
-        a list for a lone variable, or lists by variable. `coords` gives coordinates by name.
+        Each key of a MultiField, or of a dict of operators, becomes a variable. A single Field
+        becomes the variable "value". Grids, power spectra and spheres get their own coordinates.
+        `dims` names the axes; it is a list of names for a single variable, or a dict of such lists
+        for several. `coords` is a dict that gives the coordinates along named axes.
         """
         return labelled.to_xarray(self, op, dims, coords)
 
@@ -313,10 +395,11 @@ class SampleListBase:
         dims: Any = None,
         coords: Mapping[str, Any] | None = None,
     ) -> Any:
-        """Return `to_xarray` as the posterior of ArviZ, in `n_chains` chains.
+        """Return the variables of `to_xarray` as a posterior for ArviZ, with `n_chains` chains.
 
         A `likelihood` adds the groups ``posterior_predictive``, ``observed_data`` and the pointwise
-        ``log_likelihood``, which ``arviz.loo`` needs. A warning names what it cannot give.
+        ``log_likelihood``, which ``arviz.loo`` needs. If the likelihood cannot provide one of them,
+        a warning says so.
         """
         return arviz_export.to_arviz(self, op, likelihood, dims, coords)
 
@@ -342,7 +425,11 @@ class SampleListBase:
 
 
 class SampleList(SampleListBase):
-    """Samples, stored as they are. `domain` is needed only if no rank has a sample."""
+    """A list of samples, each of which is stored as it is.
+
+    `samples` are the fields on this rank, and `comm` is an MPI communicator or None. `domain` is
+    needed only if no rank has a sample.
+    """
 
     # The names by which existing code reads these.
     _s = Alias("_samples")
