@@ -26,19 +26,15 @@ def reconstruct(years, ppm, unseen, device, limits):
     # The cycle has no mean, a few ppm in its first harmonic, and ever less in the others.
     modes = year.get_default_codomain()
     harmonics = ift.create_power_operator(modes, lambda k: 2 * (k > 0) / np.maximum(k, 1) ** 2)
-    cycle = ift.HarmonicTransformOperator(modes, year) @ harmonics.ducktape("cycle")
+    cycle = ift.HarmonicTransformOperator(modes, year) @ harmonics @ ift.Variable(modes, "cycle")
     size = ift.SimpleCorrelatedField(
         weeks, 1, None, (0.08, 0.04), None, None, (-3, 0.5), "size ", padding=0.3
     )
+    # The interpolator wraps around the year, and ducktape_left puts its output on the weeks.
     calendar = ift.LinearInterpolator(year, years[None] % 1).ducktape_left(weeks)
     co2 = trend + size * (calendar @ cycle)
-    noise = ift.LognormalTransform(0.4, 0.2, "noise", 0)
-
-    mask = ift.MaskOperator(ift.makeField(weeks, unseen))
-    residual = mask @ co2 - mask(ift.makeField(weeks, ppm))
-    weight = ift.ContractionOperator(mask.target, None).adjoint @ noise**-2
-    energy = ift.VariableCovarianceGaussianEnergy(mask.target, "residual", "weight", float)
-    likelihood = energy @ (residual.ducktape_left("residual") + weight.ducktape_left("weight"))
+    noise = ift.LognormalTransform(0.4, 0.2, "noise")
+    likelihood = ift.gaussian_likelihood(np.where(unseen, np.nan, ppm), co2, sigma=noise)
     samples = ift.optimize_kl(likelihood, device_id=device, **limits)
     return {"co2": co2, "trend": trend, "noise": noise}, likelihood, samples
 
@@ -91,7 +87,7 @@ def main():
     mean, std = mean_and_std(samples, parts["co2"])
     spread = np.sqrt(std**2 + samples.average(parts["noise"] ** 2).asnumpy())
     error = (ppm - mean)[held]
-    fit = samples.average(lambda x: (likelihood.normalized_residual(x) ** 2).mean()).asnumpy()
+    fit = samples.verdict.fits["data"].reduced_chi_square
     print(f"RMS error of the {HELD_OUT} held-out weeks: {rms(error):.3f} ppm")
     print(f"Inside the 95% predictive band: {np.mean(abs(error) < 1.96 * spread[held]):.1%}")
     print(f"Reduced chi-square of the held-out weeks: {rms(error / spread[held]) ** 2:.2f}")

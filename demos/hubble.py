@@ -25,11 +25,9 @@ def reconstruct(truth, device, limits):
     """Return the counts, with NaN in the dead pixels, the sky model and the posterior samples."""
     grid, rng = ift.RGSpace(truth.shape, 1.0), np.random.default_rng(0)
     dead = dead_pixels(len(truth), rng)
-    mask = ift.MaskOperator(ift.makeField(grid, dead))
-    telescope = mask @ ift.HarmonicSmoothingOperator(grid, BLUR) + BACKGROUND
-    counts = ift.makeField(
-        mask.target, rng.poisson(telescope(ift.makeField(grid, truth)).asnumpy())
-    )
+    telescope = ift.HarmonicSmoothingOperator(grid, BLUR) + BACKGROUND
+    counts = np.full(truth.shape, np.nan)
+    counts[~dead] = rng.poisson(telescope(ift.makeField(grid, truth)).asnumpy()[~dead])
 
     sky = ift.SimpleCorrelatedField(
         grid,
@@ -40,10 +38,10 @@ def reconstruct(truth, device, limits):
         asperity=None,
         loglogavgslope=(-2.5, 0.5),
     ).exp()
-    likelihood = ift.PoissonianEnergy(counts) @ telescope @ sky
+    likelihood = ift.poisson_likelihood(counts, telescope @ sky)
     # geoVI bends every sample along the posterior. The default bends only those that need it.
     samples = ift.optimize_kl(likelihood, method="geovi", device_id=device, **limits)
-    return np.where(dead, np.nan, mask.adjoint(counts).asnumpy()), sky, samples
+    return counts, sky, samples
 
 
 def load(small):

@@ -16,24 +16,21 @@ YEAR = 365.25
 def model(days, x, has_annual_wobble):
     """Return the likelihood, and the operators of interest. Angles are in milliarcseconds."""
     grid = ift.RGSpace(len(days), (days[1] - days[0]) / YEAR)
-    everywhere = ift.ContractionOperator(grid, None).adjoint
     turns = ift.makeField(grid, 2 * np.pi * (days - days.mean()))
 
     def wobble(name, phase):
-        a, b = (everywhere @ ift.NormalTransform(0, 100, f"{name} {k}", 0) for k in ("cos", "sin"))
+        a, b = (ift.NormalTransform(0, 100, f"{name} {k}") for k in ("cos", "sin"))
         return a * phase.cos() + b * phase.sin()
 
-    period = ift.NormalTransform(433, 5, "period", 0)
-    noise = ift.LognormalTransform(3, 2, "noise", 0)
+    period = ift.NormalTransform(433, 5, "period")
+    noise = ift.LognormalTransform(3, 2, "noise")
     drift = ift.SimpleCorrelatedField(
         grid, 0, (50, 30), (30, 20), None, None, (-2.5, 0.7), padding=0.25
     )
-    pole = drift + wobble("Chandler", ift.makeOp(turns) @ everywhere @ period.reciprocal())
+    pole = drift + wobble("Chandler", turns / period)
     if has_annual_wobble:
         pole = pole + wobble("annual", turns / YEAR)
-    residual, weight = pole - ift.makeField(grid, x), everywhere @ noise**-2
-    energy = ift.VariableCovarianceGaussianEnergy(grid, "residual", "weight", float)
-    likelihood = energy @ (residual.ducktape_left("residual") + weight.ducktape_left("weight"))
+    likelihood = ift.gaussian_likelihood(x, pole, sigma=noise)
     return likelihood, {"pole": pole, "drift": drift, "period": period, "noise": noise}
 
 

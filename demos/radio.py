@@ -59,8 +59,7 @@ def reconstruct(truth, uv, device, limits):
         asperity=None,
         loglogavgslope=(-3.5, 0.5),
     ).exp()
-    weights = ift.ScalingOperator(gridder.domain, NOISE**-2)
-    likelihood = ift.GaussianEnergy(visibilities, weights) @ gridder.adjoint @ sky
+    likelihood = ift.gaussian_likelihood(visibilities, gridder.adjoint @ sky, NOISE)
     samples = ift.optimize_kl(likelihood, device_id=device, **limits)
     return gridder(visibilities).asnumpy() / len(uv), sky, samples
 

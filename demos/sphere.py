@@ -32,13 +32,12 @@ def reconstruct(sphere, device, limits):
     )
     longitude, latitude = angles(sphere)
     plane = (abs(latitude) < 0.15 + 0.25 * np.exp(-(longitude**2))).ravel()
-    mask = ift.MaskOperator(ift.makeField(sphere, plane))
     truth = ift.from_random(sky.domain)
-    data = mask(sky(truth)) + ift.from_random(mask.target, std=NOISE)
+    data = np.where(plane, np.nan, (sky(truth) + ift.from_random(sphere, std=NOISE)).asnumpy())
 
-    likelihood = ift.GaussianEnergy(data, ift.ScalingOperator(data.domain, NOISE**-2)) @ mask @ sky
+    likelihood = ift.gaussian_likelihood(data, sky, NOISE)
     samples = ift.optimize_kl(likelihood, device_id=device, **limits)
-    return sky, truth, np.where(plane, np.nan, mask.adjoint(data).asnumpy()), samples
+    return sky, truth, data, samples
 
 
 def main():
@@ -66,12 +65,13 @@ def main():
         mesh = panel.pcolormesh(longitude, latitude, values.reshape(latitude.shape), **colours)
         panel.set(title=title, xticks=[], yticks=[])
         figure.colorbar(mesh, shrink=0.7)
+    c_l = sky.power_spectrum[1:] / (4 * np.pi)
     degrees = sky.power_spectrum.target[0].k_lengths[1:]
-    spectra = np.array([power.asnumpy()[1:] for power in samples.iterator(sky.power_spectrum)])
+    spectra = np.array([power.asnumpy() for power in samples.iterator(c_l)])
     lines = axes["e"].loglog(degrees, spectra.T, "C0", alpha=0.4, linewidth=1)
     lines[0].set_label("posterior samples")
-    axes["e"].loglog(degrees, sky.power_spectrum.force(truth).asnumpy()[1:], "k--", label="truth")
-    axes["e"].set(title="Power spectrum", xlabel="degree ℓ")
+    axes["e"].loglog(degrees, c_l.force(truth).asnumpy(), "k--", label="truth")
+    axes["e"].set(title="Angular power spectrum", xlabel="degree ℓ", ylabel="$C_ℓ$")
     axes["e"].legend()
     save(figure, args.output / "sphere.png")
 

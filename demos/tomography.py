@@ -31,8 +31,8 @@ def reconstruct(size, stars, device, limits):
     truth = density(ift.from_random(density.domain))
     data = sight_lines(truth) + ift.from_random(sight_lines.target, std=NOISE)
 
-    likelihood = ift.GaussianEnergy(data, ift.ScalingOperator(data.domain, NOISE**-2))
-    samples = ift.optimize_kl(likelihood @ sight_lines @ density, device_id=device, **limits)
+    likelihood = ift.gaussian_likelihood(data, sight_lines @ density, NOISE)
+    samples = ift.optimize_kl(likelihood, device_id=device, **limits)
     return truth.asnumpy(), data.asnumpy(), density, samples
 
 

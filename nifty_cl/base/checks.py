@@ -13,7 +13,7 @@ from .errors import ArgumentError
 def describe(value: Any) -> str:
     """A short account of a value for an error message."""
     if isinstance(value, np.ndarray):
-        unit = f" with the unit {value.unit}" if hasattr(value, "unit") else ""
+        unit = f" with the unit {value.unit}" if getattr(value, "unit", None) is not None else ""
         return f"an ndarray of shape {value.shape} and dtype {value.dtype}{unit}"
     if value is None or isinstance(value, str | int | float | complex | tuple | list | np.generic):
         return reprlib.repr(value)

@@ -522,9 +522,9 @@ def SimpleCorrelatedField(
     offset_mean: Any,
     offset_std: Any,
     fluctuations: Any,
-    flexibility: Any,
-    asperity: Any,
-    loglogavgslope: Any,
+    flexibility: Any = None,
+    asperity: Any = None,
+    loglogavgslope: Any = (-4.0, 0.5),
     prefix: str = "",
     harmonic_partner: Any = None,
     padding: Any = 0.0,
@@ -549,13 +549,13 @@ def SimpleCorrelatedField(
     fluctuations : pair of float
         The lognormal prior of the field's standard deviation around its spatial mean, in the unit
         of the field.
-    flexibility : pair of float, or None
+    flexibility : pair of float, optional
         The lognormal prior of how far the spectrum bends away from a power law on a log-log plot.
         None gives a pure power law.
-    asperity : pair of float, or None
+    asperity : pair of float, optional
         The lognormal prior of the spectrum's roughness, which allows spectral lines. None gives a
         smooth spectrum. It must be None if `flexibility` is.
-    loglogavgslope : pair of float
+    loglogavgslope : pair of float, default (-4.0, 0.5)
         The normal prior of the exponent in ``P(k) ∝ k^slope``. The lower it is, the smoother the
         field.
     prefix : str, default ""
@@ -577,7 +577,7 @@ def SimpleCorrelatedField(
     --------
     >>> model = ift.SimpleCorrelatedField(
     ...     ift.RGSpace(64), offset_mean=5.0, offset_std=None, fluctuations=(1.0, 0.5),
-    ...     flexibility=None, asperity=None, loglogavgslope=(-3.0, 0.5),
+    ...     loglogavgslope=(-3.0, 0.5),
     ... )
     >>> model.domain.keys()
     ('fluctuations', 'loglogavgslope', 'xi')
@@ -589,9 +589,9 @@ def SimpleCorrelatedField(
     >>> print(sample.shape, f"{sample.s_mean():.3f}")
     (64,) 5.000
     """
-    maker = CorrelatedFieldMaker(prefix)
+    maker, space = CorrelatedFieldMaker(prefix), _one_space("target", target)
     priors = fluctuations, flexibility, asperity, loglogavgslope
-    maker.add_fluctuations(target, *priors, harmonic_partner=harmonic_partner, padding=padding)
+    maker.add_fluctuations(space, *priors, harmonic_partner=harmonic_partner, padding=padding)
     maker.set_amplitude_total_offset(offset_mean, offset_std)
     field = maker.finalize()
     field.amplitude, field.power_spectrum = maker.amplitude, maker.power_spectrum
