@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import numpy as np
 
+from ..arrays.any_array import AnyArray
 from ..base.checks import check_entries
 from ..domains.domain import UnstructuredDomain
 from ..domains.domain_tuple import SCALAR, DomainTuple, Spaces
@@ -13,6 +14,7 @@ from ..domains.multi_domain import MultiDomain
 from ..fields.arithmetic import FieldArithmetic
 from ..fields.constructors import makeField
 from ..fields.field import Field
+from ..fields.operand import Operand
 from .table import make
 from .types import AnyDomain
 
@@ -35,6 +37,12 @@ def repeated(scalar: Any, domain: AnyDomain) -> Any:
     if isinstance(domain, MultiDomain):
         return sum_of_keys(domain, None).adjoint(scalar)
     return make.contraction(domain, None).adjoint(scalar)
+
+
+def _is_array(operand: object) -> bool:
+    return hasattr(type(operand), "__array__") and not isinstance(
+        operand, Operand | AnyArray | np.generic
+    )
 
 
 def _as_field(array: np.ndarray, target: DomainTuple) -> Field:
@@ -75,7 +83,8 @@ def broadcasting(
     @functools.wraps(method)
     def aligned(op: "Operator", other: Any, /, *args: _Rest.args, **kwargs: _Rest.kwargs) -> Any:
         own = _domain_of(op)
-        if isinstance(other, np.ndarray) and isinstance(own, DomainTuple):
+        if isinstance(own, DomainTuple) and _is_array(other):
+            other = np.asanyarray(other)
             other = _as_field(other, own) if other.ndim else other[()]
         if own is not None and (domain := _domain_of(other)) is not None and domain is not own:
             if own is SCALAR and len(domain):

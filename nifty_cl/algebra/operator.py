@@ -6,8 +6,6 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeGuard, cast
 
-import numpy as np
-
 from ..base.checks import describe
 from ..base.dtypes import NUMBER_TYPES, weak
 from ..base.origin import is_built_in
@@ -17,7 +15,7 @@ from ..domains.multi_domain import MultiDomain, check_same_domain, domain_union,
 from ..fields.arithmetic import FieldArithmetic
 from ..fields.constructors import from_random
 from ..fields.geometry import with_space
-from ..fields.multi_field import AnyField, MultiField, arrays_of
+from ..fields.multi_field import AnyField, MultiField
 from ..fields.operand import Operand
 from .broadcasting import broadcasting, sum_of_keys
 from .interception import apply_of, interceptable, is_interceptable, is_intercepting
@@ -25,7 +23,7 @@ from .promises import keeps_promise, remember_code, unpromised_classes
 from .table import make
 from .types import DomainLike, Input, SpacesLike
 
-# With minus infinity, the derivative of a power of zero would be NaN.
+# A stand-in for ln 0. With minus infinity, the derivative of a power of zero would be NaN.
 _LOG_OF_ZERO = -1e9
 
 
@@ -60,6 +58,12 @@ def is_fieldlike(obj: object) -> bool:
     return isinstance(obj, FieldArithmetic | Derivable)
 
 
+def log_of_base(base: Any) -> Any:
+    """The logarithm of a field, a Linearization or an operator that is raised to a power."""
+    is_zero = 1 - abs(base).sign()
+    return (base + is_zero).log() + _LOG_OF_ZERO * is_zero
+
+
 class Operator(Operand, metaclass=abc.ABCMeta):
     """A differentiable map from fields on `domain` to fields on `target`.
 
@@ -90,6 +94,8 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     _is_pure_call = False
     #: Whether arithmetic may repeat its scalar output for each pixel of the other operand.
     _broadcasts = True
+    # A Series of pandas would otherwise combine the operator with each of its entries.
+    __pandas_priority__ = 10_000
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
@@ -345,17 +351,14 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     @broadcasting
     def __pow__(self, power: object) -> Any:
         if is_operator(power):
-            return (power * self.log()).exp()
+            return (power * (log_of_base(self.identity_operator(self.target)) @ self)).exp()
         known = isinstance(power, (FieldArithmetic, *NUMBER_TYPES))
         return self.ptw("power", power) if known else NotImplemented
 
     @broadcasting
     def __rpow__(self, base: object) -> Any:
         if isinstance(base, FieldArithmetic):
-            with np.errstate(divide="ignore"):
-                log = base.log()
-            is_real = all(array.dtype.kind != "c" for array in arrays_of(log))
-            return (self * (log.clip(_LOG_OF_ZERO, None) if is_real else log)).exp()
+            return (self * log_of_base(base)).exp()
         return self.ptw("exponentiate", base) if isinstance(base, NUMBER_TYPES) else NotImplemented
 
     # Structure

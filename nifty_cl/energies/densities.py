@@ -213,6 +213,7 @@ class _Categorical(_Pixelwise):
 
 class _Measured(Density):
     def _prepare(self, position: AnyField) -> None:
+        self._energy = self._energy.scaled_by(self.term.factor)
         self.domain, self.present = self._energy.data_domain, self._energy.present.ravel()
         self._constants = np.broadcast_to(self._energy.constants(), np.sum(self.present))
         self.constant = float(self._constants.sum())
@@ -318,7 +319,8 @@ def _kind_of(term: Term) -> type[Density]:
         for name in _FORMULAS:
             if name in vars(energy) or getattr(type(energy), name, 0) is not getattr(base, name, 0):
                 raise UnknownDensity(f"it overrides {name} of {base.__name__}. Use that class")
-    if term.factor != 1 and found is not _Gaussian:
+    is_kept = found is _Measured and energy.scaled_by(term.factor)  # type: ignore[attr-defined]
+    if term.factor != 1 and found is not _Gaussian and not is_kept:
         raise UnknownDensity(
             f"it is scaled by {term.factor}, which leaves only a GaussianEnergy a distribution of"
             " the data. Leave out the factor"

@@ -9,26 +9,31 @@ from ..algebra.broadcasting import repeated
 from ..algebra.operator import Operator, is_operator
 from ..algebra.outputs import check_single_output, under_keys
 from ..base.checks import check_entries, describe
+from ..base.masks import with_nan_for_masked
 from ..base.units import warn_of_unit
-from ..domains.domain import UnstructuredDomain
+from ..domains.domain import StructuredDomain, UnstructuredDomain
 from ..domains.domain_tuple import SCALAR, DomainTuple
+from ..domains.multi_domain import check_same_domain
 from ..fields.field import Field
 from .inputs import host_copy
 from .likelihood import LikelihoodEnergyOperator
-from .measurements import InferredNoise, KnownNoise, PoissonMeasurement
+from .measurements import GaussianMeasurement, InferredNoiseMeasurement, PoissonMeasurement
 
 
 def _with_nan(name: str, values: Any, kinds: str) -> np.ndarray:
     """A copy on the host in double precision, with NaN for masked entries."""
     warn_of_unit(values, name)
     values = host_copy(values.val) if isinstance(values, Field) else values
-    array = np.asarray(values.asnumpy() if hasattr(values, "asnumpy") else values)
+    array = with_nan_for_masked(values.asnumpy() if hasattr(values, "asnumpy") else values)
     if array.dtype.kind not in kinds:
         wanted = "numbers" if "c" in kinds else "real numbers"
         raise TypeError(f"{name} must be an array of {wanted}, got {describe(values)}")
-    array = np.array(array, complex if array.dtype.kind == "c" else float, order="C")
-    array[np.broadcast_to(np.ma.getmask(values), array.shape)] = np.nan
-    return array
+    return np.array(array, complex if array.dtype.kind == "c" else float, order="C")
+
+
+def _kinds_of(domain: DomainTuple) -> list[tuple[type, bool]]:
+    """What tells grids, spheres and harmonic modes apart."""
+    return [(type(own), own.harmonic) for own in domain if isinstance(own, StructuredDomain)]
 
 
 def _data_and_model(name: str, data: Any, model: Operator, kinds: str) -> tuple[np.ndarray, Any]:
@@ -39,6 +44,10 @@ def _data_and_model(name: str, data: Any, model: Operator, kinds: str) -> tuple[
         raise ValueError(
             f"{name} must have the shape {target.shape} of the model's output, got {values.shape}"
         )
+    if isinstance(data, Field):
+        given, wanted = (set(_kinds_of(own)) for own in (data.domain, target))
+        if given and wanted and given != wanted:
+            check_same_domain(name, data.domain, target)
     check_entries(name, values, ~np.isinf(values), "finite, or NaN if missing")
     return values, model
 
@@ -95,6 +104,7 @@ def gaussian_likelihood(
         NaN or masked are missing.
     model : Operator
         Gives the values that the data would have without noise. A scalar stands for all of them.
+        It must be finite also where data are missing.
     sigma : number, array, Field or Operator
         The standard deviation of the noise, in the unit of the data; for complex data, that of
         each part. An array may have any shape that broadcasts to the data's, and a datum whose
@@ -130,9 +140,9 @@ def gaussian_likelihood(
         values[np.isnan(fixed)] = np.nan
     _require_some("data", values)
     if spread is None:
-        return KnownNoise(pixels, values, fixed) @ model
+        return GaussianMeasurement(pixels, values, fixed) @ model
     both = under_keys(f"model and {name}", mean=model, spread=_on_pixels(name, spread, pixels))
-    return InferredNoise(pixels, values, fixed) @ both
+    return InferredNoiseMeasurement(pixels, values, fixed) @ both
 
 
 def poisson_likelihood(counts: ArrayLike | Field, model: Operator) -> LikelihoodEnergyOperator:

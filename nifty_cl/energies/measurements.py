@@ -97,9 +97,14 @@ class Measurement(LikelihoodEnergyOperator):
         self._check_operand(x, self._domain)
         return self._with_gaps(self._of_present._res.force(x))
 
+    def scaled_by(self, factor: float) -> "Measurement | None":
+        """The distribution whose energy is `factor` times this one, if there is one."""
+        return self if factor == 1 else None
+
     def _mock_data(self, x: AnyField, factor: float) -> AnyField:
-        self._refuse_scaled_draw(factor)
-        draws = self._drawn(*host_arrays(x))
+        if (scaled := self.scaled_by(factor)) is None:
+            self._refuse_scaled_draw(factor)
+        draws = (scaled or self)._drawn(*host_arrays(x))
         if draws.dtype.kind != "i":
             like = arrays_of(floating(x))[0].dtype
             draws = draws.astype(to_complex(like) if draws.dtype.kind == "c" else like)
@@ -147,7 +152,7 @@ class PoissonMeasurement(Measurement):
         return rates - xlogy(self._values[self.present], rates)
 
 
-class _GaussianMeasurement(Measurement):
+class _Normal(Measurement):
     @property
     def _parts(self) -> int:
         return 2 if self._values.dtype.kind == "c" else 1
@@ -162,7 +167,7 @@ class _GaussianMeasurement(Measurement):
         return abs((mean[self.present] - self._values[self.present]) / sigma[self.present]) ** 2 / 2
 
 
-class KnownNoise(_GaussianMeasurement):
+class GaussianMeasurement(_Normal):
     """Gaussian data around the input. `sigma` is NaN where the noise is not known."""
 
     def __init__(self, pixels: DomainTuple, data: np.ndarray, sigma: np.ndarray) -> None:
@@ -174,6 +179,11 @@ class KnownNoise(_GaussianMeasurement):
             weight = diagonal_of(kept**-2)
         self._of_present = GaussianEnergy(self._kept(data), weight) @ self._mask
 
+    def scaled_by(self, factor: float) -> Measurement | None:
+        if factor == 1 or not factor > 0:
+            return super().scaled_by(factor)
+        return GaussianMeasurement(self._pixels, self._values, self._sigma / math.sqrt(factor))
+
     def _drawn(self, *inputs: np.ndarray) -> np.ndarray:
         return self._noisy(inputs[0], self._sigma)
 
@@ -184,7 +194,7 @@ class KnownNoise(_GaussianMeasurement):
         return self._half_squares(inputs[0], self._sigma)
 
 
-class InferredNoise(_GaussianMeasurement):
+class InferredNoiseMeasurement(_Normal):
     """Gaussian data around the key "mean", whose variance is ``fixed² + spread²``.
 
     The spread is the key "spread". `fixed` is NaN where the noise is not known.

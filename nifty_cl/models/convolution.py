@@ -56,7 +56,8 @@ def convolve(
     """Return the model of `signal` as it is seen through a point spread function (PSF).
 
     A point source turns into a copy of the PSF, whose centre is the pixel ``n // 2`` of each axis
-    of length ``n``. `ConvolutionOperator` has the formula.
+    of length ``n``. `ConvolutionOperator` has the formula. Rounding can leave a dark pixel slightly
+    negative, so add a background before a Poisson likelihood.
 
     Parameters
     ----------

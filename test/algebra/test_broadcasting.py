@@ -52,6 +52,23 @@ def test_a_power_of_zero_has_a_derivative():
     assert found.gradient["a"].asnumpy() == pytest.approx(2**1.5 * np.log(2))
 
 
+@pytest.mark.parametrize("is_operator", [False, True])
+def test_a_stretched_exponential_starts_at_zero(is_operator):
+    times = ift.makeField(ift.UnstructuredDomain(2), np.array([0.0, 3.0]))
+    x = ift.Linearization.make_var(X.extract(NUMBER.domain))
+    number = NUMBER if is_operator else x["a"]
+    number = number.broadcast(0, times.domain[0])
+    total = ((times / number) ** number).sum()
+    found = total(x) if is_operator else total
+    assert found.val.asnumpy() == pytest.approx(2**1.5)
+    assert found.gradient["a"].asnumpy() == pytest.approx(2**1.5 * (np.log(2) - 1))
+
+
+def test_a_series_of_pandas_is_an_array():
+    array = pytest.importorskip("pandas").Series([1.0, 3.0])
+    assert_allclose((array / NUMBER + NUMBER * array).force(X).asnumpy(), [13 / 6, 6.5])
+
+
 def test_a_model_keeps_its_own_copy_of_an_array():
     op = IMAGE * (weights := np.ones((2, 3)))
     weights[:] = 0

@@ -77,6 +77,7 @@ def test_all_ways_to_mark_a_missing_datum_agree():
     wanted = built("array")[0].force(X).asnumpy()
     for data, sigma in [
         (np.ma.array(filled.astype(">i2"), mask=gap), BARS),
+        (list(np.ma.array(filled, mask=gap)), BARS),
         (ift.makeField(GRID, DATA), BARS),
         (DATA.tolist(), np.where(gap, -1, BARS)),
         (filled, np.where(gap, np.nan, BARS)),
@@ -147,6 +148,7 @@ def test_a_resumed_run_can_tell_other_data(kind):
     "arguments, error, message",
     [
         ((DATA.T, MODEL, 1), ValueError, r"shape \(2, 3\) of the model's output, got \(3, 2\)"),
+        ((ift.full(GRID.get_default_codomain(), 1.0), MODEL, 1), ValueError, "harmonic=True"),
         ((DATA + np.inf, MODEL, 1), ValueError, r"data must be finite.*\(0, 0\)"),
         ((DATA * np.nan, MODEL, 1), ValueError, "got 6 missing"),
         ((DATA.astype(str), MODEL, 1), TypeError, "data must be an array of numbers"),
@@ -175,3 +177,25 @@ def test_bad_counts_and_units_are_refused():
     units = pytest.importorskip("astropy.units")
     with pytest.warns(match="unit Jy"), pytest.raises(ValueError, match="unit Jy, got mJy"):
         ift.gaussian_likelihood(DATA * units.Jy, MODEL, BARS * units.mJy)
+
+
+def test_a_factor_lowers_known_noise():
+    likelihood, x, _ = built("array")
+    scaled = 0.25 * likelihood
+    found = log_normalization(scaled, x) - scaled(x).asnumpy()
+    assert found == pytest.approx(np.nansum(stats.norm(MEAN, 2 * BARS).logpdf(DATA)))
+    draws = np.array([scaled.draw_data(x).asnumpy() for _ in range(100)])
+    assert ((draws - MEAN) / BARS).std() == pytest.approx(2, abs=0.2)
+    with pytest.raises(NotImplementedError, match="no distribution"):
+        (0.25 * built("poisson")[0]).draw_data(x)
+
+
+def test_a_datum_that_is_met_exactly_is_not_missing():
+    times = np.arange(4.0)
+    likelihood = ift.gaussian_likelihood([0, 1, np.nan, 3], LEVEL * times, 1)
+    assert ift.optimize_kl(likelihood, 1, 1).verdict.fits["data"].n_missing == 1
+
+
+def test_negative_expected_counts_end_a_run_with_the_remedy():
+    with pytest.raises(RuntimeError, match="add a background"), np.errstate(all="ignore"):
+        ift.optimize_kl(ift.poisson_likelihood([1, 2], LEVEL - np.array([5, 5])), 1, 0)

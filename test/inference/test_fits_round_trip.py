@@ -198,7 +198,7 @@ def test_distortion_tables_are_carried_over():
 @pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])
 @pytest.mark.parametrize(
     "scale, zero, blank",
-    [(1, 0, 0), (1, 0, -7), (1, 32768, -32768), (0.5, 10, 3), (1, 32768, None)],
+    [(1, 0, 0), (1, 0, -7), (1, 32768, -32768), (0.5, 10, 3), (1, 32768, None), (1e-3, 1e6, 3)],
 )
 def test_stored_integers(kind, scale, zero, blank):
     stored = np.array([[-32768, -7, 0], [3, 100, 32767]], np.int16)
@@ -267,6 +267,21 @@ def test_quantities_and_masks():
         [fits.getdata(f"{n}.fits") for n in "abc"], [[1e3, 2e3], [1, 2], [1, np.nan]]
     )
     assert [fits.getval(f"{n}.fits", "BUNIT") for n in "ab"] == ["mJy", "Jy"]
+
+
+def test_astropys_own_masks_and_units():
+    from astropy.nddata import CCDData
+    from astropy.table import MaskedColumn
+    from astropy.utils.masked import Masked
+
+    values, mask = np.array([1.0, -999, 3]), np.array([False, True, False])
+    for given_as in (
+        Masked(values * u.Jy, mask),
+        CCDData(values, mask=mask, unit="Jy"),
+        MaskedColumn(values, mask=mask, unit="Jy"),
+    ):
+        ift.write_fits("out.fits", given_as, unit="mJy", overwrite=True)
+        assert_allclose(fits.getdata("out.fits"), [1000, np.nan, 3000])
 
 
 def test_exports_without_like_can_be_read():

@@ -22,25 +22,31 @@ _SECTIONS = ("data_residuals", "latent_variables")
 
 
 def _sums(values: AnyArray) -> list[AnyArray]:
-    """The sum of the squares, that of the entries, and how many of them count."""
+    """The sum of the squares, that of the entries, how many of them count, and how many are NaN."""
     values = values.astype(np.result_type(values.dtype, np.float64), copy=False)
-    values = np.where(np.isnan(values), 0, values)
-    terms = (values.conjugate() * values).real, values, (values != 0).astype(float)
+    values = np.where(is_nan := np.isnan(values), 0, values)
+    terms = (
+        (values.conjugate() * values).real,
+        values,
+        (values != 0).astype(float),
+        is_nan.astype(float),
+    )
     return [np.stack([*map(total, terms)])]
 
 
-def _measures(field: Field) -> tuple[float, complex, int, int]:
-    """The reduced χ², the mean, and how many entries count and how many do not."""
+def _measures(field: Field) -> tuple[float, complex, int, int, int]:
+    """The reduced χ², the mean, and how many entries count, do not count, and are NaN."""
     values, backend = field.val, field.backend
     if values.dtype.char in "fd":
-        sums = wrap(backend.reusable("measures", (3,), FLOAT64), backend)
+        sums = wrap(backend.reusable("measures", (4,), FLOAT64), backend)
         fused(_sums, [values.ravel()], [sums], is_rare=True)()
     else:
         with np.errstate(over="ignore"):
             (sums,) = _sums(values)
-    squares, whole, counted = read_scalars(sums)
+    squares, whole, counted, nans = read_scalars(sums)
     count = int(counted.real)
-    return squares.real / max(count, 1), whole / max(count, 1), count, field.size - count
+    size = max(count, 1)
+    return squares.real / size, whole / size, count, field.size - count, int(nans.real)
 
 
 def _by_key(field: Any, lone_name: str) -> dict[str, tuple[Any, ...]]:
@@ -57,7 +63,7 @@ def _spread(values: list[Any]) -> dict[str, Any]:
 
 
 def fit_statistics(likelihood_energy: Any, samples: SampleListBase) -> dict[str, Any]:
-    """Return the values of `minisanity`, without the table."""
+    """Return the values of `minisanity`, without the table, and the count of NaN as "missing"."""
     check_type("samples", samples, SampleListBase)._require_samples()
     if not hasattr(likelihood_energy, "normalized_residual"):
         raise TypeError(
@@ -75,15 +81,16 @@ def fit_statistics(likelihood_energy: Any, samples: SampleListBase) -> dict[str,
     rows = list(ranks.in_order(own, samples.owners, samples.comm))
     values: dict[str, Any] = {
         measure: {section: {} for section in _SECTIONS}
-        for measure in ("redchisq", "scmean", "ndof", "nigndof")
+        for measure in ("redchisq", "scmean", "ndof", "nigndof", "missing")
     }
     for section, per_sample in zip(_SECTIONS, zip(*rows)):
         for key in per_sample[0]:
-            chi_squares, means, counts, ignored = zip(*(row[key] for row in per_sample))
+            chi_squares, means, counts, ignored, nans = zip(*(row[key] for row in per_sample))
             values["redchisq"][section][key] = _spread(list(chi_squares))
             values["scmean"][section][key] = _spread(list(means))
             values["ndof"][section][key] = counts[-1]
             values["nigndof"][section][key] = ignored[-1]
+            values["missing"][section][key] = nans[-1]
     return values
 
 
@@ -136,5 +143,6 @@ def minisanity(
     4.0
     """
     values = fit_statistics(likelihood_energy, samples)
+    del values["missing"]
     table = FitTable.of(values, terminal_colors)
     return (table, values) if return_values else table

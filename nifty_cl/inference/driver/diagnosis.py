@@ -85,9 +85,13 @@ def first_non_finite(likelihood: Any, positions: Iterable[Any]) -> str | None:
 def not_finite_error(index: int, finding: str | None) -> RuntimeError:
     """The error that ends a run. `finding` comes from `first_non_finite`."""
     cause = finding or "no single operator is to blame, so the samples or a sum overflowed"
+    if "PoissonianEnergy" in cause:
+        cause += (
+            ". Expected counts must not be negative, and a convolution rounds each pixel by about"
+            " 1e-16 of the brightest, or 1e-7 in float32, so add a background after it"
+        )
     return RuntimeError(
         f"the energy or its gradient is not finite (NaN or infinity) in iteration {index}: {cause}."
         " Keep that input in range with narrower priors or clip(), or start with n_samples=0"
-        " or an initial_position. Precise data need float64, and data that are far from the prior"
-        " may need accelerate=False. Nothing of this iteration was saved"
+        " or an initial_position. Precise data need float64. Nothing of this iteration was saved"
     )

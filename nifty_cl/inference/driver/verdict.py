@@ -31,7 +31,7 @@ class Fit:
     n_data: int
     #: "good", "too high", "too low", or "no data" if no value has a weight.
     rating: str
-    #: The values that are NaN, masked or without weight. They are not part of `n_data`.
+    #: The values that are NaN or masked in the data. They are not part of `n_data`.
     n_missing: int = 0
 
 
@@ -132,7 +132,7 @@ def data_misfits(fit: dict[str, Any] | None) -> dict[str, tuple[float, int, int]
     for key, entry in fit["redchisq"]["data_residuals"].items():
         # Minisanity counts a complex residual once, though each of its parts has variance one.
         parts = 2 if np.iscomplexobj(fit["scmean"]["data_residuals"][key]["mean"]) else 1
-        count, missing = (parts * fit[name]["data_residuals"][key] for name in ("ndof", "nigndof"))
+        count, missing = (parts * fit[name]["data_residuals"][key] for name in ("ndof", "missing"))
         misfits["data" if key == "<None>" else key] = float(entry["mean"]) / parts, count, missing
     return misfits
 

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import spaces
+from ...arrays.any_array import AnyArray
 from ...base.checks import describe
+from ...base.masks import with_nan_for_masked
 from ...base.text import percent_encoded
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
@@ -269,11 +271,10 @@ def write_fits(
            [2., 2., 2.]])
     """
     path, values = as_path("file_name", file_name), field
-    if isinstance(field, extra("astropy.units", "fits").Quantity):
-        unit = field.unit if unit is None else unit
-        values = field.to_value(unit)
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.where(values.mask, np.nan, values.data)
+    if not isinstance(field, Field | MultiField | Mapping | AnyArray):
+        values = with_nan_for_masked(field)
+    if (own := getattr(field, "unit", None)) is not None:
+        values, unit = (values, own) if unit is None else (own.to(unit, values), unit)
     layout = checked_layout(wcs, like, unit, "astropy")
     refuse_existing(path, overwrite)
     check_writable([path])
