@@ -55,3 +55,32 @@ def test_calibration_intervals_have_their_level_for_exact_draws(rng):
     draws, truths = rng.normal(size=(40, 20_000)), rng.normal(size=20_000)
     for level in (0.68, 0.95):
         assert inside(draws, truths, level).mean() == pytest.approx(level, abs=0.01)
+
+
+def test_each_demo_has_a_page_with_its_source_and_a_place_in_the_gallery():
+    for name in SCORES:
+        page = (ROOT / "docs" / "demos" / f"{name}.rst").read_text("utf-8")
+        assert f"literalinclude:: ../../demos/{name}.py" in page and f"{name}.png" in page
+        assert f":target: demos/{name}.html" in (ROOT / "docs" / "demos.rst").read_text("utf-8")
+
+
+# The ranges are those of exact samples: their mean, give or take a standard deviation or more.
+RECIPES = {
+    "planet": ("hd164922.csv", {r"Period: (\S+)": (1164, 1188), r"Jitter: (\S+)": (2.9, 3.4)}),
+    "gamma_rays": ("fermi.fits", {r"PSF: (\S+)": (0.055, 0.1)}),
+}
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_recipe(name, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("astropy")
+    path, (data, scores) = DEMOS / "recipes" / f"{name}.py", RECIPES[name]
+    core = path.read_text("utf-8").split("to the posterior\n")[1].split("\n\n# The results")[0]
+    assert len(core.splitlines()) <= 15
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", [str(path), str(DEMOS / "data" / data)])
+    assert runpy.run_path(str(path))["samples"].verdict.ok
+    printed = capsys.readouterr().out
+    for pattern, (low, high) in scores.items():
+        assert low <= float(re.search(pattern, printed)[1]) <= high, printed
+    assert matplotlib.image.imread(f"{name}.png").std() > 0.05

@@ -16,6 +16,7 @@ from nifty_cl.inference.accelerated.functions import FrameEnergy
 from nifty_cl.inference.accelerated.iteration import BENDINGS, Iteration, Task
 from nifty_cl.inference.accelerated.low_rank import leading_eigenpairs
 from nifty_cl.inference.accelerated.solving import ErrorController
+from nifty_cl.inference.accelerated.start import first_order_keys
 from nifty_cl.inference.accelerated.structure import structure_of
 from nifty_cl.inference.accelerated.systems import System
 from nifty_cl.inference.kl.sampled_energy import residuals_of
@@ -415,3 +416,18 @@ def test_the_verdict_tells_of_bending_that_ran_out_of_steps():
     ).verdict
     assert verdict.solver_stops["nonlinear sampling", "iteration_limit"] > 0
     assert "not bent far enough" in verdict.advice[0]
+
+
+@pytest.mark.parametrize("kind", ["periodic", "padded", "own"])
+def test_the_start_does_not_fit_the_width_of_a_blur(kind):
+    grid, width = ift.RGSpace(60), ift.LognormalTransform(2, 1, "width")
+    sky = ift.SimpleCorrelatedField(grid, 1, (1, 0.5), (1, 0.5)).exp()
+    psf = (-0.5 * (np.arange(-30, 30) / width) ** 2).exp()
+    if kind == "own":
+        transform, kernel = ift.FFTOperator(grid), (psf / psf.sum()).ducktape_left(grid)
+        model = transform.inverse(transform(sky) * transform(kernel)).real
+    else:
+        model = ift.convolve(sky, psf, periodic=kind == "periodic")
+    likelihood = gaussian(model, np.ones(60), 0.1)
+    x, seed = ift.from_random(model.domain), np.random.SeedSequence(0)
+    assert first_order_keys(likelihood, x, x.keys(), seed) == {"xi"}

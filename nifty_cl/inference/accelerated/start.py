@@ -1,7 +1,8 @@
 """The start of a run: a fit of the keys that act on the data by themselves.
 
 From excitations near zero, a joint step explains the data by throwing the spectrum far off, and a
-joint fit drives an inferred noise level to zero. So amplitudes, gains and noise levels wait.
+joint fit drives an inferred noise level to zero. It also shrinks an inferred point spread function,
+which saves excitations. So amplitudes, gains, noise levels and point spread functions wait.
 """
 
 import functools
@@ -20,10 +21,13 @@ from ...energies.measurements import Measurement
 from ...energies.variable_covariance import VariableCovarianceGaussianEnergy
 from ...fields.constructors import random_like
 from ...fields.multi_field import MultiField
+from ...models.convolution import InferredConvolution
 from ...objectives.energy import variable
+from ...objectives.references import reachable
 from ...objectives.user_code import guarded
 from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
+from ...solvers.vectors import epsilon_of
 from .descent import FEW_ENTRIES, AnchoredNewton, Stiffened
 from .frame import Frame, on_keys
 from .functions import FrameEnergy
@@ -37,6 +41,8 @@ _THOROUGH = 1e-12
 _SHARE_OF_MODES = 0.05
 # Keys whose entries are larger have been fitted before.
 _LARGEST_UNFITTED = 0.2
+# In last places of the whole gradient.
+_ROUNDING = 1000
 
 
 def _predictions(likelihood: Operator, x: Any) -> list[Any]:
@@ -64,8 +70,11 @@ def first_order_keys(
         at_zero = variable(0 * free, *([] if fixed is None else [fixed]))
         for prediction in guarded(_predictions, likelihood, at_zero):
             change = guarded(prediction.jac.adjoint_times, random_like(prediction.val))
-            found.update(key for key, part in change.items() if part.norm() != 0)
-    return found
+            # A blur leaves a flat field as it is, but only up to rounding.
+            least = _ROUNDING * epsilon_of(change) * change.norm()
+            found.update(key for key, part in change.items() if not part.norm() <= least)
+    blurs = (op for op in reachable([likelihood]).values() if isinstance(op, InferredConvolution))
+    return found.difference(*(blur.psf_keys for blur in blurs))
 
 
 def started(
