@@ -22,7 +22,7 @@ html_theme = "furo"
 html_math_renderer = "mathml"
 html_show_copyright = False
 html_static_path = ["static"]
-html_css_files = ["gallery.css"]
+html_css_files = ["manual.css"]
 
 add_module_names = False
 autodoc_default_options = {"show-inheritance": True}

@@ -45,8 +45,9 @@ def flipped_capability(capability: int, flips: int) -> int:
 class LinearOperator(Operator):
     """A linear map, with its adjoint and perhaps its inverse.
 
-    A subclass sets ``_domain``, ``_target`` and ``_capability``, the sum of the modes that it
-    offers, and defines ``apply(x, mode)``. The adjoint is that of `Field.vdot`: no volumes enter.
+    A subclass sets ``_domain`` and ``_target``, and defines ``apply(x, mode)``. It also sets
+    ``_capability`` to the modes that it offers, such as ``self.TIMES | self.ADJOINT_TIMES``. The
+    adjoint refers to the plain dot product `Field.vdot`, in which no pixel volumes enter.
     """
 
     TIMES = 1

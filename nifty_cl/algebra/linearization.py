@@ -65,7 +65,7 @@ class Linearization(Derivable):
 
     @staticmethod
     def make_var(field: AnyField, want_metric: bool = False) -> "Linearization":
-        """The identity, linearised at `field`. Integers become floats."""
+        """Make `field` the variable to differentiate by. Integers become floats."""
         field = floating(check_type("field", field, (Field, MultiField)))
         return Linearization(field, identity(field.domain), None, want_metric)
 
@@ -77,7 +77,7 @@ class Linearization(Derivable):
 
     @staticmethod
     def make_const_empty_input(field: AnyField, want_metric: bool = False) -> "Linearization":
-        """The value `field` as a function of nothing."""
+        """The value `field`, with a zero Jacobian whose domain has no keys."""
         jac = NullOperator(MultiDomain({}), field.domain, -1, field.device_id)
         return Linearization(floating(field), jac, None, want_metric)
 
@@ -158,11 +158,11 @@ class Linearization(Derivable):
     # The chain rule
 
     def trivial_jac(self) -> "Linearization":
-        """The identity, linearised at the value."""
+        """The same value as a new variable, so that its Jacobian is the identity."""
         return Linearization(self._val, identity(self._val.domain), None, self._want_metric)
 
     def prepend_jac(self, jac: LinearOperator) -> "Linearization":
-        """Account for an earlier function whose Jacobian is `jac`."""
+        """Apply the chain rule for an inner function whose Jacobian is `jac`."""
         if is_identity(jac) and jac.domain is self.domain:
             return self
         check_same_domain("the target of jac", jac.target, self.domain)
@@ -339,9 +339,9 @@ class Linearization(Derivable):
         return self._unit.transpose(indices)(self)
 
     def squeeze(self, aggressive: bool = False) -> "Linearization":
-        """Drop the spaces of shape (1,); if `aggressive`, all unit axes."""
+        """Drop the spaces of shape (1,); with `aggressive`, all axes of length 1."""
         return self._unit.squeeze(aggressive)(self)
 
     def ducktape_left(self, name: str | SpacesLike) -> "Linearization":
-        """For a key, put the value under that key. For a domain, reshape the value to it."""
+        """Put the value under the key `name`, or reshape it if `name` is a domain."""
         return self._unit.ducktape_left(name)(self)

@@ -142,12 +142,16 @@ class Operator(Operand, metaclass=abc.ABCMeta):
 
     @property
     def val(self) -> None:
-        """None: only fields and Linearizations have values."""
+        """Always None, because only fields and Linearizations have values."""
         return None
 
     @interceptable
     def apply(self, x: Input) -> Any:
-        """Map a field to a field, or a Linearization with unit Jacobian to a Linearization."""
+        """Compute the output. A subclass defines this method, and users call ``op(x)``.
+
+        `x` is a field, or a Linearization whose Jacobian is the identity. The result is of the same
+        kind.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define apply")
 
     def _check_operand(self, x: Input, domain: DomainLike) -> None:
@@ -178,7 +182,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         return self @ x
 
     def force(self, x: AnyField) -> Any:
-        """Apply the operator to the part of `x` that it needs."""
+        """Apply the operator to `x`, and ignore any keys of `x` that it does not take."""
         return self(x.extract(self.domain))
 
     def apply_to_random_sample(self, **kwargs: Any) -> Any:
@@ -232,7 +236,11 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         return self._chained_after(x)
 
     def partial_insert(self, x: "Operator") -> Any:
-        """Chain after `x`. Keys that only one of the two knows pass by the other."""
+        """Return ``self @ x`` for an `x` whose output keys differ from this operator's input keys.
+
+        Input keys that `x` does not supply become input of the result. Output keys of `x` that this
+        operator does not take become output of the result.
+        """
         for name, domain in (("the operator's domain", self.domain), ("x.target", x.target)):
             if not isinstance(domain, MultiDomain):
                 raise TypeError(f"{name} must be a MultiDomain, got {domain}")
@@ -249,19 +257,30 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         return outer @ inner
 
     def simplify_for_constant_input(self, c_inp: AnyField | None) -> tuple[None, Any]:
-        """Fix the keys of `c_inp` at its values. Return None and the operator of the other keys."""
+        """Hold the keys of `c_inp` fixed at its values.
+
+        Returns a pair: None, and the operator that takes the remaining keys.
+        """
         if c_inp is None or (isinstance(c_inp, MultiField) and not c_inp.keys()):
             return None, self
         return None, self @ make.insertion(self.domain, c_inp)
 
     def ducktape(self, name: str | SpacesLike) -> Any:
-        """For a key, take the input from that key. For a domain, take input of that shape."""
+        """Return this operator with a named or a reshaped input.
+
+        If `name` is a string, the result takes a MultiField and reads that key. If `name` is a
+        domain with as many pixels as the operator's own, the result takes a field on that domain.
+        """
         if isinstance(name, str):
             return self @ make.ducktape(self.domain, None, name)
         return self @ make.reshaper(name, self.domain)
 
     def ducktape_left(self, name: str | SpacesLike) -> Any:
-        """For a key, put the output under that key. For a domain, reshape the output to it."""
+        """Return this operator with a named or a reshaped output.
+
+        If `name` is a string, the result gives a MultiField with that one key. If `name` is a
+        domain with as many pixels as the operator's target, the result gives a field on it.
+        """
         if isinstance(name, str):
             return make.ducktape(None, self.target, name) @ self
         return make.reshaper(self.target, name) @ self
@@ -402,7 +421,7 @@ class Operator(Operand, metaclass=abc.ABCMeta):
         return make.transpose(self.target, indices) @ self
 
     def squeeze(self, aggressive: bool = False) -> Any:
-        """Drop the output's spaces of shape (1,); if `aggressive`, all unit axes."""
+        """Drop the output's spaces of shape (1,), or with `aggressive` all axes of length 1."""
         return make.squeeze(self.target, aggressive) @ self
 
 

@@ -57,10 +57,10 @@ class LikelihoodEnergyOperator(EnergyOperator):
 
     ``lh @ model``, ``factor * lh`` and ``lh + other`` are likelihoods again.
 
-    A subclass sets ``_domain`` and defines `apply` and `get_transformation`. For
-    `normalized_residual` it passes the operator `data_residual`, from the input to the misfit, and
-    the function `sqrt_data_metric_at`, from the input to the operator that whitens the misfit. Both
-    may be None.
+    A subclass sets ``_domain``, and defines `apply` and `get_transformation`. To have residuals, it
+    also passes two arguments to this class; otherwise both may be None. `data_residual` is the
+    operator from the input to the prediction minus the data. `sqrt_data_metric_at` is a function of
+    the input, and returns the linear operator that divides this difference by the noise.
     """
 
     # Defaults for subclasses that do not call __init__.
@@ -92,7 +92,7 @@ class LikelihoodEnergyOperator(EnergyOperator):
 
     @property
     def data_domain(self) -> Any:
-        """The domain of the data, or None if the likelihood does not tell."""
+        """The domain of the data, or None if the likelihood does not define one."""
         return None if self._data_residual is None else self._data_residual.target
 
     @property
@@ -107,7 +107,7 @@ class LikelihoodEnergyOperator(EnergyOperator):
     def normalized_residual(self, x: Any) -> Any:
         """The misfit of each datum at the input `x`, in units of its standard deviation.
 
-        A likelihood that does not tell its data gives a MultiField without keys.
+        A likelihood without ``data_residual`` returns a MultiField without keys.
         """
         if self._data_residual is None:
             return MultiField.from_dict({})
@@ -116,7 +116,7 @@ class LikelihoodEnergyOperator(EnergyOperator):
     def residual(self, x: AnyField) -> Any:
         """The prediction minus the data at the input `x`, before it is divided by the noise.
 
-        A likelihood that does not tell its data gives a MultiField without keys.
+        A likelihood without ``data_residual`` returns a MultiField without keys.
         """
         self._check_operand(x, self.domain)
         return MultiField.from_dict({}) if (misfit := self._res) is None else misfit.force(x)
@@ -124,7 +124,8 @@ class LikelihoodEnergyOperator(EnergyOperator):
     def get_transformation(self) -> tuple[Any, Any]:
         """Return a sampling dtype, and the operator ``t`` for which the metric is ``t′ᴴ t′``.
 
-        The dtype is that of noise on the target of ``t``, and may be a dict if that has keys.
+        ``t′`` is the Jacobian of ``t``. The dtype is that of the noise which is drawn on the target
+        of ``t``. If the target has keys, the dtype may be a dict.
         """
         raise NotImplementedError(f"{type(self).__name__} must define get_transformation")
 

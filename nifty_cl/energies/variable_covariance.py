@@ -25,14 +25,15 @@ from .noise import dtypes_like, with_sampling_dtype
 
 
 class VariableCovarianceGaussianEnergy(LikelihoodEnergyOperator):
-    """``Σ ½ w |r|² − k ln w``, for residuals ``r`` with the inverse variances ``w``.
+    """The negative log-likelihood of Gaussian residuals whose variances are inferred too.
 
-    The input has both on `domain`, under `residual_key` and `inverse_covariance_key`. ``k`` is ½ if
-    `sampling_dtype` is real, and 1 if it is complex.
+    It is ``Σ ½ w |r|² − k ln w``, for residuals ``r`` with the inverse variances ``w``. The input
+    has both on `domain`, under `residual_key` and `inverse_covariance_key`. ``k`` is ½ if
+    `sampling_dtype` is real, and 1 if it is complex. `gaussian_likelihood` builds this in one call.
 
-    The Fisher metric is ``w`` for ``r``, and ``k/w²`` for ``w``. No coordinates make it the
-    identity, so the transformation ``(√w r, k ln w)`` only approximates it. With
-    ``use_full_fisher=False`` the metric is that of the transformation.
+    The Fisher metric is ``w`` for ``r``, and ``k/w²`` for ``w``. No change of coordinates turns
+    this metric into the identity, so the transformation ``(√w r, k ln w)`` that geoVI uses is an
+    approximation. With ``use_full_fisher=False``, the metric is derived from that transformation.
     """
 
     _input_is_residual = True

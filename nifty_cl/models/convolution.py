@@ -72,12 +72,12 @@ def convolve(
         The real image of a point source, of any size, on pixels as large as the grid's. If it is
         the output of an operator, it is inferred together with the signal. It has the grid's axes,
         or all axes of the signal for a PSF that differs from channel to channel.
-    periodic : bool
+    periodic : bool, default False
         Whether light that leaves at one edge comes back at the other. By default it is lost, and
         the signal counts as zero outside the grid. If the real sky goes on beyond your image, model
         a larger grid and slice the result.
-    normalize : bool
-        Whether to divide the PSF by its sum, so that it keeps the flux. That is the default.
+    normalize : bool, default True
+        Whether to divide the PSF by its sum, so that it keeps the flux.
     space : int, optional
         The position of the grid in the signal's output. It is needed only among several spaces.
 

@@ -29,7 +29,7 @@ class BinningOperator(LinearOperator):
         length of the axis.
     space : int, optional
         The position of the grid in `domain`. It is needed only if there are several spaces.
-    average : bool
+    average : bool, default False
         Whether to take the mean of each block, as suits a surface brightness. The default is the
         sum, which keeps the total flux.
 

@@ -143,8 +143,8 @@ class SplitOperator(LinearOperator):
     """Maps a Field to a MultiField of its slices.
 
     ``slices_by_key[key]`` is a tuple with an entry for each of the first spaces. None keeps the
-    space, and an integer drops it. A slice, a sequence of integers or one of bools turns it into
-    an UnstructuredDomain.
+    space, and an integer drops it. A slice, a sequence of integers or a boolean mask turns the
+    space into an UnstructuredDomain. For a single slice, ``op[index]`` is shorter.
 
     The adjoint always adds up where slices overlap, so `intersecting_slices` changes nothing.
     """

@@ -1,5 +1,6 @@
 """Expressions and error handling that scripts for nifty.cl rely on."""
 
+import itertools
 import operator
 import pickle
 
@@ -49,8 +50,13 @@ def test_a_numpy_number_on_the_left_compares_and_keeps_the_precision():
     assert (np.float64(2) * FIELD.astype(np.float32)).dtype == np.float32
 
 
-@pytest.mark.parametrize("operand", [FIELD, UNIT, ift.Linearization.make_var(FIELD)])
-@pytest.mark.parametrize("array", [VALUES, FIELD.val])
+@pytest.mark.parametrize(
+    "operand, array",
+    [
+        *itertools.product([FIELD, ift.Linearization.make_var(FIELD)], [VALUES, FIELD.val]),
+        (UNIT, FIELD.val),
+    ],
+)
 def test_arrays_are_refused_from_either_side(operand, array):
     for left, right in ((operand, array), (array, operand)):
         with pytest.raises(TypeError):

@@ -37,7 +37,7 @@ class Fit:
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
-    """What `optimize_kl` concludes at its end, as ``samples.verdict``. ``print`` shows it."""
+    """Whether a run of `optimize_kl` can be trusted. It is ``samples.verdict``; print it."""
 
     #: Whether `energy_change` is within `energy_tolerance`. None if one iteration cannot tell.
     settled: bool | None

@@ -88,11 +88,11 @@ def ConvolutionOperator(
     psf : array or Field
         The real image of a point source, of any size, on pixels as large as the grid's. It has the
         grid's axes. Give it all axes of `domain` for a PSF that differs from channel to channel.
-    periodic : bool
+    periodic : bool, default False
         Whether light that leaves at one edge comes back at the other. By default it is lost, and
         the field counts as zero outside the grid.
-    normalize : bool
-        Whether to divide the PSF by its sum, so that it keeps the flux. That is the default.
+    normalize : bool, default True
+        Whether to divide the PSF by its sum, so that it keeps the flux.
     space : int, optional
         The position of the grid in `domain`. It is needed only if there are several spaces.
 

@@ -58,8 +58,8 @@ class GridInterpolator(SparseResponse):
     points : array
         The coordinates, with the shape (axes, points) and in the order of the grid's axes. For a
         grid with one axis, a flat array will do.
-    origin : number or sequence of numbers
-        The coordinate of the first pixel, for all axes or for each. The default is 0.
+    origin : number or sequence of numbers, default 0
+        The coordinate of the first pixel, for all axes or for each.
 
     Examples
     --------
