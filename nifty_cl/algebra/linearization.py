@@ -20,7 +20,7 @@ from .following import Rederived, followed
 from .interception import apply_of
 from .linear_combinations import identity
 from .linear_operator import LinearOperator
-from .operator import Derivable, Operator, is_identity, log_of_base
+from .operator import Derivable, Operator, is_identity
 from .sandwich import SandwichOperator, scaled_covariance
 from .structural import OuterProduct, TransposeOperator, VdotOperator
 from .types import AnyDomain, DeviceChoice, Input, SpacesLike
@@ -268,12 +268,12 @@ class Linearization(Derivable):
 
     def __pow__(self, power: object) -> Any:
         if isinstance(power, Linearization):
-            return (power * log_of_base(self)).exp()
+            return (power * self.ptw("log_of_base")).exp()
         return self.ptw("power", power) if isinstance(power, _CONSTANT) else NotImplemented
 
     def __rpow__(self, base: object) -> Any:
         if isinstance(base, FieldArithmetic):
-            return (self * log_of_base(base)).exp()
+            return (self * base.ptw("log_of_base")).exp()
         return self.ptw("exponentiate", base) if isinstance(base, NUMBER_TYPES) else NotImplemented
 
     def vdot(self, other: Input) -> "Linearization":

@@ -23,9 +23,6 @@ from .promises import keeps_promise, remember_code, unpromised_classes
 from .table import make
 from .types import DomainLike, Input, SpacesLike
 
-# A stand-in for ln 0. With minus infinity, the derivative of a power of zero would be NaN.
-_LOG_OF_ZERO = -1e9
-
 
 class Derivable(Operand):
     """The base of `Linearization`, which passes itself through operators."""
@@ -56,12 +53,6 @@ def is_linearization(obj: object) -> bool:
 def is_fieldlike(obj: object) -> bool:
     """Whether `obj` is a Field, a MultiField or a Linearization."""
     return isinstance(obj, FieldArithmetic | Derivable)
-
-
-def log_of_base(base: Any) -> Any:
-    """The logarithm of a field, a Linearization or an operator that is raised to a power."""
-    is_zero = 1 - abs(base).sign()
-    return (base + is_zero).log() + _LOG_OF_ZERO * is_zero
 
 
 class Operator(Operand, metaclass=abc.ABCMeta):
@@ -370,14 +361,14 @@ class Operator(Operand, metaclass=abc.ABCMeta):
     @broadcasting
     def __pow__(self, power: object) -> Any:
         if is_operator(power):
-            return (power * (log_of_base(self.identity_operator(self.target)) @ self)).exp()
+            return (power * self.ptw("log_of_base")).exp()
         known = isinstance(power, (FieldArithmetic, *NUMBER_TYPES))
         return self.ptw("power", power) if known else NotImplemented
 
     @broadcasting
     def __rpow__(self, base: object) -> Any:
         if isinstance(base, FieldArithmetic):
-            return (self * log_of_base(base)).exp()
+            return (self * base.ptw("log_of_base")).exp()
         return self.ptw("exponentiate", base) if isinstance(base, NUMBER_TYPES) else NotImplemented
 
     # Structure

@@ -1,5 +1,7 @@
 """Taking users' operators as the parts of a larger model."""
 
+import numpy as np
+
 from ..base.checks import describe
 from ..domains.domain_tuple import DomainTuple
 from ..domains.multi_domain import MultiDomain
@@ -9,7 +11,9 @@ from .operator import Operator, is_operator
 def check_single_output(name: str, op: object) -> DomainTuple:
     """The target of `op`, which must be an operator whose output has no keys."""
     if not is_operator(op):
-        raise TypeError(f"{name} must be an operator, got {describe(op)}")
+        is_spread_out = isinstance(op, np.ma.MaskedArray) and op.dtype == object
+        hint = "; a masked array must stand to the right of an operator, as in op * array"
+        raise TypeError(f"{name} must be an operator, got {describe(op)}" + hint * is_spread_out)
     if not isinstance(op.target, DomainTuple):
         raise TypeError(
             f"{name} must give a single field, got the keys {op.target.keys()};"

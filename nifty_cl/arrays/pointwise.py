@@ -122,7 +122,17 @@ def exponentiate(x: Any, base: Any) -> Any:
 
 def _exponentiate_slope(x: Any, value: Any, base: Any) -> Any:
     base = _parameter(base, x)
+    base = base + (base == 0)  # The powers of zero have slope 0, like those of one.
     return weak(np.log(float(base) if isinstance(base, int) else base)) * value
+
+
+def _log_of_base(x: Any) -> Any:
+    """``ln x`` for ``x ** p = exp(p ln x)``. An infinite ln 0 would make the derivative NaN."""
+    return np.where(x == 0, -1e9, np.log(np.where(x == 0, 1, x)))
+
+
+def _log_of_base_slope(x: Any, value: Any) -> Any:
+    return np.where(x == 0, 0, 1 / np.where(x == 0, 1, x))
 
 
 def _whole(x: Any, kinds: str = "biu") -> Any:
@@ -173,6 +183,7 @@ ptw_dict: dict[str, Entry] = {
     "log": _smooth(np.log, lambda x, y: 1 / x),
     "log10": _smooth(np.log10, lambda x, y: (1 / math.log(10)) / x),
     "log1p": _smooth(np.log1p, lambda x, y: 1 / (1 + x)),
+    "log_of_base": _smooth(_log_of_base, _log_of_base_slope),
     "power": (_power, _power_with_derivative),
     "reciprocal": _smooth(lambda x: 1 / x, lambda x, y: -(y * y)),
     "sigmoid": _smooth(lambda x: _logistic(2 * x), lambda x, y: 0.5 * _sech_squared(x)),

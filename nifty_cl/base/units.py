@@ -1,14 +1,26 @@
-"""The warning that an astropy Quantity loses its unit. Astropy itself is never imported."""
+"""The units of astropy, and the warning that one is lost. Astropy itself is never imported."""
 
 import sys
 import warnings
 from collections.abc import Iterator
 from types import FrameType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from astropy.units import UnitBase
+
 _PLAIN = frozenset({np.ndarray, float, int, complex, bool})
 _PASSING_THROUGH = frozenset({__name__.partition(".")[0], "numpy", "astropy", "functools"})
+
+
+def unit_of(value: object) -> "UnitBase | None":
+    """The astropy unit of `value`, also inside one of NumPy's masked arrays."""
+    if isinstance(value, np.ma.MaskedArray) and not hasattr(value, "unit"):
+        value = value.data
+    unit = getattr(value, "unit", None)
+    return unit if hasattr(unit, "to_string") else None
 
 
 def _units(value: object) -> Iterator[str]:
@@ -16,7 +28,7 @@ def _units(value: object) -> Iterator[str]:
         if not _PLAIN.issuperset(map(type, value)):
             for item in value:
                 yield from _units(item)
-    elif hasattr(unit := getattr(value, "unit", None), "to_string"):
+    elif (unit := unit_of(value)) is not None:
         yield str(unit)
 
 

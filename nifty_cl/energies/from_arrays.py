@@ -10,7 +10,7 @@ from ..algebra.operator import Operator, is_operator
 from ..algebra.outputs import check_single_output, under_keys
 from ..base.checks import check_entries, describe
 from ..base.masks import with_nan_for_masked
-from ..base.units import warn_of_unit
+from ..base.units import unit_of, warn_of_unit
 from ..domains.domain import StructuredDomain, UnstructuredDomain
 from ..domains.domain_tuple import SCALAR, DomainTuple
 from ..domains.multi_domain import check_same_domain
@@ -133,7 +133,7 @@ def gaussian_likelihood(
             )
         name, spread, fixed = "sigma", sigma, np.zeros(values.shape)
     else:
-        units = [unit for own in (data, sigma) if (unit := getattr(own, "unit", None)) is not None]
+        units = [unit for own in (data, sigma) if (unit := unit_of(own)) is not None]
         if len(units) == 2 and units[0] != units[1]:
             raise ValueError(f"sigma must have the data's unit {units[0]}, got {units[1]}")
         fixed = _error_bars(sigma, values, jitter is not None)

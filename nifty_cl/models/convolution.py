@@ -11,7 +11,6 @@ from ..arrays.fourier import irfftn, rfftn
 from ..arrays.indexing import IndexMap, scatter_add
 from ..arrays.primitives import total
 from ..domains.domain_tuple import DomainTuple
-from ..domains.multi_domain import MultiDomain
 from ..fields.field import Field
 from ..operators.harmonic.one_space import part_by_part
 from ..operators.harmonic.psf import ConvolutionOperator, PsfLayout
@@ -21,14 +20,10 @@ from .formula import Arrays, Formula
 class InferredConvolution(Formula):
     """Convolves the key "signal", which is padded already, with the key "psf"."""
 
-    def __init__(
-        self, layout: PsfLayout, psf: DomainTuple, normalize: bool, psf_keys: set[str]
-    ) -> None:
+    def __init__(self, layout: PsfLayout, psf: DomainTuple, normalize: bool) -> None:
         padded = layout.padder.target
         super().__init__({"signal": padded, "psf": psf}, (), padded)
         self._shape, self._axes, self._normalize = layout.shape, layout.axes, normalize
-        #: The latent keys that act only on the PSF. The start of a run does not fit them.
-        self.psf_keys = psf_keys
         self._places = {a: IndexMap(own, padded.shape[a]) for a, own in layout.places.items()}
 
     def _evaluate(self, arguments: Arrays) -> AnyArray:
@@ -97,5 +92,4 @@ def convolve(
     layout = PsfLayout(domain, space, image.shape, periodic)
     layout.check_pixels(image)
     both = under_keys("signal and psf", signal=layout.padder @ signal, psf=psf)
-    keys = {*psf.domain} - {*signal.domain} if isinstance(psf.domain, MultiDomain) else set()
-    return layout.padder.adjoint @ InferredConvolution(layout, image, normalize, keys) @ both
+    return layout.padder.adjoint @ InferredConvolution(layout, image, normalize) @ both

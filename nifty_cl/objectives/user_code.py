@@ -85,9 +85,10 @@ def apply_alone(
     return result if op._is_pure_call else returned_to_device(op, args[0] if args else None, result)
 
 
-def _alone_unless_thread_safe(
+def alone_unless_thread_safe(
     op: Operator, apply: Callable[..., Result], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Result:
+    """The interceptor of `guarded`."""
     if op._is_thread_safe:
         return apply(op, *args, **kwargs)
     return apply_alone(op, apply, args, kwargs)
@@ -95,4 +96,4 @@ def _alone_unless_thread_safe(
 
 def guarded(function: Callable[..., Result], *args: object) -> Result:
     """Call `function`, with `apply_alone` for each operator in it that may hold state."""
-    return intercepted_call(_alone_unless_thread_safe, function, *args)
+    return intercepted_call(alone_unless_thread_safe, function, *args)

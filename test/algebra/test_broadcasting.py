@@ -64,6 +64,33 @@ def test_a_stretched_exponential_starts_at_zero(is_operator):
     assert found.gradient["a"].asnumpy() == pytest.approx(2**1.5 * (np.log(2) - 1))
 
 
+@pytest.mark.parametrize("is_operator", [False, True])
+def test_a_complex_base_has_a_derivative(is_operator, device_id):
+    a, b = np.array([1j, 1 + 1j, 0]), np.array([1, 2 + 1j, 2])
+    line = ift.RGSpace(3)
+    x = ift.makeField({"a": line, "b": line}, {"a": a, "b": b}).at(device_id)
+    x = ift.Linearization.make_var(x)
+    power = ift.Variable(line, "a") ** ift.Variable(line, "b")
+    found = power(x) if is_operator else x["a"] ** x["b"]
+    assert_allclose(found.val.asnumpy(), a**b, atol=1e-15)
+    step = 1e-6 * (x.val * 0 + 1)
+    wanted = ((a + 1e-6) ** (b + 1e-6) - (a - 1e-6) ** (b - 1e-6))[:2] / 2
+    assert_allclose(found.jac(step).asnumpy(), [*wanted, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("zero", [0, 0.0, np.float32(0)])
+def test_a_power_of_the_number_zero_is_flat(zero):
+    found = (zero**NUMBER)(ift.Linearization.make_var(X.extract(NUMBER.domain)))
+    assert found.val.asnumpy() == 0 and found.gradient["a"].asnumpy() == 0
+
+
+def test_a_masked_array_on_the_left_is_explained():
+    array = np.ma.array(VALUES)
+    assert_array_equal((IMAGE * array).force(X).asnumpy(), VALUES**2)
+    with pytest.raises(TypeError, match="must stand to the right"):
+        ift.gaussian_likelihood(VALUES, array * IMAGE, 1)
+
+
 def test_a_series_of_pandas_is_an_array():
     array = pytest.importorskip("pandas").Series([1.0, 3.0])
     assert_allclose((array / NUMBER + NUMBER * array).force(X).asnumpy(), [13 / 6, 6.5])

@@ -7,7 +7,7 @@ from nifty_cl.arrays import AnyArray
 from nifty_cl.arrays.pointwise import is_built_in, ptw_dict
 
 ARGUMENTS = {"power": (2.5,), "clip": (-0.5, 0.7), "exponentiate": (3.0,)}
-POSITIVE_ONLY = {"sqrt", "log", "log10", "log1p", "power"}
+POSITIVE_ONLY = {"sqrt", "log", "log10", "log1p", "log_of_base", "power"}
 PIECEWISE = {"abs", "absolute", "sign", "clip", "unitstep"}
 POINTS = np.array([-2.3, -0.9, -0.2, 0.02, 0.4, 1.1, 3.0])
 
@@ -43,7 +43,7 @@ def test_single_precision_stays(name, device_id):
         assert_allclose(found, expected, rtol=2e-5, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ptw_dict)
+@pytest.mark.parametrize("name", sorted(ptw_dict.keys() - {"log_of_base"}))
 def test_the_numbers_equal_the_incumbents(name, incumbent):
     theirs = incumbent.AnyArray(points(name).copy()).ptw_with_deriv(name, *ARGUMENTS.get(name, ()))
     for found, expected in zip(value_and_slope(name, points(name)), theirs):

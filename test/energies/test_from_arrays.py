@@ -78,6 +78,7 @@ def test_all_ways_to_mark_a_missing_datum_agree():
     for data, sigma in [
         (np.ma.array(filled.astype(">i2"), mask=gap), BARS),
         (list(np.ma.array(filled, mask=gap)), BARS),
+        ([list(row) for row in np.ma.array(filled, mask=gap)], BARS),
         (ift.makeField(GRID, DATA), BARS),
         (DATA.tolist(), np.where(gap, -1, BARS)),
         (filled, np.where(gap, np.nan, BARS)),
@@ -175,8 +176,9 @@ def test_bad_counts_and_units_are_refused():
     with pytest.raises(TypeError, match="jitter must be an operator, got 2"):
         ift.gaussian_likelihood(DATA, MODEL, 1, jitter=2)
     units = pytest.importorskip("astropy.units")
-    with pytest.warns(match="unit Jy"), pytest.raises(ValueError, match="unit Jy, got mJy"):
-        ift.gaussian_likelihood(DATA * units.Jy, MODEL, BARS * units.mJy)
+    for data in DATA * units.Jy, np.ma.array(DATA * units.Jy):
+        with pytest.warns(match="unit Jy"), pytest.raises(ValueError, match="unit Jy, got mJy"):
+            ift.gaussian_likelihood(data, MODEL, BARS * units.mJy)
 
 
 def test_a_factor_lowers_known_noise():

@@ -418,7 +418,7 @@ def test_the_verdict_tells_of_bending_that_ran_out_of_steps():
     assert "not bent far enough" in verdict.advice[0]
 
 
-@pytest.mark.parametrize("kind", ["periodic", "padded", "own"])
+@pytest.mark.parametrize("kind", ["periodic", "padded", "own", "staged", "compiled"])
 def test_the_start_does_not_fit_the_width_of_a_blur(kind):
     grid, width = ift.RGSpace(60), ift.LognormalTransform(2, 1, "width")
     sky = ift.SimpleCorrelatedField(grid, 1, (1, 0.5), (1, 0.5)).exp()
@@ -426,8 +426,21 @@ def test_the_start_does_not_fit_the_width_of_a_blur(kind):
     if kind == "own":
         transform, kernel = ift.FFTOperator(grid), (psf / psf.sum()).ducktape_left(grid)
         model = transform.inverse(transform(sky) * transform(kernel)).real
+    elif kind == "staged":
+        blur = ift.convolve(ift.Variable(grid, "sky"), ift.Variable(psf.target, "kernel"))
+        model = blur @ (sky.ducktape_left("sky") + psf.ducktape_left("kernel"))
     else:
         model = ift.convolve(sky, psf, periodic=kind == "periodic")
+        model = ift.compile(model) if kind == "compiled" else model
     likelihood = gaussian(model, np.ones(60), 0.1)
     x, seed = ift.from_random(model.domain), np.random.SeedSequence(0)
     assert first_order_keys(likelihood, x, x.keys(), seed) == {"xi"}
+
+
+def test_the_start_fits_faint_sources_in_single_precision():
+    grid = ift.RGSpace((24, 24))
+    sky = ift.SimpleCorrelatedField(grid, 0, (1, 0.5), (1, 0.5)).exp()
+    model = sky + ift.InverseGammaOperator(grid, 1.0, 1e-5).ducktape("points")
+    likelihood, seed = gaussian(model, np.ones(grid.shape), 0.1), np.random.SeedSequence(0)
+    x = ift.from_random(model.domain, dtype=np.float32)
+    assert first_order_keys(likelihood, x, x.keys(), seed) == {"xi", "points"}

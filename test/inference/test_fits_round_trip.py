@@ -214,6 +214,27 @@ def test_stored_integers(kind, scale, zero, blank):
     assert_array_equal(fits.getdata("out.fits"), wanted)
 
 
+def test_scaled_single_precision_keeps_its_digits():
+    hdu = fits.PrimaryHDU(np.arange(4, dtype=np.float32))
+    hdu.header.update(BSCALE=1e-3, BZERO=1e6)
+    hdu.writeto("in.fits")
+    assert_array_equal(ift.read_fits("in.fits").field.asnumpy(), 1e6 + 1e-3 * np.arange(4))
+
+
+def test_masked_outputs_of_samples_become_nan():
+    samples = ift.SampleList([ift.full(ift.RGSpace(3), x) for x in (10.0, 30.0)])
+
+    def masked(sample):
+        return np.ma.array(sample.asnumpy(), mask=[False, True, False])
+
+    samples.save_to_fits("out.fits", masked)
+    assert_allclose(fits.getdata("out.fits", "STD"), [200**0.5, np.nan, 200**0.5])
+    means = samples.sample_stat(masked)[0], samples.quantile(0.5, masked), fits.getdata("out.fits")
+    assert_array_equal(means, [[20, np.nan, 20]] * 3)
+    with pytest.raises(TypeError, match="field must be a field or an array, got .* dict"):
+        ift.write_fits("other.fits", {"a": [1, 2] * u.mJy}, unit="Jy")
+
+
 def test_the_choice_of_the_hdu():
     primary = fits.PrimaryHDU(header=fits.Header({"BUNIT": "K"}))
     science = fits.CompImageHDU(planted(), fits.Header(SKIES["sip"] | {"INHERIT": True}), "SCI")
@@ -277,6 +298,7 @@ def test_astropys_own_masks_and_units():
     values, mask = np.array([1.0, -999, 3]), np.array([False, True, False])
     for given_as in (
         Masked(values * u.Jy, mask),
+        np.ma.array(values * u.Jy, mask=mask),
         CCDData(values, mask=mask, unit="Jy"),
         MaskedColumn(values, mask=mask, unit="Jy"),
     ):

@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ...algebra.interception import intercepted_call
 from ...algebra.keys import PartialExtractor
+from ...algebra.linearization import Linearization
 from ...algebra.operator import Operator
 from ...arrays.any_array import AnyArray
 from ...arrays.primitives import total
@@ -22,9 +24,9 @@ from ...energies.variable_covariance import VariableCovarianceGaussianEnergy
 from ...fields.constructors import random_like
 from ...fields.multi_field import MultiField
 from ...models.convolution import InferredConvolution
+from ...objectives.compiled_operator import CompiledOperator
 from ...objectives.energy import variable
-from ...objectives.references import reachable
-from ...objectives.user_code import guarded
+from ...objectives.user_code import alone_unless_thread_safe, guarded
 from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
 from ...solvers.vectors import epsilon_of
@@ -60,6 +62,18 @@ def _on_domain(x: Any, op: Operator) -> Any:
     return x if x.target is op.domain else PartialExtractor(x.target, op.domain)(x)
 
 
+def _with_fixed_psf(
+    op: Operator, apply: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, object]
+) -> object:
+    """An interceptor under which `convolve` has no derivative by its point spread function."""
+    if isinstance(op, CompiledOperator):
+        return op.plain(args[0])
+    result = alone_unless_thread_safe(op, apply, args, kwargs)
+    if isinstance(op, InferredConvolution) and isinstance(result, Linearization):
+        return result.prepend_jac(Linearization.make_partial_var(args[0].val, ["psf"]).jac)
+    return result
+
+
 def first_order_keys(
     likelihood: Operator, position: MultiField, keys: Collection[str], seed: np.random.SeedSequence
 ) -> set[str]:
@@ -68,13 +82,14 @@ def first_order_keys(
     found: set[str] = set()
     with random.PrivateContext(seed), np.errstate(all="ignore"):
         at_zero = variable(0 * free, *([] if fixed is None else [fixed]))
-        for prediction in guarded(_predictions, likelihood, at_zero):
+        for prediction in intercepted_call(_with_fixed_psf, _predictions, likelihood, at_zero):
             change = guarded(prediction.jac.adjoint_times, random_like(prediction.val))
-            # A blur leaves a flat field as it is, but only up to rounding.
-            least = _ROUNDING * epsilon_of(change) * change.norm()
-            found.update(key for key, part in change.items() if not part.norm() <= least)
-    blurs = (op for op in reachable([likelihood]).values() if isinstance(op, InferredConvolution))
-    return found.difference(*(blur.psf_keys for blur in blurs))
+            # The width of a user's own blur leaves a flat field as it is, but only up to rounding.
+            rounding = _ROUNDING * epsilon_of(change) * change.norm()
+            for key, part in change.items():
+                if not part.norm() <= (rounding if part.size <= FEW_ENTRIES else 0):
+                    found.add(key)
+    return found
 
 
 def started(

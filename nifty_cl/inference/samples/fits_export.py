@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ... import spaces
-from ...arrays.any_array import AnyArray
 from ...base.checks import describe
 from ...base.masks import with_nan_for_masked
 from ...base.text import percent_encoded
+from ...base.units import unit_of
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
 from .. import ranks
@@ -241,7 +241,8 @@ def write_fits(
     """Write one field or array as a FITS image, or as a HEALPix map if it is on an `HPSpace`.
 
     The axes are in astropy's order, ``[y, x]``, so `read_fits` and ``astropy.io.fits.getdata``
-    return the array as it was. Under MPI, call it on one rank only. This function needs astropy.
+    return the array as it was. Only a harmonic grid is shifted, to put its zero mode in the centre.
+    Under MPI, call this function on one rank only. It needs astropy.
 
     Parameters
     ----------
@@ -271,9 +272,10 @@ def write_fits(
            [2., 2., 2.]])
     """
     path, values = as_path("file_name", file_name), field
-    if not isinstance(field, Field | MultiField | Mapping | AnyArray):
+    if isinstance(field, Mapping) and not isinstance(field, MultiField):
+        raise TypeError(f"field must be a field or an array, got {describe(field)}; use makeField")
+    if (own := unit_of(field)) is not None:
         values = with_nan_for_masked(field)
-    if (own := getattr(field, "unit", None)) is not None:
         values, unit = (values, own) if unit is None else (own.to(unit, values), unit)
     layout = checked_layout(wcs, like, unit, "astropy")
     refuse_existing(path, overwrite)

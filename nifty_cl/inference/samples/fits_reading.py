@@ -127,13 +127,13 @@ def _image(
     with blamed_on(path):
         header = _header_of(hdus, index)  # Before astropy rewrites it to scale the data.
         values, tables = hdus[index].data.astype(dtype), _lookup_tables(hdus, header)
-        if header["BITPIX"] > 0 and any(key in header for key in ("BLANK", "BSCALE", "BZERO")):
+        if any(key in header for key in ("BLANK", "BSCALE", "BZERO")):
             with fits.open(path, memmap=False, do_not_scale_image_data=True) as raw:
                 stored = raw[index].data
-            if header["BITPIX"] <= 16:  # astropy scales these in single precision.
-                values = stored * float(header.get("BSCALE", 1)) + header.get("BZERO", 0)
+            if header["BITPIX"] in (8, 16, -32):  # astropy scales these in single precision.
+                values = stored.astype(float) * header.get("BSCALE", 1) + header.get("BZERO", 0)
                 values = values.astype(dtype)
-            if isinstance(blank := header.get("BLANK"), int):
+            if header["BITPIX"] > 0 and isinstance(blank := header.get("BLANK"), int):
                 # astropy overlooks BLANK in unsigned images, and where it is 0.
                 values[stored == blank] = np.nan
     shape = values.shape[::-1]

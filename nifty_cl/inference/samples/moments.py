@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...base.masks import with_nan_for_masked
 from ...fields.running import as_inexact, each_array, in_double, rounded_if_held
 
 __all__ = [
@@ -26,6 +27,8 @@ def _squared(value: Any) -> Any:
 
 def moments_of(value: Any) -> Moments:
     """The moments of one value."""
+    if isinstance(value, np.ma.MaskedArray):  # Merging would lose the mask.
+        value = with_nan_for_masked(value)
     value = as_inexact(value)
     return 1, value, in_double((0.0 * value).real) ** 2
 

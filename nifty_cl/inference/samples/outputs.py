@@ -10,6 +10,7 @@ import numpy as np
 from ...algebra.operator import is_operator
 from ...arrays.any_array import AnyArray
 from ...base.checks import describe
+from ...base.masks import with_nan_for_masked
 from ...base.memory import require_memory
 from ...fields.field import Field
 from ...fields.multi_field import MultiField
@@ -59,7 +60,7 @@ def named_values(value: Any, name: str | None = None) -> dict[Any, Field | AnyAr
                 )
             parts |= more
         return parts
-    values = value if isinstance(value, Field | AnyArray) else np.asarray(value)
+    values = value if isinstance(value, Field | AnyArray) else with_nan_for_masked(value)
     if values.dtype.kind not in "biufc":
         raise TypeError(f"op must return a field, an array or a number, got {describe(value)}")
     return {name: values}
