@@ -1,5 +1,6 @@
 """Argument checks whose errors name the argument, the requirement and the value."""
 
+import datetime
 import math
 import reprlib
 from numbers import Integral, Real
@@ -18,6 +19,14 @@ def describe(value: Any) -> str:
     if value is None or isinstance(value, str | int | float | complex | tuple | list | np.generic):
         return reprlib.repr(value)
     return f"an object of type {type(value).__name__}"
+
+
+def hint_on_dates(value: object) -> str:
+    """The end of an error message about `value`, if it holds dates or durations."""
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind not in ("M", "m") and not isinstance(value, datetime.date | datetime.timedelta):
+        return ""
+    return '; turn times into numbers first, as in (dates - start) / np.timedelta64(1, "D")'
 
 
 def check_type(
@@ -47,8 +56,10 @@ def check_real(name: str, value: Any, *, positive: bool = False, signed: bool = 
     """Return `value` as a finite float; `signed=False` demands that it is not negative."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if not isinstance(value, Real):
-        raise TypeError(f"{name} must be a real number, got {describe(value)}")
+    if not isinstance(value, Real) or isinstance(value, np.timedelta64):
+        raise TypeError(
+            f"{name} must be a real number, got {describe(value)}{hint_on_dates(value)}"
+        )
     number = float(value)
     if not math.isfinite(number):
         raise ValueError(f"{name} must be finite, got {number}")

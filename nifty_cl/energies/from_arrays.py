@@ -27,7 +27,8 @@ def _with_nan(name: str, values: Any, kinds: str) -> np.ndarray:
     array = with_nan_for_masked(values.asnumpy() if hasattr(values, "asnumpy") else values)
     if array.dtype.kind not in kinds:
         wanted = "numbers" if "c" in kinds else "real numbers"
-        raise TypeError(f"{name} must be an array of {wanted}, got {describe(values)}")
+        hint = "; pass its .field" if isinstance(getattr(values, "field", None), Field) else ""
+        raise TypeError(f"{name} must be an array of {wanted}, got {describe(values)}{hint}")
     return np.array(array, complex if array.dtype.kind == "c" else float, order="C")
 
 
@@ -78,6 +79,7 @@ def _error_bars(sigma: Any, data: np.ndarray, may_be_zero: bool) -> np.ndarray:
     except ValueError:
         raise ValueError(
             f"sigma must broadcast to the data's shape {data.shape}, got shape {values.shape}"
+            + '. To infer it, pass LognormalTransform(mean, std, "noise")' * (values.shape == (2,))
         ) from None
     is_bad = values < 0 if may_be_zero else values <= 0
     wanted, remedy = "non-negative" if may_be_zero else "positive", "NaN marks a datum as missing"

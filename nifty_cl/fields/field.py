@@ -188,6 +188,19 @@ class Field(FieldArithmetic):
         """A writable ndarray of the values."""
         return self._val.asnumpy().copy()
 
+    def _as_number(self) -> AnyArray:
+        if self.shape:
+            raise TypeError(
+                f"only a scalar field is a number, got shape {self.shape}; use field.asnumpy()"
+            )
+        return self._val
+
+    def __float__(self) -> float:
+        return float(self._as_number())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._as_number(), spec) if spec else str(self)
+
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> np.ndarray:
         return conversion.as_one_object(self, dtype, sys._getframe(1))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base.checks import check_entries, describe
+from ..base.checks import check_entries, describe, hint_on_dates
 from ..base.units import warn_of_unit
 
 
@@ -18,7 +18,9 @@ def real_table(name: str, values: Any, ndim: int | None = None) -> np.ndarray:
     except ValueError as error:
         raise ValueError(f"{name} must be a rectangular array, got {describe(values)}") from error
     if table.dtype.kind not in "iuf":
-        raise TypeError(f"{name} must hold real numbers, got {describe(values)}")
+        raise TypeError(
+            f"{name} must hold real numbers, got {describe(values)}{hint_on_dates(values)}"
+        )
     if ndim is not None and table.ndim != ndim:
         raise ValueError(f"{name} must be a {ndim}-dimensional array, got shape {table.shape}")
     check_entries(name, table, np.isfinite(table), "finite")

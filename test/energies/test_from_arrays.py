@@ -175,6 +175,8 @@ def test_bad_counts_and_units_are_refused():
         ift.poisson_likelihood(DATA / 2, MODEL)
     with pytest.raises(TypeError, match="jitter must be an operator, got 2"):
         ift.gaussian_likelihood(DATA, MODEL, 1, jitter=2)
+    with pytest.raises(ValueError, match="To infer it, pass LognormalTransform"):
+        ift.gaussian_likelihood(DATA, MODEL, (0.3, 0.1))
     units = pytest.importorskip("astropy.units")
     for data in DATA * units.Jy, np.ma.array(DATA * units.Jy):
         with pytest.warns(match="unit Jy"), pytest.raises(ValueError, match="unit Jy, got mJy"):

@@ -50,3 +50,11 @@ def test_arrays_of_fields_keep_working():
     with pytest.warns(UserWarning, match="dtype=object"):
         assert np.array([LINE, IMAGE])[1] is IMAGE and np.asarray(LINE).item() is LINE
         assert_array_equal(np.sum([LINE, LINE]).asnumpy(), 2 * X)
+
+
+def test_a_scalar_field_is_a_number(device_id):
+    field = ift.Field.scalar(2.25).at(device_id)
+    assert float(field) == 2.25 and f"{field:.1e}" == "2.2e+00" and f"{field}" == str(field)
+    for convert in float, "{:.2f}".format:
+        with pytest.raises(TypeError, match=r"got shape \(1,\); use field.asnumpy"):
+            convert(ift.full(ift.RGSpace(1), 2.0))

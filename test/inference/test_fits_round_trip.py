@@ -112,6 +112,39 @@ def test_a_source_stays_in_its_place_on_a_finer_grid(sky, factors):
     assert_allclose(edges[0].wcs_pix2world([[13.5, 7.5]], 0), edges[1].wcs_pix2world([corner], 0))
 
 
+@pytest.mark.filterwarnings("ignore:Removed redundant")
+@pytest.mark.parametrize(
+    "sky, shape",
+    [*((sky, (8, 14)) for sky in SKIES), *((sky, (1, 1, 8, 14)) for sky in ("pc", "sip"))],
+)
+def test_a_source_stays_in_its_place_in_a_part(sky, shape):
+    cards = SKIES[sky] | {"LTV1": 2.0, "CTYPE1A": "X", "CRPIX1A": 1.0}
+    cards |= (
+        RADIO | ({"CD3_3": 0.25, "CD4_4": 1.0} if "CD1_1" in cards else {}) if shape[2:] else {}
+    )
+    part = read(planted(shape), cards)[1:-2, 4:][:, 2:-1]
+    assert_array_equal(part.field.asnumpy(), planted((8, 14))[1:-2, 6:-1])
+    assert_allclose(part.domain.distances, (3, 2))
+    assert part.wcs.array_shape == (5, 7)
+    assert (part.header["LTV1"], part.header["CRPIX1A"]) == (-4, -5)
+    assert_same_place(part.wcs.array_index_to_world(1, 3), source_in("in.fits"))
+    ift.write_fits("out.fits", part.field, like=part)
+    assert_same_place(source_in("out.fits"), source_in("in.fits"))
+
+
+def test_parts_of_cubes_and_bad_parts():
+    cube = read(planted((1, 3, 4, 12)), SKIES["cdelt"] | RADIO)
+    assert cube[1:2].wcs.array_index_to_world(0, 0, 0)[1].to_value("GHz") == pytest.approx(1.65)
+    assert read(planted())[2:3, 9:].field.asnumpy().tolist() == [[5, 0, 0]]
+    for index in 0, np.s_[::2], np.s_[:, :, :, :]:
+        with pytest.raises(TypeError, match="up to 3 slices without a step"):
+            cube[index]
+    with pytest.raises(ValueError, match="must keep a pixel"):
+        cube[3:]
+    with pytest.raises(TypeError, match="pass its .field"):
+        ift.gaussian_likelihood(cube, ift.Variable(cube.domain, "sky"), 1)
+
+
 def test_other_shapes_are_refused(tmp_path):
     image = read(planted((8, 14)), SKIES["cd"])
     for wrong, message in [
@@ -193,6 +226,8 @@ def test_distortion_tables_are_carried_over():
         assert_same_place(found, wcs.pixel_to_world(9, 2))
     with pytest.raises(ValueError, match="cannot be carried over exactly"):
         ift.write_fits("fine.fits", split(image, (2, 2)), like=image)
+    with pytest.raises(ValueError, match="cannot be carried over exactly"):
+        image[1:, 3:]
 
 
 @pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])

@@ -183,3 +183,12 @@ def test_student_t_takes_an_outlier_whose_square_overflows():
     lin = ift.StudentTEnergy(x.domain, 4.0)(ift.Linearization.make_var(x))
     assert_allclose(lin.val.asnumpy(), 2.5 * np.log(1e60 / 4), rtol=1e-6)
     assert_allclose(lin.gradient.asnumpy(), 5e-30, rtol=1e-6)
+
+
+def test_dates_are_refused_with_the_remedy():
+    dates = np.array(["2020-01-01", "2020-01-03"], "datetime64[D]")
+    with pytest.raises(TypeError, match="points must .* turn times into numbers"):
+        ift.GridInterpolator(ift.RGSpace(4, 1.0), dates)
+    for step in dates[1] - dates[0], (dates[1] - dates[0]).item():
+        with pytest.raises(TypeError, match="distances must .* turn times into numbers"):
+            ift.RGSpace(4, step)

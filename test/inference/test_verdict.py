@@ -8,6 +8,7 @@ import pytest
 from run_problems import infer, logged
 
 import nifty_cl as ift
+from nifty_cl.inference.diagnostics import fit_statistics
 from nifty_cl.inference.driver.history import Record
 from nifty_cl.inference.driver.verdict import judge
 
@@ -72,6 +73,24 @@ def test_settling_compares_like_with_like(energies, terms, settled):
     rows = enumerate(zip(energies, terms))
     verdict = judge([Record(i, "MGVI", 1, 100, *pair, [term]) for i, (pair, term) in rows], None)
     assert verdict.settled is settled and verdict.ok is bool(settled)
+
+
+@pytest.mark.parametrize(
+    "energies, has_diverged", [([200, 190, 1e14, 1e14, 1e14], True), ([200, 1e14, 190, 195], False)]
+)
+def test_an_energy_that_is_stuck_at_a_huge_value_has_not_settled(energies, has_diverged, rng):
+    history = [Record(i, "MGVI", 1, 100, energy, energy, [1]) for i, energy in enumerate(energies)]
+    misfit = data_set("bold", 3, 1, rng)
+    verdict = judge(history, fit_statistics(misfit, ift.SampleList([ift.full(misfit.domain, 0.0)])))
+    assert ("iteration 2 diverged" in verdict.advice[0]) is has_diverged
+    assert verdict.settled is False
+
+
+def test_a_key_far_from_its_prior_is_named():
+    level = ift.NormalTransform(0, 1, "level")
+    for datum, is_named in (2.0, False), (-6.0, True):
+        verdict = ift.optimize_kl(ift.gaussian_likelihood([datum], level, 0.01), 3, 2).verdict
+        assert ("'level' lies -6.0 standard deviations" in str(verdict)) is is_named
 
 
 def test_limits_are_summed_up_at_the_end_and_a_log_gets_plain_lines():

@@ -3,18 +3,23 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ...algebra.linear_operator import LinearOperator
 from ...algebra.operator import Operator
 from ...base import mpi, random
 from ...energies.likelihood import is_likelihood_energy
 from ...fields.multi_field import MultiField
 from ...fields.packing import as_whole
+from ...objectives.user_code import guarded
+from ...solvers import outcomes
 from ...solvers.adapter import ObjectiveEnergy
 from ...solvers.controllers import IterationController
 from ...solvers.energy import Energy
 from ...solvers.minimizer import Minimizer
 from ...solvers.vectors import real_dot
 from .. import ranks
+from ..diagnostics.correlation import has_correlated_residuals
 from ..kl.sampled_energy import residuals_of
 from ..samples.residual_list import ResidualSampleList
 from .bending import Bending
@@ -23,7 +28,7 @@ from .frame import Frame
 from .functions import FrameEnergy
 from .sampling import Sampler
 from .solving import ROUGH, ErrorController, tolerance_for
-from .start import started
+from .start import noise_keys, started
 from .structure import Structure, structure_of
 from .systems import AmplitudeSystem, System
 
@@ -32,6 +37,7 @@ _ANCHORED_STEPS, _CAREFUL_STEPS = 12, 25
 BENDINGS = {"mgvi": None, "auto": Bending(0.05, 5, 0.15), "geovi": Bending(1e-4, 10)}
 # In standard deviations of the amplitudes' keys.
 _MOST_PULL = 3
+_FIRST_PAIRS = 3
 
 
 class Task(NamedTuple):
@@ -59,6 +65,31 @@ def usable_structure(
     return tuple(own for own in found if is_usable(own.key, own.amplitude.domain))
 
 
+def _noise_that_must_wait(
+    task: Task, position: MultiField, new_keys: Collection[str], seed: np.random.SeedSequence
+) -> set[str]:
+    """The new noise levels, if the residuals still hold signal that they would swallow."""
+    fresh = task.moved.intersection(new_keys)
+    if not fresh or not hasattr(task.likelihood, "normalized_residual"):
+        return set()
+    keys = noise_keys(task.likelihood, position, fresh, seed)
+    can_wait = keys and keys != task.moved
+    with random.PrivateContext(seed):
+        is_needed = can_wait and guarded(has_correlated_residuals, task.likelihood, position)
+    return keys if is_needed else set()
+
+
+def _with_adapted_priors(task: Task, position: MultiField, held: set[str]) -> MultiField:
+    """The mean after an iteration without the keys `held`, in which spectra rise to the signal."""
+    task = task._replace(
+        pairs=_FIRST_PAIRS, moved=task.moved - held, sampling_controller=None, minimizer=None
+    )
+    with outcomes.collect():
+        iteration = Iteration(task, position, ())
+        iteration.minimise()
+    return iteration.samples.mean
+
+
 class Iteration:
     """Construction draws the samples. `minimise` then moves them."""
 
@@ -72,6 +103,10 @@ class Iteration:
 
         with ranks.ensure_all_tasks_succeed(task.comm):
             position = started(task.likelihood, frame_at, position, task.moved, new_keys, shared)
+            waiting = _noise_that_must_wait(task, position, new_keys, shared)
+        if waiting:
+            position = _with_adapted_priors(task, position, waiting)
+        with ranks.ensure_all_tasks_succeed(task.comm):
             self._frame = frame_at(position)
             drawn = self._sampler().draw(seeds, task.comm)
             self._system = system = System(self._frame.without_information(), task.moved)

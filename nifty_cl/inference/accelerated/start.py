@@ -92,6 +92,20 @@ def first_order_keys(
     return found
 
 
+def noise_keys(
+    likelihood: Operator, position: MultiField, keys: Collection[str], seed: np.random.SeedSequence
+) -> set[str]:
+    """Those of `keys` that do not change the predicted data at `position`."""
+    free, fixed = on_keys(position, keys)
+    found = set(keys)
+    with random.PrivateContext(seed), np.errstate(all="ignore"):
+        x = variable(free, *([] if fixed is None else [fixed]))
+        for prediction in guarded(_predictions, likelihood, x):
+            change = guarded(prediction.jac.adjoint_times, random_like(prediction.val))
+            found -= {key for key, part in change.items() if part.norm() != 0}
+    return found
+
+
 def started(
     likelihood: Operator,
     frame_at: Callable[[MultiField], Frame],

@@ -108,6 +108,10 @@ def on_fits(last: Record, ratings: Mapping[str, str], is_final: bool) -> list[st
     remedies = {
         "too high": richer if is_final else f"if the misfit stays, {richer}",
         "too low": f"whose residuals are smaller than the noise, {smaller}",
+        "correlated": (
+            "whose neighbouring residuals are alike, a more flexible model, such as a flatter"
+            " spectrum: either signal is taken for noise, or the noise is not independent"
+        ),
         "no data": "of which no value counts, a look for weights that are zero",
     }
     return [
@@ -115,6 +119,14 @@ def on_fits(last: Record, ratings: Mapping[str, str], is_final: bool) -> list[st
         for rating, remedy in remedies.items()
         if (names := [name for name, own in ratings.items() if own == rating])
     ]
+
+
+def on_explosion(record: Record) -> str:
+    """For a run whose energy rose out of all bounds in the iteration of `record`."""
+    return (
+        f"a model or priors that suit the data better, or more samples: iteration {record.index}"
+        " diverged, and the result is of no use."
+    )
 
 
 def on_solvers(last: Record, stops: Stops) -> list[str]:

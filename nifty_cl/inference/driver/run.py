@@ -15,6 +15,7 @@ from ...objectives.user_code import guarded
 from ...solvers.sharing import taking_turns
 from .. import ranks
 from ..diagnostics import fit_statistics
+from ..diagnostics.correlation import Correlation, worst_correlations
 from ..samples import ResidualSampleList, SampleList
 from . import adjoints, drift, progress, seeds, verdict
 from .callbacks import Callbacks
@@ -201,6 +202,12 @@ class Run:
         with own_copies(), seeds.aside():
             return guarded(worst_excess, self._likelihood, self.state.samples)
 
+    def _correlations(self) -> dict[str, Correlation]:
+        if not hasattr(self._likelihood, "normalized_residual"):
+            return {}
+        with own_copies(), seeds.aside():
+            return guarded(worst_correlations, self._likelihood, self.state.samples)
+
     def go(self) -> None:
         """Run the iterations, and attach the verdict to the samples."""
         streams = seeds.Seeds(self.origin, self.schedule.is_fresh)
@@ -221,7 +228,8 @@ class Run:
         hint = stopwatch.hint()
         if self.history:
             fit = self._fit or _fit_of(self._likelihood, self.state.samples)
-            self.state.samples.verdict = verdict.judge(self.history, fit, self._excess())
+            findings = fit, self._excess(), self._correlations()
+            self.state.samples.verdict = verdict.judge(self.history, *findings)
             if is_master:
                 logger.info(str(self.state.samples.verdict))
         if hint is not None and is_master:

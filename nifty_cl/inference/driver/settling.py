@@ -8,6 +8,8 @@ from .history import Record, alike
 
 ITERATIONS_COMPARED = 3
 _STANDARD_DEVIATIONS = 3
+# In tolerances. Rough runs rise by some tens.
+_EXPLOSION = 1000
 
 
 class Settling(NamedTuple):
@@ -32,3 +34,13 @@ def settling(history: Sequence[Record]) -> Settling:
     settled = True if change <= tolerance else False if compared else None
     ends_alike = len(recent) == ITERATIONS_COMPARED and between <= tolerance
     return Settling(settled, change, tolerance, last.pairs > 0 and ends_alike)
+
+
+def explosion(history: Sequence[Record]) -> Record | None:
+    """The first iteration whose energy rose out of all bounds, unless it has come back since."""
+    records = alike(history)
+    for count, record in enumerate(records[1:], 1):
+        limit = records[count - 1].energy + _EXPLOSION * settling(records[:count]).tolerance
+        if record.energy > limit and records[-1].energy > limit:
+            return record
+    return None

@@ -1,24 +1,26 @@
 """Whether to trust a run's result, and what to try if not."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...solvers.outcomes import KINDS
+from ..diagnostics.correlation import Correlation
 from . import advice
 from .drift import Drift, drifts
 from .history import Record
 from .nonlinearity import Excess
-from .settling import settling
+from .settling import explosion, settling
 
 _STANDARD_DEVIATIONS = 3
 _MODEL_TOLERANCE = 0.2  # With many data, χ² is sharper than any real model is right.
 _SHARE_LEFT_AT_MAXIMUM = 0.2  # A maximum lies closer to the data than samples do.
 _MOST_DATA_SETS_SHOWN = 10
 _MOST_KEYS_SHOWN = 5
+_FAR_FROM_PRIOR = 4  # In its standard deviations.
 _HARMLESS = ("converged", "stalled")
 
 
@@ -29,10 +31,13 @@ class Fit:
     reduced_chi_square: float
     #: A complex datum counts as two.
     n_data: int
-    #: "good", "too high", "too low", or "no data" if no value has a weight.
+    #: "good", "too high", "too low", or "no data" if no value has a weight. It is "correlated" if
+    #: the χ² is good, but neighbouring residuals are alike.
     rating: str
     #: The values that are NaN or masked in the data. They are not part of `n_data`.
     n_missing: int = 0
+    #: The correlation of neighbouring residuals, along the axis on which it is most significant.
+    correlation: float = 0.0
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,15 +91,27 @@ class Verdict:
             lines.append(f"  {hidden} more keys are in verdict.travelling")
         return lines
 
+    def _prior_lines(self) -> list[str]:
+        recorded = self.history[-1].hyperparameters or {}
+        far = {key: max(means, key=abs, default=0.0) for key, (means, _) in recorded.items()}
+        return [
+            f"  {key!r} lies {mean:+.1f} standard deviations from the centre of its prior"
+            for key, mean in far.items()
+            if abs(mean) > _FAR_FROM_PRIOR
+        ][:_MOST_KEYS_SHOWN]
+
     def __repr__(self) -> str:
         last = self.history[-1]
         states = {True: "settled", False: "not settled", None: "too early to tell"}
+        is_within = self.energy_change == abs(last.start_energy - last.energy)
+        when = "within the last iteration" if is_within else "over the last iterations"
         lines = [
             f"Verdict after iteration {last.index} ({last.method}): "
             + ("no problem found" if self.ok else "needs attention"),
             f"  Energy: {states[self.settled]}, at {last.energy:.7g}; it moved by"
-            f" {self.energy_change:.3g}, and {self.energy_tolerance:.3g} would pass",
+            f" {self.energy_change:.3g} {when}, and {self.energy_tolerance:.3g} would pass",
             *self._drift_lines(),
+            *self._prior_lines(),
         ]
         worst_first = sorted(self.fits.items(), key=lambda item: item[1].rating == "good")
         for name, fit in worst_first[:_MOST_DATA_SETS_SHOWN]:
@@ -104,6 +121,8 @@ class Verdict:
                 + f"; {fit.n_missing} missing"
                 * bool(fit.n_missing)
             )
+            if fit.rating == "correlated":
+                lines[-1] += f"; neighbouring residuals have a correlation of {fit.correlation:.2f}"
         if hidden := worst_first[_MOST_DATA_SETS_SHOWN:]:
             lines.append(f"  {len(hidden)} more data sets are in verdict.fits")
         if self.nonlinearity is not None and self.nonlinearity >= 0.005:
@@ -138,14 +157,19 @@ def data_misfits(fit: dict[str, Any] | None) -> dict[str, tuple[float, int, int]
 
 
 def judge(
-    history: Sequence[Record], fit: dict[str, Any] | None, excess: Excess | None = None
+    history: Sequence[Record],
+    fit: dict[str, Any] | None,
+    excess: Excess | None = None,
+    correlations: Mapping[str, Correlation] | None = None,
 ) -> Verdict:
-    """The verdict on a history, and on `fit_statistics` and `worst_excess` of its last samples."""
+    """The verdict on a history, and on what was measured on its last samples."""
     last, energy, found = history[-1], settling(history), drifts(history)
-    fits = {
-        key: Fit(chi_square, count, _rating(chi_square, count, last.pairs > 0), missing)
-        for key, (chi_square, count, missing) in data_misfits(fit).items()
-    }
+    fits = {}
+    for key, (chi_square, count, missing) in data_misfits(fit).items():
+        correlation = (correlations or {}).get(key, Correlation(0.0, 0))
+        rating = _rating(chi_square, count, last.pairs > 0)
+        rating = "correlated" if rating == "good" and correlation.excess > 0 else rating
+        fits[key] = Fit(chi_square, count, rating, missing, correlation.value)
     stops = {(phase, kind): n for phase, kind, n in last.outcomes if kind not in _HARMLESS}
     on_curvature = advice.on_curvature(last, excess, stops)
     on_progress = advice.on_progress(last, energy, found, stops, bool(on_curvature))
@@ -153,5 +177,9 @@ def judge(
     on_solvers = advice.on_solvers(last, stops)
     on_fits = advice.on_fits(last, ratings, not (on_curvature or on_progress or on_solvers))
     sentences = *on_curvature, *on_progress, *on_solvers, *on_fits
+    # A likelihood that changes can raise the energy too, but then the data still fit.
+    if "too high" in ratings.values() and (exploded := explosion(history)) is not None:
+        energy = energy._replace(settled=False)
+        sentences = *on_curvature, advice.on_explosion(exploded)
     nonlinearity = None if excess is None else excess.per_datum
     return Verdict(*energy[:3], fits, stops, sentences, tuple(history), found or {}, nonlinearity)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +20,9 @@ _PIXEL_SIZE = re.compile(r"LTV\d|LTM\d_\d|PIXAR_\w+|PIXSCAL\w*|SECPIX\d?|[AB]_DM
 _MATRIX = re.compile(r"(PC|CD)(?:(\d+)_(\d+)|0(\d\d)0(\d\d))([A-Z]?)")
 _SIP_TERM = re.compile(r"([AB])P?_(\d+)_(\d+)")
 _PER_AXIS = re.compile(r"(?:CTYPE|CRVAL|CRPIX|CDELT)\d+([A-Z]?)")
+
+#: From an axis and pixel positions along it to their positions on another grid.
+PixelMap = Callable[[int, np.ndarray], np.ndarray]
 
 
 class Grid(NamedTuple):
@@ -81,6 +84,19 @@ def plain_grid(shape: Sequence[int], squeeze: bool) -> Grid:
     return Grid(axes, [1.0] * len(axes), ["pixel"] * len(axes), None)
 
 
+def wcs_of(header: "Header", tables: "HDUList", shape: Sequence[int], axes: list[int]) -> "WCS":
+    """The coordinates of `axes`, or with distortions those of the two sky axes."""
+    module = extra("astropy.wcs", "fits")
+    described = [0, 1] if any(map(_DISTORTION.fullmatch, header)) else axes
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", module.FITSFixedWarning)  # grid_of shows them.
+        is_part = len(described) < _undistorted(header, tables).naxis
+        wcs = module.WCS(header, tables, naxis=[a + 1 for a in described] if is_part else None)
+    if wcs.naxis <= len(shape):
+        wcs.pixel_shape = [shape[axis] for axis in (described if is_part else range(wcs.naxis))]
+    return wcs
+
+
 def grid_of(
     header: "Header", tables: "HDUList", shape: Sequence[int], squeeze: bool, angle_unit: str
 ) -> Grid:
@@ -90,16 +106,16 @@ def grid_of(
         # Nearly every real file gets these remarks, and they move no pixel.
         warnings.filterwarnings("ignore", "'(dat|obs)fix'", module.FITSFixedWarning)
         whole = _undistorted(header, tables)
-        depends = whole.axis_correlation_matrix
-        axes = _kept_axes(shape, depends.T @ depends, squeeze)
-        described = [0, 1] if any(map(_DISTORTION.fullmatch, header)) else axes
-        chosen = [axis + 1 for axis in described] if len(described) < whole.naxis else None
-        warnings.simplefilter("ignore", module.FITSFixedWarning)  # They were shown above.
-        wcs = module.WCS(header, tables, naxis=chosen)
-    if wcs.naxis <= len(shape):
-        wcs.pixel_shape = [shape[axis] for axis in (described if chosen else range(wcs.naxis))]
+    depends = whole.axis_correlation_matrix
+    axes = _kept_axes(shape, depends.T @ depends, squeeze)
+    wcs = wcs_of(header, tables, shape, axes)
     widths = [_pixel_width(whole, header, axis, angle_unit) for axis in axes]
     return Grid(axes, [width for width, _ in widths], [unit for _, unit in widths], wcs)
+
+
+def _systems(header: "Header") -> list[str]:
+    """The endings of the keywords: none, and a letter for each further system of coordinates."""
+    return sorted({""} | {m[1] for m in map(_PER_AXIS.fullmatch, header) if m})
 
 
 def _rescaled(header: "Header", factors: Sequence[int]) -> "Header":
@@ -114,8 +130,7 @@ def _rescaled(header: "Header", factors: Sequence[int]) -> "Header":
         elif match := _SIP_TERM.fullmatch(key):
             own = factors["AB".index(match[1])]
             new[key] *= own / (factors[0] ** int(match[2]) * factors[1] ** int(match[3]))
-    # A header may hold further systems of coordinates, whose keywords end in a letter.
-    for letter in sorted({""} | {m[1] for m in map(_PER_AXIS.fullmatch, header) if m}):
+    for letter in _systems(header):
         has_cd = any(m and (m[1], m[6]) == ("CD", letter) for m in map(_MATRIX.fullmatch, header))
         for number, times in enumerate(factors, 1):
             centre, width = f"CRPIX{number}{letter}", f"CDELT{number}{letter}"
@@ -126,17 +141,32 @@ def _rescaled(header: "Header", factors: Sequence[int]) -> "Header":
     return new
 
 
-def _same_places(coarse: "WCS", fine: "WCS", shape: Sequence[int], factors: Sequence[int]) -> bool:
+def _same_places(old: "WCS", new: "WCS", shape: Sequence[int], moved: PixelMap) -> bool:
     """Whether points all over the image agree to a small part of a pixel."""
-    lengths, times = ([*each, *[1] * coarse.naxis][: coarse.naxis] for each in (shape, factors))
+    lengths = [*shape, *[1] * old.naxis][: old.naxis]
     points = np.array([*product(*({0.0, 0.3 * (n - 1), 0.5 * (n - 1), n - 1.0} for n in lengths))])
-    wanted = coarse.all_pix2world(points, 0)
-    found = fine.all_pix2world((points + 0.5) * times - 0.5, 0)
-    gap = np.abs(found - wanted)
-    if coarse.wcs.lng >= 0:
-        gap[:, coarse.wcs.lng] = np.abs((gap[:, coarse.wcs.lng] + 180) % 360 - 180)
-    allowed = 1e-5 * np.abs(coarse.pixel_scale_matrix).sum(1) + 1e-13 * np.abs(wanted)
+    wanted = old.all_pix2world(points, 0)
+    for axis in range(min(old.naxis, len(shape))):
+        points[:, axis] = moved(axis, points[:, axis])
+    gap = np.abs(new.all_pix2world(points, 0) - wanted)
+    if old.wcs.lng >= 0:
+        gap[:, old.wcs.lng] = np.abs((gap[:, old.wcs.lng] + 180) % 360 - 180)
+    allowed = 1e-5 * np.abs(old.pixel_scale_matrix).sum(1) + 1e-13 * np.abs(wanted)
     return bool(np.all((gap <= allowed) | np.isnan(wanted)))
+
+
+def _same_sky(
+    header: "Header", new: "Header", tables: "HDUList", shape: Sequence[int], moved: PixelMap
+) -> bool:
+    """Whether astropy finds each pixel of `header` in its old place under the header `new`."""
+    module = extra("astropy.wcs", "fits")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", module.FITSFixedWarning)  # read_fits has shown them.
+        pairs = [[_undistorted(each, tables) for each in (header, new)]]
+        if any(map(_DISTORTION.fullmatch, header)):
+            sky = 2 if pairs[0][0].naxis > 2 else None
+            pairs.append([module.WCS(each, tables, naxis=sky) for each in (header, new)])
+    return all(_same_places(one, other, shape, moved) for one, other in pairs)
 
 
 def refined(
@@ -145,16 +175,29 @@ def refined(
     """The header for the same region, with each pixel split `factors` times along the axes."""
     if not has_coordinates(header):
         return _without(header, _PIXEL_SIZE)
-    new, module = _rescaled(header, factors), extra("astropy.wcs", "fits")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", module.FITSFixedWarning)  # read_fits has shown them.
-        pairs = [[_undistorted(each, tables) for each in (header, new)]]
-        if any(map(_DISTORTION.fullmatch, header)):
-            sky = 2 if pairs[0][0].naxis > 2 else None
-            pairs.append([module.WCS(each, tables, naxis=sky) for each in (header, new)])
-    if not all(_same_places(old, fine, shape, factors) for old, fine in pairs):
+    new = _rescaled(header, factors)
+    if not _same_sky(header, new, tables, shape, lambda axis, x: (x + 0.5) * factors[axis] - 0.5):
         raise ValueError(
             "the coordinates of like cannot be carried over exactly to a finer grid, as happens"
             " with distortion tables and plate solutions; bin the result to the image's own pixels"
+        )
+    return new
+
+
+def cropped(header: "Header", tables: "HDUList", kept: Sequence[range]) -> "Header":
+    """The header for the pixels that are `kept` along each axis."""
+    new, shape = header.copy(), [header[f"NAXIS{axis + 1}"] for axis in range(len(kept))]
+    for number, pixels in enumerate(kept, 1):
+        new[f"NAXIS{number}"] = len(pixels)
+        origins = [f"CRPIX{number}{letter}" for letter in _systems(header)]
+        for key in [*origins * has_coordinates(header), *header[f"LTV{number}*"]]:
+            if pixels.start:
+                new[key] = new.get(key, 0.0) - pixels.start
+    if has_coordinates(header) and not _same_sky(
+        header, new, tables, shape, lambda axis, x: x - kept[axis].start
+    ):
+        raise ValueError(
+            "the coordinates of the image cannot be carried over exactly to a part of it, as"
+            " happens with distortion tables and plate solutions; slice its values instead"
         )
     return new

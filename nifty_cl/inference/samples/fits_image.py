@@ -10,7 +10,7 @@ import numpy as np
 from ...base.checks import check_shape
 from ...fields.field import Field
 from ...spaces import HPSpace, RGSpace
-from .fits_coordinates import Grid, has_coordinates, refined
+from .fits_coordinates import Grid, cropped, has_coordinates, refined, wcs_of
 from .fits_healpix import ordering_of
 from .outputs import Part, extra
 
@@ -26,6 +26,7 @@ _NOT_CARRIED = re.compile(
     r"|FILENAME|CASAMBM|NSAMPLES|NIFTYKEY|HISTORY|COMMENT|"
 )
 _SAME_EXTENT = 1e-2  # Pixel widths are often typed with few digits.
+_FOR_A_PART = ". For a part of the image, pass that part, as in like=image[10:50, 20:80]"
 
 
 def carried_cards(header: "Header") -> "Header":
@@ -39,7 +40,8 @@ class FitsImage:
     """An image or a HEALPix map with its place on the sky, as `read_fits` returns it.
 
     Pass it as ``like=`` to `write_fits` or `SampleListBase.save_to_fits`, and the result gets the
-    same coordinates. It never changes: `header` and `wcs` return copies.
+    same coordinates. It never changes: `header` and `wcs` return copies. ``image[10:50, 20:80]``
+    cuts out a part, which keeps its place on the sky.
     """
 
     _field: Field
@@ -122,6 +124,36 @@ class FitsImage:
             return HPSpace(space.nside * factors[0])
         return RGSpace(np.multiply(space.shape, factors), np.divide(space.distances, factors))
 
+    def __getitem__(self, index: slice | tuple[slice, ...]) -> "FitsImage":
+        grid, space, parts = (
+            self._grid,
+            self.domain,
+            index if isinstance(index, tuple) else (index,),
+        )
+        if grid is None or not isinstance(space, RGSpace):
+            raise TypeError("only an image can be cut, got a HEALPix map")
+        is_plain = all(isinstance(part, slice) and part.step in (None, 1) for part in parts)
+        if not is_plain or len(parts) > len(space.shape):
+            raise TypeError(
+                f"the index must be up to {len(space.shape)} slices without a step, as in"
+                f" image[10:50, 20:80], got {index!r}; single values are in image.field.asnumpy()"
+            )
+        if not (values := self._field.asnumpy()[parts]).size:
+            raise ValueError(f"the slices must keep a pixel of {space.shape}, got {index!r}")
+        if grid.wcs is None and has_coordinates(self._header):
+            raise ValueError("the image cannot be cut, because astropy cannot use its coordinates")
+        kept = [range(n) for n in self._shape_in_file()]
+        for axis, part in zip(grid.axes[::-1], parts):
+            kept[axis] = kept[axis][part]
+        header = cropped(self._header, tables := self._lookup_tables(), kept)
+        if grid.wcs is not None:
+            grid = grid._replace(wcs=wcs_of(header, tables, [*map(len, kept)], grid.axes))
+        field = Field(RGSpace(values.shape, space.distances), values)
+        return FitsImage(field, header, self._unit, grid, self._tables)
+
+    def _shape_in_file(self) -> list[int]:
+        return [self._header[f"NAXIS{axis + 1}"] for axis in range(self._header["NAXIS"])]
+
     def __repr__(self) -> str:
         if self._grid is None:
             place = f"ordering={self.ordering!r}, coordsys={self.coordsys!r}"
@@ -148,7 +180,7 @@ class FitsImage:
             raise ValueError(
                 f"{name} must have the shape {own.shape} of like.field, or lie on"
                 f" like.finer_domain(factor), got the shape {shape}"
-                + (". Its axes seem to be reversed" if shape == own.shape[::-1] else "")
+                + (". Its axes seem to be reversed" if shape == own.shape[::-1] else _FOR_A_PART)
             )
         factors = [n // m for n, m in zip(shape, own.shape)]
         widths = [w for s in spaces for w in getattr(s, "distances", [np.nan] * len(s.shape))]
@@ -167,7 +199,7 @@ class FitsImage:
     def _placed(self, name: str, part: Part) -> tuple["Header", tuple[int, ...]]:
         """The header of a result, and its shape with the axes that `read_fits` has dropped."""
         assert self._grid is not None
-        shape = [self._header[f"NAXIS{axis + 1}"] for axis in range(self._header["NAXIS"])]
+        shape = self._shape_in_file()
         factors = [1] * len(shape)
         for axis, times in zip(self._grid.axes, self._factors(name, part)[::-1]):
             factors[axis] = times
