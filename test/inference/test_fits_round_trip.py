@@ -119,9 +119,8 @@ def test_a_source_stays_in_its_place_on_a_finer_grid(sky, factors):
 )
 def test_a_source_stays_in_its_place_in_a_part(sky, shape):
     cards = SKIES[sky] | {"LTV1": 2.0, "CTYPE1A": "X", "CRPIX1A": 1.0}
-    cards |= (
-        RADIO | ({"CD3_3": 0.25, "CD4_4": 1.0} if "CD1_1" in cards else {}) if shape[2:] else {}
-    )
+    if len(shape) == 4:
+        cards |= RADIO | ({"CD3_3": 0.25, "CD4_4": 1.0} if sky == "sip" else {})
     part = read(planted(shape), cards)[1:-2, 4:][:, 2:-1]
     assert_array_equal(part.field.asnumpy(), planted((8, 14))[1:-2, 6:-1])
     assert_allclose(part.domain.distances, (3, 2))

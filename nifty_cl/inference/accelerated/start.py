@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...algebra.interception import intercepted_call
+from ...algebra.interception import Interceptor, intercepted_call
 from ...algebra.keys import PartialExtractor
 from ...algebra.linearization import Linearization
 from ...algebra.operator import Operator
@@ -74,19 +74,31 @@ def _with_fixed_psf(
     return result
 
 
+def _effects(
+    likelihood: Operator,
+    free: MultiField,
+    fixed: MultiField | None,
+    seed: np.random.SeedSequence,
+    interceptor: Interceptor,
+) -> list[MultiField]:
+    """For each term of the likelihood, the gradient of a random sum of its predictions."""
+    with random.PrivateContext(seed), np.errstate(all="ignore"):
+        x = variable(free, *([] if fixed is None else [fixed]))
+        predictions = intercepted_call(interceptor, _predictions, likelihood, x)
+        return [guarded(own.jac.adjoint_times, random_like(own.val)) for own in predictions]
+
+
 def first_order_keys(
     likelihood: Operator, position: MultiField, keys: Collection[str], seed: np.random.SeedSequence
 ) -> set[str]:
     """Those of `keys` that change the predicted data where all of them are zero."""
     free, fixed = on_keys(position, keys)
     found: set[str] = set()
-    with random.PrivateContext(seed), np.errstate(all="ignore"):
-        at_zero = variable(0 * free, *([] if fixed is None else [fixed]))
-        for prediction in intercepted_call(_with_fixed_psf, _predictions, likelihood, at_zero):
-            change = guarded(prediction.jac.adjoint_times, random_like(prediction.val))
+    with np.errstate(all="ignore"):
+        for effect in _effects(likelihood, 0 * free, fixed, seed, _with_fixed_psf):
             # The width of a user's own blur leaves a flat field as it is, but only up to rounding.
-            rounding = _ROUNDING * epsilon_of(change) * change.norm()
-            for key, part in change.items():
+            rounding = _ROUNDING * epsilon_of(effect) * effect.norm()
+            for key, part in effect.items():
                 if not part.norm() <= (rounding if part.size <= FEW_ENTRIES else 0):
                     found.add(key)
     return found
@@ -96,14 +108,9 @@ def noise_keys(
     likelihood: Operator, position: MultiField, keys: Collection[str], seed: np.random.SeedSequence
 ) -> set[str]:
     """Those of `keys` that do not change the predicted data at `position`."""
-    free, fixed = on_keys(position, keys)
-    found = set(keys)
-    with random.PrivateContext(seed), np.errstate(all="ignore"):
-        x = variable(free, *([] if fixed is None else [fixed]))
-        for prediction in guarded(_predictions, likelihood, x):
-            change = guarded(prediction.jac.adjoint_times, random_like(prediction.val))
-            found -= {key for key, part in change.items() if part.norm() != 0}
-    return found
+    effects = _effects(likelihood, *on_keys(position, keys), seed, alone_unless_thread_safe)
+    with np.errstate(all="ignore"):
+        return set(keys) - {key for own in effects for key, part in own.items() if part.norm() != 0}
 
 
 def started(

@@ -32,6 +32,13 @@ class Grid(NamedTuple):
     distances: list[float]
     units: list[str]
     wcs: "WCS | None"
+    #: The number of axes that have coordinates in the header, which can exceed the data's.
+    naxis: int = 0
+
+
+def shape_of(header: "Header") -> list[int]:
+    """The lengths of all axes in the file."""
+    return [header[f"NAXIS{axis + 1}"] for axis in range(header["NAXIS"])]
 
 
 def has_coordinates(header: "Header") -> bool:
@@ -84,13 +91,15 @@ def plain_grid(shape: Sequence[int], squeeze: bool) -> Grid:
     return Grid(axes, [1.0] * len(axes), ["pixel"] * len(axes), None)
 
 
-def wcs_of(header: "Header", tables: "HDUList", shape: Sequence[int], axes: list[int]) -> "WCS":
-    """The coordinates of `axes`, or with distortions those of the two sky axes."""
+def _wcs_of(
+    header: "Header", tables: "HDUList", shape: Sequence[int], axes: list[int], naxis: int
+) -> "WCS":
+    """The coordinates of `axes` out of `naxis`, or with distortions those of the two sky axes."""
     module = extra("astropy.wcs", "fits")
     described = [0, 1] if any(map(_DISTORTION.fullmatch, header)) else axes
+    is_part = len(described) < naxis
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", module.FITSFixedWarning)  # grid_of shows them.
-        is_part = len(described) < _undistorted(header, tables).naxis
         wcs = module.WCS(header, tables, naxis=[a + 1 for a in described] if is_part else None)
     if wcs.naxis <= len(shape):
         wcs.pixel_shape = [shape[axis] for axis in (described if is_part else range(wcs.naxis))]
@@ -108,9 +117,11 @@ def grid_of(
         whole = _undistorted(header, tables)
     depends = whole.axis_correlation_matrix
     axes = _kept_axes(shape, depends.T @ depends, squeeze)
-    wcs = wcs_of(header, tables, shape, axes)
+    wcs = _wcs_of(header, tables, shape, axes, whole.naxis)
     widths = [_pixel_width(whole, header, axis, angle_unit) for axis in axes]
-    return Grid(axes, [width for width, _ in widths], [unit for _, unit in widths], wcs)
+    return Grid(
+        axes, [width for width, _ in widths], [unit for _, unit in widths], wcs, whole.naxis
+    )
 
 
 def _systems(header: "Header") -> list[str]:
@@ -184,20 +195,32 @@ def refined(
     return new
 
 
-def cropped(header: "Header", tables: "HDUList", kept: Sequence[range]) -> "Header":
-    """The header for the pixels that are `kept` along each axis."""
-    new, shape = header.copy(), [header[f"NAXIS{axis + 1}"] for axis in range(len(kept))]
+def _shifted(header: "Header", kept: Sequence[range]) -> "Header":
+    new, systems = header.copy(), _systems(header) if has_coordinates(header) else []
     for number, pixels in enumerate(kept, 1):
         new[f"NAXIS{number}"] = len(pixels)
-        origins = [f"CRPIX{number}{letter}" for letter in _systems(header)]
-        for key in [*origins * has_coordinates(header), *header[f"LTV{number}*"]]:
-            if pixels.start:
+        if pixels.start:
+            for key in [*(f"CRPIX{number}{end}" for end in systems), *header[f"LTV{number}*"]]:
                 new[key] = new.get(key, 0.0) - pixels.start
-    if has_coordinates(header) and not _same_sky(
-        header, new, tables, shape, lambda axis, x: x - kept[axis].start
-    ):
+    return new
+
+
+def cropped(
+    header: "Header", tables: "HDUList", grid: Grid, parts: Sequence[slice]
+) -> tuple["Header", Grid]:
+    """The header and the grid of the pixels that `parts` keep, which are in the field's order."""
+    shape = shape_of(header)
+    kept = [range(n) for n in shape]
+    for axis, part in zip(grid.axes[::-1], parts):
+        kept[axis] = kept[axis][part]
+    new = _shifted(header, kept)
+    if not has_coordinates(header):
+        return new, grid
+    if grid.wcs is None:
+        raise ValueError("the image cannot be cut, because astropy cannot use its coordinates")
+    if not _same_sky(header, new, tables, shape, lambda axis, x: x - kept[axis].start):
         raise ValueError(
             "the coordinates of the image cannot be carried over exactly to a part of it, as"
             " happens with distortion tables and plate solutions; slice its values instead"
         )
-    return new
+    return new, grid._replace(wcs=_wcs_of(new, tables, shape_of(new), grid.axes, grid.naxis))

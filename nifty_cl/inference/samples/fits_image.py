@@ -10,7 +10,7 @@ import numpy as np
 from ...base.checks import check_shape
 from ...fields.field import Field
 from ...spaces import HPSpace, RGSpace
-from .fits_coordinates import Grid, cropped, has_coordinates, refined, wcs_of
+from .fits_coordinates import Grid, cropped, has_coordinates, refined, shape_of
 from .fits_healpix import ordering_of
 from .outputs import Part, extra
 
@@ -125,11 +125,8 @@ class FitsImage:
         return RGSpace(np.multiply(space.shape, factors), np.divide(space.distances, factors))
 
     def __getitem__(self, index: slice | tuple[slice, ...]) -> "FitsImage":
-        grid, space, parts = (
-            self._grid,
-            self.domain,
-            index if isinstance(index, tuple) else (index,),
-        )
+        grid, space = self._grid, self.domain
+        parts = index if isinstance(index, tuple) else (index,)
         if grid is None or not isinstance(space, RGSpace):
             raise TypeError("only an image can be cut, got a HEALPix map")
         is_plain = all(isinstance(part, slice) and part.step in (None, 1) for part in parts)
@@ -140,19 +137,9 @@ class FitsImage:
             )
         if not (values := self._field.asnumpy()[parts]).size:
             raise ValueError(f"the slices must keep a pixel of {space.shape}, got {index!r}")
-        if grid.wcs is None and has_coordinates(self._header):
-            raise ValueError("the image cannot be cut, because astropy cannot use its coordinates")
-        kept = [range(n) for n in self._shape_in_file()]
-        for axis, part in zip(grid.axes[::-1], parts):
-            kept[axis] = kept[axis][part]
-        header = cropped(self._header, tables := self._lookup_tables(), kept)
-        if grid.wcs is not None:
-            grid = grid._replace(wcs=wcs_of(header, tables, [*map(len, kept)], grid.axes))
+        header, grid = cropped(self._header, self._lookup_tables(), grid, parts)
         field = Field(RGSpace(values.shape, space.distances), values)
         return FitsImage(field, header, self._unit, grid, self._tables)
-
-    def _shape_in_file(self) -> list[int]:
-        return [self._header[f"NAXIS{axis + 1}"] for axis in range(self._header["NAXIS"])]
 
     def __repr__(self) -> str:
         if self._grid is None:
@@ -199,7 +186,7 @@ class FitsImage:
     def _placed(self, name: str, part: Part) -> tuple["Header", tuple[int, ...]]:
         """The header of a result, and its shape with the axes that `read_fits` has dropped."""
         assert self._grid is not None
-        shape = self._shape_in_file()
+        shape = shape_of(self._header)
         factors = [1] * len(shape)
         for axis, times in zip(self._grid.axes, self._factors(name, part)[::-1]):
             factors[axis] = times

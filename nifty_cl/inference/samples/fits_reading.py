@@ -127,14 +127,17 @@ def _image(
     with blamed_on(path):
         header = _header_of(hdus, index)  # Before astropy rewrites it to scale the data.
         values, tables = hdus[index].data.astype(dtype), _lookup_tables(hdus, header)
-        if any(key in header for key in ("BLANK", "BSCALE", "BZERO")):
+        scale, zero, blank = header.get("BSCALE", 1), header.get("BZERO", 0), header.get("BLANK")
+        # astropy scales these in single precision.
+        is_rounded = header["BITPIX"] in (8, 16, -32) and (scale, zero) != (1, 0)
+        # astropy overlooks BLANK in unsigned images, and where it is 0.
+        has_blank = header["BITPIX"] > 0 and isinstance(blank, int)
+        if is_rounded or has_blank:
             with fits.open(path, memmap=False, do_not_scale_image_data=True) as raw:
                 stored = raw[index].data
-            if header["BITPIX"] in (8, 16, -32):  # astropy scales these in single precision.
-                values = stored.astype(float) * header.get("BSCALE", 1) + header.get("BZERO", 0)
-                values = values.astype(dtype)
-            if header["BITPIX"] > 0 and isinstance(blank := header.get("BLANK"), int):
-                # astropy overlooks BLANK in unsigned images, and where it is 0.
+            if is_rounded:
+                values = (stored.astype(float) * scale + zero).astype(dtype)
+            if has_blank:
                 values[stored == blank] = np.nan
     shape = values.shape[::-1]
     grid = fits_coordinates.plain_grid(shape, squeeze)
